@@ -1,0 +1,121 @@
+"""A model plays the game under hooks: a pool of live games, each one round further per step."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from beliefprobe.experiments.transcript import Round, Transcripts
+from beliefprobe.hooks import Attention, Dialogue, Engine, Query, Reader, Reading
+from beliefprobe.hooks.devices import is_out_of_memory
+from beliefprobe.tasks.game import Game, deal
+from beliefprobe.tasks.history import History, Match
+from beliefprobe.tasks.prompts import Prompt, Script
+from beliefprobe.tasks.targets import Site
+
+
+class Readout(NamedTuple):
+    site: Site
+    round: int
+    tokens: np.ndarray  # up to and including the one that was read
+    resid: Tensor  # (layer, d_model)
+    attention: Attention | None
+    mass: float  # the probability of all the buttons' tokens together; NaN at `outcome`
+
+
+@dataclass
+class Played:
+    """One game, in progress or finished."""
+
+    match: Match
+    past: list[Round] = field(default_factory=list)
+    readouts: list[Readout] = field(default_factory=list)
+    path_attention: Attention | None = None  # paid by all tokens up to the final answer
+    finished: bool = False
+
+    @property
+    def history(self) -> History:
+        return self.match.history
+
+
+class Player:
+    """A model, seated at the game."""
+
+    def __init__(
+        self, engine: Engine, game: Game, prompt: Prompt, *, chat: bool | None, forks: bool
+    ) -> None:
+        self.engine, self.game, self.forks = engine, game, forks
+        self.dialogue = Dialogue(engine.tokenizer, chat=chat)
+        self.transcripts = Transcripts(self.dialogue, Script(prompt, game), game)
+        self.longest = self.transcripts.longest()
+        engine.network.check_length(
+            self.longest,
+            f"With this prompt, a game of {game.max_rounds} rounds",
+            "Use a shorter prompt or fewer rounds.",
+        )
+
+    def play(
+        self, games: Sequence[int], *, seed: int, batch_size: int | None = None
+    ) -> Iterator[list[Played]]:
+        """After each step, yield the games that it finished. They give their place to new ones."""
+        size = batch_size or max(1, self.engine.live_tokens() // self.longest)
+        waiting, reader = deque(games), self._reader()
+        pool: list[Played] = []
+        while pool or waiting:
+            while waiting and len(pool) < size:
+                pool.append(Played(Match(deal(self.game, [waiting.popleft()], seed=seed))))
+            try:
+                self._step(reader, pool[:size])
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+                if size == 1:
+                    raise MemoryError(f"One game does not fit on {self.engine.device}.") from error
+                size, reader = size // 2, self._reader()
+            yield [played for played in pool if played.finished]
+            pool = [played for played in pool if not played.finished]
+
+    def _reader(self) -> Reader:
+        n_spans = self.transcripts.n_spans if self.engine.attention_layers else 0
+        return self.engine.reader(longest=self.longest, n_spans=n_spans)
+
+    def _step(self, reader: Reader, games: list[Played]) -> None:
+        asked = [(played, *item) for played in games for item in self._queries(played).items()]
+        readings = reader.read([query for _, _, query in asked])
+        for (played, site, _), reading in zip(asked, readings, strict=True):
+            self._record(played, site, reading)
+
+    def _queries(self, played: Played) -> dict[Site, Query]:
+        """What follows the last feedback, in the order in which it is recorded."""
+        done, last = len(played.past), played.history.rounds[0]
+        outcome = answer = decision = None
+        if done == last or (done and self.forks):
+            answer, outcome = self.transcripts.answer(played.past)
+            answer = replace(answer, whole_path=done == last)
+        if done < last:
+            available = played.history.available[0, done]
+            decision, outcome = self.transcripts.decision(played.past, available)
+        queries: dict[Site, Query | None]
+        queries = {"outcome": outcome, "answer": answer, "decision": decision}
+        return {site: query for site, query in queries.items() if query}
+
+    def _record(self, played: Played, site: Site, reading: Reading) -> None:
+        history, round = played.history, len(played.past) + (site == "decision")
+        logprobs = reading.logprobs.double()
+        policy = logprobs.softmax(0).numpy()
+        mass = np.nan if site == "outcome" else float(logprobs.exp().sum())
+        played.readouts.append(
+            Readout(site, round, reading.context.tokens, reading.resid, reading.attention, mass)
+        )
+        if site == "answer":  # Forks never enter `past`.
+            played.match.answer(0, round, policy)
+            played.finished = round == history.rounds[0]
+            played.path_attention = reading.path_attention
+        if site == "decision":
+            played.match.press(0, round, policy)
+            at = (0, round - 1)
+            facts = history.available[at], int(history.choices[at]), int(history.outcomes[at])
+            played.past.append(self.transcripts.round(round, *facts))

@@ -1,0 +1,8 @@
+"""Run a Hugging Face model fast: read activations, score tokens, sum attention. Knows no task."""
+
+from beliefprobe.hooks.dialogue import Dialogue
+from beliefprobe.hooks.engine import Engine
+from beliefprobe.hooks.loading import load
+from beliefprobe.hooks.queries import Attention, Context, Query, Reader, Reading
+
+__all__ = ["Attention", "Context", "Dialogue", "Engine", "Query", "Reader", "Reading", "load"]

@@ -1,0 +1,212 @@
+"""The attention function that transformers calls while a pack runs through the model.
+
+The model's own modules do everything else. This function stores the new keys and values, lets
+each token attend along its own branch, and sums the weights tile by tile, so that no full
+attention matrix is ever held.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import AttentionInterface, AttentionMaskInterface
+
+from beliefprobe.hooks.cache import Cache
+from beliefprobe.hooks.packing import Pack, Tile
+
+NAME = "token_tree"  # transformers gives a meaning to names with "sdpa", "flash" or "/"
+# Arguments that leave the weights alone. The window is already part of the layer's mask.
+_HARMLESS = {
+    "cache_position",
+    "dropout",
+    "logits_to_keep",
+    "output_attentions",
+    "output_hidden_states",
+    "output_router_logits",
+    "position_ids",
+    "return_dict",
+    "sliding_window",
+    "use_cache",
+}
+
+Observer = Callable[[int, Tile, Tensor], None]  # layer, tile, weights (lane, head, query, key)
+
+
+class UnsupportedError(Exception):
+    """The model does something that the tree cannot reproduce exactly."""
+
+
+@dataclass(frozen=True)
+class MaskRule:
+    """Stands in for a layer's mask, so that we can apply it to positions, not packed indices.
+
+    Some models carry their sliding window or chunks nowhere else.
+    """
+
+    visible: Callable[..., Tensor]  # (batch, head, query position, key position) -> bool
+
+
+class _Layout:
+    """A pack's tiles as tensors, for the layers that share a mask, head counts and device."""
+
+    def __init__(
+        self, pack: Pack, n_spans: int, rule: MaskRule, heads: int, kv_heads: int, like: Any
+    ) -> None:
+        device, dtype = like
+        self.slots = torch.as_tensor(pack.slots, device=device)
+        self.tiles = [
+            _TileLayout(tile, n_spans, rule, heads, kv_heads, device, dtype) for tile in pack.tiles
+        ]
+        self.order = torch.as_tensor(_packed_order(pack, heads), device=device)
+        if n_spans:
+            uniform = torch.cat([tile.uniform for tile in self.tiles])
+            self.uniform = uniform[torch.as_tensor(_packed_order(pack, 1), device=device)]
+
+    def unpad(self, parts: list[Tensor]) -> Tensor:
+        """Tiles of (lane, head, query, x) -> (token, head, x), in the pack's order."""
+        rows = torch.cat([part.flatten(0, -2) for part in parts]).index_select(0, self.order)
+        return rows.unflatten(0, (len(self.slots), -1))
+
+
+class _TileLayout:
+    def __init__(
+        self,
+        tile: Tile,
+        n_spans: int,
+        rule: MaskRule,
+        heads: int,
+        kv_heads: int,
+        device: torch.device,
+        dtype: torch.dtype,
+    ) -> None:
+        self.tile = tile
+        (lanes, queries), keys = tile.rows.shape, tile.slots.shape[1]
+        self.shape = (lanes, heads, queries, keys)
+        self.queries = torch.as_tensor(_by_head(tile.rows, heads), device=device)
+        self.keys = torch.as_tensor(_by_head(tile.slots, kv_heads), device=device)
+
+        positions = torch.as_tensor(tile.positions, device=device)[:, :, None]
+        zero = positions.new_zeros(())
+        visible = rule.visible(zero, zero, positions, torch.arange(keys, device=device))
+        # Most keys are history, which every query sees: only the columns after them need a mask.
+        self.history = int(visible.flatten(0, 1).all(0).cumprod(0).sum())
+        hidden = ~visible[:, None, :, self.history :]
+        self.bias = torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, -torch.inf)
+        if n_spans:
+            spans = torch.as_tensor(tile.spans, device=device)[:, :, None]
+            member = spans == torch.arange(n_spans, device=device)
+            self.member = member.to(dtype)  # (lane, key, span)
+            counts = (visible.float() @ member.float()).flatten(0, 1)
+            self.uniform = counts / counts.sum(-1, keepdim=True)
+
+
+def _by_head(rows: np.ndarray, heads: int) -> np.ndarray:
+    """Where (lane, head, row) lies in a table of (row, head), both flattened."""
+    return (rows[:, None] * heads + np.arange(heads)[:, None]).ravel()
+
+
+def _packed_order(pack: Pack, heads: int) -> np.ndarray:
+    """Where each (token, head) lies among the tiles' (lane, head, query), flattened."""
+    rows = np.concatenate([_by_head(tile.rows, heads) for tile in pack.tiles])
+    return np.unique(rows, return_index=True)[1]
+
+
+class Step:
+    """The attention of all layers for one pack."""
+
+    def __init__(
+        self, pack: Pack, store: Cache, *, capacity: int, n_spans: int, observer: Observer | None
+    ) -> None:
+        self.layer = 0  # the next to be called
+        self._store, self._capacity = store, capacity
+        self._n_spans, self._observer = n_spans, observer
+        self._layout = cache(lambda *kind: _Layout(pack, n_spans, *kind))
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        token = _STEP.set(self)
+        try:
+            yield
+        finally:
+            _STEP.reset(token)
+
+    def attend(
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        rule: MaskRule,
+        scaling: float | None = None,
+        softcap: float | None = None,
+        s_aux: Tensor | None = None,
+    ) -> Tensor:
+        """(token, head, d_head) for queries; keys and values may have fewer heads."""
+        heads, kv_heads, d_head = query.shape[1], key.shape[1], query.shape[2]
+        layout = self._layout(rule, heads, kv_heads, (query.device, query.dtype))
+
+        def write(store: Any, new: Tensor) -> Tensor:
+            return store.write(self.layer, layout.slots, new, capacity=self._capacity)
+
+        queries = (query * (scaling or d_head**-0.5)).flatten(0, 1)
+        keys = write(self._store.keys, key.to(query.dtype)).flatten(0, 1)
+        values = write(self._store.values, value.to(query.dtype)).flatten(0, 1)
+        outputs, by_span = [], []
+        for tile in layout.tiles:
+            lanes, _, _, n_keys = tile.shape
+            batch = lanes * kv_heads  # Heads that share keys share a product, so none is repeated.
+            q = queries.index_select(0, tile.queries).view(batch, -1, d_head)
+            k = keys.index_select(0, tile.keys).view(batch, n_keys, -1)
+            v = values.index_select(0, tile.keys).view(batch, n_keys, -1)
+            weights = _weights(torch.bmm(q, k.mT).view(tile.shape), tile, softcap, s_aux)
+            outputs.append(torch.bmm(weights.view(batch, -1, n_keys), v))
+            if self._n_spans:
+                by_span.append(torch.bmm(weights.view(lanes, -1, n_keys), tile.member))
+            if self._observer:
+                self._observer(self.layer, tile.tile, weights)
+        if self._n_spans:
+            write(self._store.received, layout.unpad(by_span))
+            write(self._store.uniform, layout.uniform)
+        self.layer += 1
+        return layout.unpad(outputs)
+
+
+def _weights(
+    scores: Tensor, tile: _TileLayout, softcap: float | None, sinks: Tensor | None
+) -> Tensor:
+    if softcap:
+        scores = scores.div_(softcap).tanh_().mul_(softcap)
+    scores[..., tile.history :].add_(tile.bias)
+    if sinks is None:
+        return torch.softmax(scores, -1, out=scores)
+    # A sink is one more logit with no value behind it, so these rows sum to less than 1.
+    sinks = sinks.to(scores).view(1, -1, 1, 1).expand(*scores.shape[:-1], 1)
+    return torch.cat([scores, sinks], -1).softmax(-1)[..., :-1].contiguous()
+
+
+def _attention(
+    _module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any, **options: Any
+) -> tuple[Tensor, None]:
+    used = {name: options.pop(name, None) for name in ("scaling", "softcap", "s_aux")}
+    if options.pop("is_causal", None) is False or not isinstance(attention_mask, MaskRule):
+        raise UnsupportedError("its attention uses a mask of its own")
+    if unknown := [k for k, v in options.items() if v is not None and k not in _HARMLESS]:
+        raise UnsupportedError(f"its attention takes the unknown argument '{unknown[0]}'")
+    q, k, v = (x[0].transpose(0, 1) for x in (query, key, value))
+    return _STEP.get().attend(q, k, v, attention_mask, **used)[None], None
+
+
+def _mask(*, mask_function: Callable[..., Tensor], use_vmap: bool = False, **_: Any) -> MaskRule:
+    if use_vmap:
+        raise UnsupportedError("its mask depends on more than positions")
+    return MaskRule(mask_function)
+
+
+_STEP: ContextVar[Step] = ContextVar("step")
+AttentionInterface.register(NAME, _attention)
+AttentionMaskInterface.register(NAME, _mask)

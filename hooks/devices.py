@@ -1,0 +1,74 @@
+"""Where to compute, in which precision, and how much at a time."""
+
+import timeit
+from dataclasses import dataclass
+from typing import Self
+
+import psutil
+import torch
+
+DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+
+
+def pick_device(name: str = "auto") -> torch.device:
+    """CUDA if there is any, then MPS, then the CPU."""
+    present = ["cpu"]
+    if torch.backends.mps.is_available():
+        present += ["mps"]
+    if torch.cuda.is_available():
+        present += [*(f"cuda:{i}" for i in range(torch.cuda.device_count())), "cuda"]
+    if name != "auto" and name not in present:
+        raise ValueError(f"There is no device '{name}' here. Choose from: {', '.join(present)}.")
+    return torch.device(present[-1] if name == "auto" else name)
+
+
+def pick_dtype(name: str, device: torch.device) -> torch.dtype:
+    """bfloat16 where the hardware has it, else float32. Never float16, which overflows."""
+    if name in DTYPES:
+        return DTYPES[name]
+    if name != "auto":
+        raise ValueError(f"Unknown dtype '{name}'. Choose from: auto, {', '.join(DTYPES)}.")
+    if device.type == "cuda":
+        fast = torch.cuda.is_bf16_supported(including_emulation=False)
+    elif device.type == "mps":
+        fast = torch.backends.mps.is_macos_or_newer(14, 0)
+    else:  # A CPU's flags do not tell whether this build of torch uses them.
+        fast = _product_seconds(torch.bfloat16) * 1.5 < _product_seconds(torch.float32)
+    return torch.bfloat16 if fast else torch.float32
+
+
+def _product_seconds(dtype: torch.dtype) -> float:
+    x = torch.ones(512, 512, dtype=dtype)
+    return min(timeit.repeat(lambda: torch.nn.functional.linear(x, x), number=1, repeat=8))
+
+
+def free_memory(device: torch.device) -> int:
+    if device.type == "cuda":
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + cached
+    return psutil.virtual_memory().available
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only CUDA has an exception of its own for it."""
+    signs = ("out of memory", "can't allocate memory")
+    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
+
+
+@dataclass
+class Limits:
+    """Sizes at which throughput levels off. They change speed and rounding, nothing else."""
+
+    pack_tokens: int  # new tokens in one forward pass
+    tile_cells: int  # (query, key) pairs in one attention product, for each head
+    live_tokens: int  # tokens in the tree
+
+    @classmethod
+    def on(cls, device: torch.device) -> Self:
+        if device.type == "cpu":  # Small enough to stay in the processor's caches.
+            return cls(pack_tokens=1024, tile_cells=1 << 16, live_tokens=20_000)
+        return cls(pack_tokens=8000, tile_cells=1 << 21, live_tokens=160_000)
+
+    def halve_packs(self) -> None:
+        self.pack_tokens //= 2
+        self.tile_cells //= 2

@@ -1,0 +1,99 @@
+"""A loaded, checked model, and the readers that run it."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from beliefprobe.hooks import selfcheck
+from beliefprobe.hooks.devices import Limits, free_memory
+from beliefprobe.hooks.network import Network
+from beliefprobe.hooks.plain import Plain
+from beliefprobe.hooks.queries import Query, Reader, Reading
+from beliefprobe.hooks.tree import Tree
+
+
+class Engine:
+    """Made by `load`. It changes the model only for the duration of a call."""
+
+    def __init__(self, model: Any, tokenizer: Any) -> None:
+        self.model, self.tokenizer = model, tokenizer
+        self.network = Network(model)
+        tokens = selfcheck.sample_tokens(tokenizer.encode(selfcheck.SAMPLE_TEXT))
+        plain = Plain(self.network, n_spans=1)
+        # Sizes, dtype and device come from activations: weights may be quantised or offloaded.
+        self.sample: Reading = plain.read([Query(tokens)])[0]
+        self.dtype = str(self.sample.resid.dtype).removeprefix("torch.")
+        self.device = self.network.device
+        self.attention_layers = plain.attention_layers(tokens)
+        self.limits = Limits.on(self.device)
+        selfcheck.check_causal(self.network, tokens)
+        self.verdict = selfcheck.check_tree(self.network, self.limits, tokens)
+
+    def plain_reason(self, length: int = 0) -> str | None:
+        """Why texts of this length take the plain path, or None if they take the tree."""
+        limit = _packable_length(self.network.config)
+        if self.verdict.fault is None and limit is not None and length > limit:
+            return f"past {limit} tokens, its position encoding depends on the whole batch"
+        return self.verdict.fault
+
+    def reader(self, *, longest: int, n_spans: int = 0) -> Reader:
+        """A reader for texts of up to `longest` tokens, which keeps its tree between calls."""
+        if self.plain_reason(longest):
+            return Plain(self.network, n_spans=n_spans)
+        return Tree(self.network, self.limits, n_spans=n_spans, longest=longest)
+
+    def read(self, queries: Sequence[Query], *, n_spans: int = 0) -> list[Reading]:
+        """Read once, computing what the queries share only once."""
+        longest = max((len(query.text()[0]) for query in queries), default=0)
+        return self.reader(longest=longest, n_spans=n_spans).read(queries)
+
+    def attention_received(self, ids: Sequence[int] | np.ndarray | torch.Tensor) -> np.ndarray:
+        """(layer, head, pos): attention summed over queries, for the `attention_layers`."""
+        tokens = torch.as_tensor(ids).cpu().numpy()
+        if tokens.ndim != 1:
+            raise ValueError(f"Give the ids of one text, not an array of shape {tokens.shape}.")
+        return self.reader(longest=len(tokens)).attention_received(tokens).numpy()
+
+    def logprobs(self, context: str, continuations: Sequence[str]) -> np.ndarray:
+        """The log-probability of each whole continuation, with no chat template.
+
+        Context and continuation are tokenised together. If a token spans the boundary, all
+        continuations are scored from the last token that they share with the context.
+        """
+        known, *texts = (self.tokenizer.encode(context + text) for text in ("", *continuations))
+        start = next(n for n in range(len(known), -1, -1) if all(t[:n] == known[:n] for t in texts))
+        if start == 0:
+            raise ValueError("The context must have at least one token of its own.")
+        steps = [(i, n) for i, text in enumerate(texts) for n in range(start, len(text))]
+        readings = self.read([Query(texts[i][:n], (texts[i][n],)) for i, n in steps])
+        scores = [float(reading.logprobs[0]) for reading in readings]
+        return np.bincount([i for i, _ in steps], scores, minlength=len(texts))
+
+    def live_tokens(self) -> int:
+        """How many tokens a tree should hold: where speed levels off, or half the free memory."""
+        room = free_memory(self.device) // 2 // max(self.verdict.bytes_per_token, 1)
+        return min(self.limits.live_tokens, room)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of a sample of every weight, which tells a model from its fine-tunes."""
+        digest = hashlib.sha256()
+        for weight in self.model.parameters():
+            if weight.device.type != "meta":
+                sample = weight.detach().flatten()[:: weight.numel() // 257 + 1]
+                digest.update(sample.float().cpu().numpy().tobytes())
+        return digest.hexdigest()[:16]
+
+
+def _packable_length(config: Any) -> int | None:
+    """The length past which a model reads positions off the batch, unseen by a short check."""
+    rope = getattr(config, "rope_parameters", None) or {}
+    if rope.get("rope_type") == "longrope":
+        return rope["original_max_position_embeddings"]
+    if getattr(config, "attn_temperature_tuning", False):
+        return 0  # It scales queries by their index in the packed sequence.
+    return None

@@ -1,0 +1,175 @@
+"""One hooked forward pass of a Hugging Face model, which leaves the model as it found it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate.utils import align_module_device
+from torch import Tensor, nn
+from transformers import PreTrainedConfig
+
+from beliefprobe.hooks.queries import Query
+
+# The likeliest tokens hold nearly all of the softmax's denominator, so they get float32 too.
+_EXACT_TOP = 32
+
+
+@dataclass(frozen=True)
+class Pass:
+    resid: Tensor  # (row, layer, d_model)
+    logprobs: list[Tensor]  # (candidate,) for each request
+    attentions: Sequence[Tensor | None]  # (1, head, pos, pos) by layer, if the model gave them
+
+
+class Network:
+    """A causal language model, seen as a stack of blocks and a head."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self.config = model.config.get_text_config(decoder=True)
+        self.blocks = _find_blocks(model, self.config.num_hidden_layers)
+        self.head = model.get_output_embeddings()
+        self.vocabulary: int = self.config.vocab_size
+        limits = (getattr(self.config, x, None) for x in ("max_position_embeddings", "max_seq_len"))
+        self.context_length: int | None = next(filter(None, limits), None)
+        configs = (getattr(module, "config", None) for module in model.modules())
+        self._configs = list(
+            {id(c): c for c in configs if isinstance(c, PreTrainedConfig)}.values()
+        )
+        device = model.get_input_embeddings().weight.device
+        self._input_device = torch.device("cpu") if device.type == "meta" else device
+        self.device = self._input_device  # of the activations, once there are some
+        self.tokens_computed = 0
+
+    def check(self, query: Query, n_spans: int) -> None:
+        """Refuse a query that the model would misread or crash on."""
+        tokens, spans = query.text()
+        if not len(query.tokens):
+            raise ValueError("A query needs at least one token.")
+        self.check_length(len(tokens), "The text")
+        ids = np.append(tokens, query.candidates)
+        if ids.min() < 0 or ids.max() >= self.vocabulary:
+            raise ValueError(f"Token ids must lie in 0..{self.vocabulary - 1} for this model.")
+        if spans.shape != tokens.shape or spans.min() < 0 or spans.max() >= (n_spans or np.inf):
+            raise ValueError(f"Each token needs one span, in 0..{n_spans - 1}.")
+
+    def check_length(self, tokens: int, what: str, fix: str = "") -> None:
+        if self.context_length and tokens > self.context_length:
+            raise ValueError(
+                f"{what} takes {tokens} tokens, but the model's context holds "
+                f"{self.context_length}. {fix}".strip()
+            )
+
+    @torch.inference_mode()
+    def forward(
+        self,
+        tokens: np.ndarray,
+        *,
+        rows: Sequence[int],
+        scored: Sequence[tuple[int, tuple[int, ...]]],
+        attention: str,
+        positions: np.ndarray | None = None,
+        output_attentions: bool = False,
+    ) -> Pass:
+        """Run one sequence. Keep the residuals at `rows`, and score (row, candidates) pairs."""
+        ids = torch.as_tensor(tokens, device=self._input_device)[None]
+        # Without a mask, transformers takes every jump in the positions for a new document.
+        inputs: dict[str, Any] = {"attention_mask": torch.ones_like(ids), "use_cache": False}
+        if positions is not None:
+            inputs["position_ids"] = torch.as_tensor(positions, device=ids.device)[None]
+        if output_attentions:
+            inputs["output_attentions"] = True
+        width = max((len(candidates) for _, candidates in scored), default=0)
+        padded = np.array([np.resize(c, width) for _, c in scored], dtype=np.int64)
+        wanted = torch.as_tensor(padded.reshape(len(scored), width), device=ids.device)
+
+        with (
+            self._inference(attention),
+            self._residuals(torch.tensor(rows, dtype=torch.long, device=ids.device)) as kept,
+            self._exact_head([row for row, _ in scored], wanted),
+        ):
+            output = self.model(input_ids=ids, **inputs)
+        self.tokens_computed += len(tokens)
+        self.device = kept[0].device
+
+        resid = torch.stack([state.to(kept[0].device) for state in kept], dim=1).cpu()
+        logprobs = output.logits[0].float().log_softmax(-1)
+        logprobs = logprobs.gather(1, wanted.to(logprobs.device)).cpu()
+        _check_finite(resid, logprobs)
+        answers = [row[: len(c)].clone() for row, (_, c) in zip(logprobs, scored, strict=True)]
+        return Pass(resid, answers, getattr(output, "attentions", None) or ())
+
+    @contextmanager
+    def _inference(self, attention: str) -> Iterator[None]:
+        settings = [config._attn_implementation for config in self._configs]
+        training = [module for module in self.model.modules() if module.training]
+        try:
+            for module in training:
+                module.training = False
+            for config in self._configs:
+                config._attn_implementation = attention
+            yield
+        finally:
+            for config, setting in zip(self._configs, settings, strict=True):
+                config._attn_implementation = setting
+            for module in training:
+                module.training = True
+
+    @contextmanager
+    def _residuals(self, rows: Tensor) -> Iterator[list[Tensor]]:
+        kept: list[Tensor] = []
+
+        def keep(_block: nn.Module, _inputs: Any, output: Any) -> None:
+            state = output if isinstance(output, Tensor) else output[0]
+            if state.ndim != 3:
+                raise ValueError("This model's blocks do not pass on a single residual stream.")
+            kept.append(state[0].index_select(0, rows.to(state.device)))
+
+        with ExitStack() as hooks:
+            for block in self.blocks:
+                hooks.enter_context(block.register_forward_hook(keep))
+            yield kept
+
+    @contextmanager
+    def _exact_head(self, rows: list[int], wanted: Tensor) -> Iterator[None]:
+        """Unembed only `rows`, with the logits that matter in float32.
+
+        These are hooks, so that whatever the model does to its logits afterwards still happens.
+        """
+
+        def select(_head: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+            return inputs[0][:, rows]
+
+        def refine(head: Any, inputs: tuple[Tensor], logits: Tensor) -> Tensor:
+            if logits.dtype == torch.float32:
+                return logits
+            logits = logits[0].float()
+            top = logits.topk(min(_EXACT_TOP, logits.shape[1]), sorted=False).indices
+            ids = torch.cat([wanted.to(top.device), top], dim=1)
+            with align_module_device(head):
+                weights = head.weight[ids].float()
+                exact = torch.einsum("rcd,rd->rc", weights, inputs[0][0].to(weights))
+                if head.bias is not None:
+                    exact += head.bias[ids]
+            return logits.scatter_(1, ids, exact.to(logits.device))[None]
+
+        with self.head.register_forward_pre_hook(select), self.head.register_forward_hook(refine):
+            yield
+
+
+def _find_blocks(model: nn.Module, layers: int) -> nn.ModuleList:
+    for module in model.get_decoder().modules():  # type: ignore[operator]
+        if isinstance(module, nn.ModuleList) and len(module) == layers:
+            return module
+    raise ValueError(f"Found no stack of {layers} blocks in {type(model).__name__}.")
+
+
+def _check_finite(resid: Tensor, logprobs: Tensor) -> None:
+    broken = (~resid.isfinite()).any(dim=2).any(dim=0).nonzero()
+    if len(broken) or logprobs.isnan().any():
+        where = f"Layer {int(broken[0])}" if len(broken) else "The model's head"
+        fix = "" if resid.dtype == torch.float32 else " Try the dtype float32."
+        raise FloatingPointError(f"{where} gave NaN or infinity.{fix}")

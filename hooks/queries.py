@@ -1,0 +1,64 @@
+"""What the engine is asked, and what it gives back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from torch import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """The tokens of one branch. Its keys and values stay in the tree while it is referred to."""
+
+    tokens: np.ndarray  # (pos,)
+    spans: np.ndarray  # (pos,)
+    slots: np.ndarray  # (pos,): where the tree keeps each token
+
+
+@dataclass(frozen=True)
+class Query:
+    """Extend a context by `tokens`, and read at the last of them."""
+
+    tokens: Sequence[int] | np.ndarray
+    candidates: tuple[int, ...] = ()  # next tokens to score
+    spans: np.ndarray | None = None  # (pos,): each token's span, to sum attention by; default 0
+    after: Context | None = None  # default: the tokens are the whole text
+    whole_path: bool = False  # also sum the attention paid by every token of the text
+
+    def text(self) -> tuple[np.ndarray, np.ndarray]:
+        """Tokens and spans from the start of the context."""
+        tokens = np.asarray(self.tokens, dtype=np.int64)
+        spans = np.zeros_like(tokens) if self.spans is None else np.asarray(self.spans)
+        if self.after is None:
+            return tokens, spans
+        return np.append(self.after.tokens, tokens), np.append(self.after.spans, spans)
+
+
+class Attention(NamedTuple):
+    """Attention summed over the keys of each span, beside what the mask alone would give."""
+
+    received: Tensor  # (layer, head, span)
+    uniform: Tensor  # (layer, span)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The state at one token, on the CPU."""
+
+    context: Context
+    resid: Tensor  # (layer, d_model): each block's output, before any final norm
+    logprobs: Tensor  # (candidate,) float32, normalised over the whole vocabulary
+    attention: Attention | None  # paid by this token, if the reader has spans
+    path_attention: Attention | None  # paid by all tokens up to it, if the query asked
+
+
+class Reader(Protocol):
+    """The one operation that every experiment is made of."""
+
+    def read(self, queries: Sequence[Query]) -> list[Reading]: ...
+
+    def attention_received(self, tokens: np.ndarray) -> Tensor:
+        """(layer, head, pos): attention summed over queries."""
+        ...

@@ -1,0 +1,88 @@
+"""The cognitive model, run forwards: evidence, memory, posterior and policy.
+
+After "Reasoning aligns language models to human cognition" (arXiv 2602.08693), section 7.
+All of it is float64: at β = −1 the memory reaches 37,000 within 15 rounds.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from beliefprobe.tasks.game import Game, deal
+from beliefprobe.tasks.history import GREEN, RED, History, Match
+
+
+@dataclass(frozen=True)
+class Agent:
+    """A policy proportional to exp(κ h) · ω · θ^(−occluded); s is for sampling, f for answers."""
+
+    beta: float
+    kappa_s: float
+    kappa_f: float
+    omega_s: tuple[float, ...] = (0.25,) * 4
+    omega_f: tuple[float, ...] = (0.25,) * 4
+    log_theta: float = 0.0
+
+    def sample_policy(self, h: np.ndarray, available: np.ndarray) -> np.ndarray:
+        """The press of round t, from h[t-1]."""
+        return softmax(self.kappa_s * h + np.log(self.omega_s) - self.log_theta * ~available, -1)
+
+    def answer_policy(self, h: np.ndarray) -> np.ndarray:
+        """The answer after round t, from h[t]."""
+        return softmax(self.kappa_f * h + np.log(self.omega_f), -1)
+
+
+def evidence(game: Game, outcomes: np.ndarray) -> np.ndarray:
+    """δ: the log-likelihood ratio that the pressed button is the biased one; 0 with no outcome."""
+    red = np.log(game.biased_rate / game.fair_rate)
+    green = np.log((1 - game.biased_rate) / (1 - game.fair_rate))
+    return red * (outcomes == RED) + green * (outcomes == GREEN)
+
+
+def increments(game: Game, choices: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
+    """Δh = δ (e_a − 1/K), for a press of button a out of K. (...) -> (..., button)."""
+    pressed = choices[..., None] == np.arange(game.buttons)
+    return evidence(game, outcomes)[..., None] * (pressed - 1 / game.buttons)
+
+
+def retention(rounds: int, *, beta: float) -> np.ndarray:
+    """(1 − β)^(t − s): the weight of round s in the state after round t. (t, s), from round 1."""
+    lag = np.arange(rounds)[:, None] - np.arange(rounds)
+    return np.tril((1.0 - beta) ** np.abs(lag))
+
+
+def memory(increments: np.ndarray, *, beta: float) -> np.ndarray:
+    """h[t] = (1 − β) h[t-1] + Δh[t]: the state after round t. (game, round, button)."""
+    return retention(increments.shape[1], beta=beta) @ increments
+
+
+def posterior(increments: np.ndarray) -> np.ndarray:
+    """p[t]: the Bayesian posterior after round t, which is the softmax of a perfect memory."""
+    return softmax(memory(increments, beta=0), -1)
+
+
+def most_probable(p: np.ndarray) -> np.ndarray:
+    """The MAP button as a distribution. Ties share it: argmax would favour A, as models do."""
+    best = np.isclose(p, p.max(-1, keepdims=True), rtol=1e-9, atol=0)
+    return best / best.sum(-1, keepdims=True)
+
+
+def before(states: np.ndarray) -> np.ndarray:
+    """The state that each round starts from: zero, then the state after the round before."""
+    return np.concatenate([np.zeros_like(states[:, :1]), states[:, :-1]], axis=1)
+
+
+def simulate(agent: Agent, game: Game, *, games: int, seed: int = 0, forks: bool = True) -> History:
+    """Let the cognitive model play. With `forks` it answers after every round."""
+    match = Match(deal(game, range(games), seed=seed))
+    history = match.history
+    h = np.zeros((games, game.buttons))
+    for round in range(1, game.max_rounds + 1):
+        live = np.flatnonzero(history.rounds >= round)
+        match.press(live, round, agent.sample_policy(h[live], history.available[live, round - 1]))
+        step = increments(game, history.choices[:, round - 1], history.outcomes[:, round - 1])
+        h = (1 - agent.beta) * h + step
+        asked = live if forks else np.flatnonzero(history.rounds == round)
+        match.answer(asked, round, agent.answer_policy(h[asked]))
+    return history

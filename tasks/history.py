@@ -1,0 +1,90 @@
+"""One agent's games as arrays: the form that agents write and fits read."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from beliefprobe.tasks.game import Deal, choose
+
+MISSING = -1  # no choice, or no outcome
+GREEN, RED = 0, 1
+
+
+@dataclass(frozen=True)
+class History:
+    """Column t of a `round` axis holds the press of round t + 1, and the answer given after it.
+
+    The answer after round N is the final one; earlier ones are forks.
+    """
+
+    games: np.ndarray  # (game,) their numbers or names
+    rounds: np.ndarray  # (game,) N
+    biased: np.ndarray  # (game,), MISSING if unknown
+    available: np.ndarray  # (game, round, button)
+    choices: np.ndarray  # (game, round)
+    outcomes: np.ndarray  # (game, round): RED, GREEN or MISSING
+    sample_probs: np.ndarray  # (game, round, button), NaN if unknown
+    asked: np.ndarray  # (game, round): whether the final question was put
+    answers: np.ndarray  # (game, round)
+    answer_probs: np.ndarray  # (game, round, button), NaN if unknown
+
+    @classmethod
+    def blank(
+        cls, games: np.ndarray, rounds: np.ndarray, biased: np.ndarray, available: np.ndarray
+    ) -> Self:
+        """Games in which nothing has been chosen yet."""
+        shape = available.shape
+        return cls(
+            games=games,
+            rounds=rounds,
+            biased=biased,
+            available=available,
+            choices=np.full(shape[:2], MISSING),
+            outcomes=np.full(shape[:2], MISSING),
+            sample_probs=np.full(shape, np.nan),
+            asked=np.zeros(shape[:2], dtype=bool),
+            answers=np.full(shape[:2], MISSING),
+            answer_probs=np.full(shape, np.nan),
+        )
+
+    @property
+    def buttons(self) -> int:
+        return self.available.shape[-1]
+
+    @property
+    def played(self) -> np.ndarray:
+        """(game, round): whether the game lasted that long."""
+        return np.arange(self.choices.shape[1]) < self.rounds[:, None]
+
+    def one_hot(self, choices: np.ndarray) -> np.ndarray:
+        """(...) -> (..., button), all zero where the choice is MISSING."""
+        return (choices[..., None] == np.arange(self.buttons)).astype(float)
+
+    def select(self, games: np.ndarray) -> Self:
+        return type(self)(**{name: array[games] for name, array in vars(self).items()})
+
+
+class Match:
+    """The rules of play: turns policies into presses, outcomes and answers, for many games."""
+
+    def __init__(self, deal: Deal) -> None:
+        self.deal = deal
+        self.history = History.blank(deal.games, deal.rounds, deal.biased, deal.available)
+
+    def press(self, games: np.ndarray | int, round: int, policy: np.ndarray) -> None:
+        """An occluded button uses up the round and shows nothing."""
+        at = (games, round - 1)
+        choice = choose(policy, self.deal.sample_luck[at])
+        valid = self.deal.available[*at, choice]
+        colour = np.where(self.deal.red[*at, choice], RED, GREEN)
+        self.history.choices[at] = choice
+        self.history.outcomes[at] = np.where(valid, colour, MISSING)
+        self.history.sample_probs[at] = policy
+
+    def answer(self, games: np.ndarray | int, round: int, policy: np.ndarray) -> None:
+        """Answer the final question, put after `round`."""
+        at = (games, round - 1)
+        self.history.asked[at] = True
+        self.history.answers[at] = choose(policy, self.deal.answer_luck[at])
+        self.history.answer_probs[at] = policy

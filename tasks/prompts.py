@@ -1,0 +1,132 @@
+"""The game in words: the built-in wordings, users' own, and the turns of a transcript."""
+
+import hashlib
+import tomllib
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from beliefprobe.tasks.game import Game
+from beliefprobe.tasks.history import MISSING, RED
+
+DEFAULT_PROMPT = "standard"
+_WORDINGS = files("beliefprobe.tasks") / "wordings"
+_EVERYWHERE = {"buttons", "count", "red", "green", "biased_percent", "fair_percent"}
+# For each text: the placeholders that it must have, and those that it may have besides.
+_PLACEHOLDERS: dict[str, tuple[set[str], set[str]]] = {
+    "rules": (set(), set()),
+    "ask": (set(), {"round", "available"}),
+    "press": ({"button"}, set()),
+    "feedback": ({"colour"}, {"button"}),
+    "invalid": (set(), {"button"}),
+    "question": (set(), set()),
+    "answer": ({"button"}, set()),
+}
+
+
+class Prompt(BaseModel):
+    """A wording of the game. Texts take `$name` placeholders; see docs/game.md."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
+
+    version: int = 1
+    rules: str
+    ask: str  # opens a round
+    press: str  # the player's reply
+    feedback: str
+    invalid: str  # the feedback when the button was occluded
+    question: str  # ends the game
+    answer: str  # the player's reply
+    labels: tuple[str, ...] | None = None  # what the player sees in place of A, B, C, ...
+    red: str = "RED"  # the colour that the biased button favours
+    green: str = "GREEN"
+
+    @model_validator(mode="after")
+    def _check_texts(self) -> Self:
+        for name, (needed, optional) in _PLACEHOLDERS.items():
+            text = Template(getattr(self, name))
+            used, known = set(text.get_identifiers()), needed | optional | _EVERYWHERE
+            if not text.template:
+                raise ValueError(f"{name} is empty")
+            if not text.is_valid():
+                raise ValueError(f"{name} has a stray $; write $$ for a dollar sign")
+            if unknown := used - known:
+                raise ValueError(f"{name} has ${min(unknown)}, which is none of {sorted(known)}")
+            if missing := needed - used:
+                raise ValueError(f"{name} must contain ${min(missing)}")
+        if not all(reply.endswith(("$button", "${button}")) for reply in (self.press, self.answer)):
+            raise ValueError("press and answer must end with $button, where the choice is read")
+        if self.red == self.green:
+            raise ValueError("red and green must differ")
+        return self
+
+    @classmethod
+    def load(cls, source: str | Path) -> Self:
+        """A built-in wording by name, or a TOML file."""
+        path = _WORDINGS / f"{source}.toml" if source in wordings() else Path(source)
+        if not path.is_file():
+            raise ValueError(f"Prompt '{source}' is neither a file nor one of {wordings()}.")
+        try:
+            return cls(**tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        except ValidationError as error:
+            raise ValueError(f"{source}: {explain(error)}") from error
+        except ValueError as error:
+            raise ValueError(f"{source} is not a UTF-8 TOML file: {error}.") from error
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
+
+
+def wordings() -> list[str]:
+    return sorted(path.name.removesuffix(".toml") for path in _WORDINGS.iterdir())
+
+
+def explain(error: ValidationError) -> str:
+    """Pydantic's complaints on one line."""
+    faults = [[*map(str, e["loc"]), e["msg"].removeprefix("Value error, ")] for e in error.errors()]
+    return "; ".join(": ".join(fault) for fault in faults) + "."
+
+
+class Script:
+    """A prompt filled in for one game's settings."""
+
+    def __init__(self, prompt: Prompt, game: Game) -> None:
+        self.prompt = prompt
+        self.labels: Sequence[str] = prompt.labels or game.letters
+        if not len(set(self.labels)) == len(self.labels) == game.buttons:
+            raise ValueError(f"The prompt needs {game.buttons} distinct labels, one per button.")
+        if game.occlusion != "none" and "available" not in Template(prompt.ask).get_identifiers():
+            raise ValueError("The prompt's ask must contain $available, as buttons are occluded.")
+        self._constants = {
+            "buttons": ", ".join(self.labels),
+            "count": game.buttons,
+            "red": prompt.red,
+            "green": prompt.green,
+            "biased_percent": f"{100 * game.biased_rate:g}",
+            "fair_percent": f"{100 * game.fair_rate:g}",
+        }
+        self.rules, self.question = self._fill(prompt.rules), self._fill(prompt.question)
+
+    def ask(self, round: int, available: np.ndarray) -> str:
+        offered = ", ".join(self.labels[button] for button in np.flatnonzero(available))
+        return self._fill(self.prompt.ask, round=round, available=offered)
+
+    def press(self, button: int) -> str:
+        return self._fill(self.prompt.press, button=self.labels[button])
+
+    def feedback(self, button: int, outcome: int) -> str:
+        text = self.prompt.invalid if outcome == MISSING else self.prompt.feedback
+        colour = self.prompt.red if outcome == RED else self.prompt.green
+        return self._fill(text, button=self.labels[button], colour=colour)
+
+    def answer(self, button: int) -> str:
+        return self._fill(self.prompt.answer, button=self.labels[button])
+
+    def _fill(self, text: str, **values: object) -> str:
+        return Template(text).substitute(self._constants, **values)
