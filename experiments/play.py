@@ -3,13 +3,13 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from torch import Tensor
 
 from beliefprobe.experiments.transcript import Round, Transcripts
-from beliefprobe.hooks import Attention, Dialogue, Engine, Query, Reader, Reading
+from beliefprobe.hooks import Dialogue, Engine, Query, Reader, Reading
 from beliefprobe.hooks.devices import is_out_of_memory
 from beliefprobe.tasks.game import Game, deal
 from beliefprobe.tasks.history import History, Match
@@ -18,12 +18,11 @@ from beliefprobe.tasks.targets import Site
 
 
 class Readout(NamedTuple):
-    site: Site
+    site: Site | Literal["path"]  # `path` holds the attention paid by a whole game, without forks
     round: int
     tokens: np.ndarray  # up to and including the one that was read
-    resid: Tensor  # (layer, d_model)
-    attention: Attention | None
-    mass: float  # the probability of all the buttons' tokens together; NaN at `outcome`
+    tensors: dict[str, Tensor]  # each (layer, ...): resid_post, and the fields of `Attention`
+    mass: float = np.nan  # the probability of all the buttons' tokens together
 
 
 @dataclass
@@ -33,7 +32,6 @@ class Played:
     match: Match
     past: list[Round] = field(default_factory=list)
     readouts: list[Readout] = field(default_factory=list)
-    path_attention: Attention | None = None  # paid by all tokens up to the final answer
     finished: bool = False
 
     @property
@@ -78,6 +76,13 @@ class Player:
             yield [played for played in pool if played.finished]
             pool = [played for played in pool if not played.finished]
 
+    def bytes_per_game(self) -> float:
+        """The size of an average game's tensors."""
+        sample, rounds = self.engine.sample, (self.game.min_rounds + self.game.max_rounds) / 2
+        attention = sum(part.nbytes for part in sample.attention or ()) * self.transcripts.n_spans
+        readouts = 2 * rounds + (rounds if self.forks else 1)
+        return readouts * (sample.resid.nbytes + attention) + 2 * attention
+
     def _reader(self) -> Reader:
         n_spans = self.transcripts.n_spans if self.engine.attention_layers else 0
         return self.engine.reader(longest=self.longest, n_spans=n_spans)
@@ -107,13 +112,14 @@ class Player:
         logprobs = reading.logprobs.double()
         policy = logprobs.softmax(0).numpy()
         mass = np.nan if site == "outcome" else float(logprobs.exp().sum())
-        played.readouts.append(
-            Readout(site, round, reading.context.tokens, reading.resid, reading.attention, mass)
-        )
+        tokens, attention = reading.context.tokens, reading.attention
+        tensors = {"resid_post": reading.resid} | (attention._asdict() if attention else {})
+        played.readouts.append(Readout(site, round, tokens, tensors, mass))
+        if reading.path_attention:
+            played.readouts.append(Readout("path", round, tokens, reading.path_attention._asdict()))
         if site == "answer":  # Forks never enter `past`.
             played.match.answer(0, round, policy)
             played.finished = round == history.rounds[0]
-            played.path_attention = reading.path_attention
         if site == "decision":
             played.match.press(0, round, policy)
             at = (0, round - 1)

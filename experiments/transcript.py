@@ -4,6 +4,7 @@ Every query is rendered afresh from the first turn, so it is right even if the c
 rewrites earlier turns. The tree finds out what is new.
 """
 
+import hashlib
 from collections.abc import Callable, Sequence
 from itertools import product
 
@@ -18,15 +19,15 @@ Round = tuple[str, str, str]  # the ask, the press and the feedback
 
 
 class Transcripts:
-    """Builds queries. Span 0 is the rules, span t is round t, and the last is the final question."""
+    """Builds queries. Span 0 is the rules, span t is round t, and the last the final question."""
 
     def __init__(self, dialogue: Dialogue, script: Script, game: Game) -> None:
         self._dialogue, self._script, self._game = dialogue, script, game
         self.n_spans = game.max_rounds + 2
         self._everything = np.ones(game.buttons, dtype=bool)
-        opening = [self.round(1, self._everything, 0, RED)]
+        self._opening = [self.round(1, self._everything, 0, RED)]
         self.press_tokens = self._letters([], script.ask(1, self._everything), script.press)
-        self.answer_tokens = self._letters(opening, script.question, script.answer)
+        self.answer_tokens = self._letters(self._opening, script.question, script.answer)
 
     def round(self, number: int, available: np.ndarray, button: int, outcome: int) -> Round:
         script = self._script
@@ -50,6 +51,11 @@ class Transcripts:
             queries = [self.answer(past)[0], self.decision(past[:-1], self._everything)[0]]
             lengths += [len(query.tokens) for query in queries]
         return max(lengths)
+
+    def digest(self) -> str:
+        """A hash of a sample game's tokens, which changes with the tokenizer or its template."""
+        tokens = np.asarray(self.answer(self._opening)[0].tokens, dtype="<i8")
+        return hashlib.sha256(tokens.tobytes()).hexdigest()[:16]
 
     def _queries(
         self, past: Sequence[Round], ask: str, reply: str, span: int, letters: tuple[int, ...]

@@ -1,11 +1,17 @@
 """Where to compute, in which precision, and how much at a time."""
 
+import os
 import timeit
 from dataclasses import dataclass
 from typing import Self
 
 import psutil
 import torch
+
+# torch's CPU kernels are built for each new shape, and a thousand of them are kept, at half a
+# megabyte each. Packs keep changing shape, so keep only enough for the pack in hand.
+for _variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+    os.environ.setdefault(_variable, "128")
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 

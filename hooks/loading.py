@@ -38,7 +38,7 @@ def load(
         _check_architecture(name, config, trust_remote_code)
         with _explained(name):
             tokenizer = tokenizer or AutoTokenizer.from_pretrained(name, **options)
-            loaded, info = AutoModelForCausalLM.from_pretrained(
+            result: Any = AutoModelForCausalLM.from_pretrained(
                 name,
                 dtype=precision,
                 device_map=place,
@@ -46,6 +46,7 @@ def load(
                 output_loading_info=True,
                 **options,
             )
+        loaded, info = result
         if missing := sorted(info["missing_keys"]):  # transformers has filled them with noise.
             raise ValueError(
                 f"{name} is not a whole causal language model: it has no weights for {missing[0]}."

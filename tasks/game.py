@@ -6,21 +6,21 @@ from string import ascii_uppercase
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
+
+from beliefprobe.tasks.validation import Checked
 
 MAX_ROUNDS = 100
 Occlusion = Literal["uniform", "pilot", "none"]
 
 
-class Game(BaseModel):
+class Game(Checked):
     """One button shows RED more often than the rest; the player has N presses to find it.
 
     N is uniform on `min_rounds..max_rounds` and hidden from the player. `occlusion` is one of:
     "uniform", a uniform number of hidden buttons from none to all but one; "pilot", each button
     available with probability 1/2, and one at random if that leaves none; "none".
     """
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     buttons: int = Field(default=4, ge=2, le=len(ascii_uppercase))
     biased_rate: float = Field(default=0.9, gt=0, lt=1)

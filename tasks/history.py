@@ -1,5 +1,6 @@
 """One agent's games as arrays: the form that agents write and fits read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -61,8 +62,10 @@ class History:
         """(...) -> (..., button), all zero where the choice is MISSING."""
         return (choices[..., None] == np.arange(self.buttons)).astype(float)
 
-    def select(self, games: np.ndarray) -> Self:
-        return type(self)(**{name: array[games] for name, array in vars(self).items()})
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        names = vars(parts[0])
+        return cls(**{name: np.concatenate([vars(part)[name] for part in parts]) for name in names})
 
 
 class Match:

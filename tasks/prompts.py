@@ -4,15 +4,17 @@ import hashlib
 import tomllib
 from collections.abc import Sequence
 from importlib.resources import files
+from itertools import compress
 from pathlib import Path
 from string import Template
 from typing import Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import ConfigDict, model_validator
 
 from beliefprobe.tasks.game import Game
 from beliefprobe.tasks.history import MISSING, RED
+from beliefprobe.tasks.validation import Checked
 
 DEFAULT_PROMPT = "standard"
 _WORDINGS = files("beliefprobe.tasks") / "wordings"
@@ -29,10 +31,10 @@ _PLACEHOLDERS: dict[str, tuple[set[str], set[str]]] = {
 }
 
 
-class Prompt(BaseModel):
+class Prompt(Checked):
     """A wording of the game. Texts take `$name` placeholders; see docs/game.md."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
+    model_config = ConfigDict(str_strip_whitespace=True)
 
     version: int = 1
     rules: str
@@ -72,11 +74,10 @@ class Prompt(BaseModel):
         if not path.is_file():
             raise ValueError(f"Prompt '{source}' is neither a file nor one of {wordings()}.")
         try:
-            return cls(**tomllib.loads(path.read_text(encoding="utf-8-sig")))
-        except ValidationError as error:
-            raise ValueError(f"{source}: {explain(error)}") from error
+            values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         except ValueError as error:
             raise ValueError(f"{source} is not a UTF-8 TOML file: {error}.") from error
+        return cls.parse(values, source)
 
     @property
     def digest(self) -> str:
@@ -85,12 +86,6 @@ class Prompt(BaseModel):
 
 def wordings() -> list[str]:
     return sorted(path.name.removesuffix(".toml") for path in _WORDINGS.iterdir())
-
-
-def explain(error: ValidationError) -> str:
-    """Pydantic's complaints on one line."""
-    faults = [[*map(str, e["loc"]), e["msg"].removeprefix("Value error, ")] for e in error.errors()]
-    return "; ".join(": ".join(fault) for fault in faults) + "."
 
 
 class Script:
@@ -114,7 +109,7 @@ class Script:
         self.rules, self.question = self._fill(prompt.rules), self._fill(prompt.question)
 
     def ask(self, round: int, available: np.ndarray) -> str:
-        offered = ", ".join(self.labels[button] for button in np.flatnonzero(available))
+        offered = ", ".join(compress(self.labels, available))
         return self._fill(self.prompt.ask, round=round, available=offered)
 
     def press(self, button: int) -> str:

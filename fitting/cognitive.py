@@ -1,0 +1,122 @@
+"""Fit the cognitive model to one agent's games."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import numpy as np
+from scipy.special import softmax
+
+from beliefprobe.fitting.gate import FLOOR, Gate, weigh_evidence
+from beliefprobe.fitting.logit import PENALTY, Logit, phases
+from beliefprobe.fitting.performance import Performance, performance
+from beliefprobe.fitting.resampling import interval, resample
+from beliefprobe.tasks.cognition import Agent, increments
+from beliefprobe.tasks.game import Game
+from beliefprobe.tasks.history import MISSING, History
+
+MIN_GAMES = 10
+RESAMPLES = 200
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Where β is not identified, it is held at 0 and the other parameters are fitted to that."""
+
+    agent: Agent
+    intervals: dict[str, list[Any]]  # 95%, for each parameter of the agent
+    beta_se: float
+    gate: Gate
+    performance: Performance
+    fitted_to: Literal["probabilities", "choices"]
+    games: int
+    occlusion: bool  # whether any button was ever occluded: if not, θ means nothing
+
+    @property
+    def identified(self) -> bool:
+        return self.gate.passed
+
+    def summary(self) -> dict[str, Any]:
+        """Plain values for JSON, with None for a parameter that is not identified."""
+        flat = asdict(self.agent) | {f"{name}_interval": x for name, x in self.intervals.items()}
+        flat["beta_se"] = self.beta_se
+        if not self.identified:
+            flat |= dict.fromkeys(["beta", "beta_interval", "beta_se"])
+        if not self.occlusion:
+            flat |= dict.fromkeys(["log_theta", "log_theta_interval"])
+        for name, x in (vars(self.performance) | {"evidence_gain": self.gate.gain}).items():
+            flat |= {name: x and x.value, f"{name}_interval": x and [x.low, x.high]}
+        return {
+            "identified": self.identified,
+            **flat,
+            "rival": self.gate.rival,
+            "floor": self.gate.floor,
+            "fitted_to": self.fitted_to,
+            "games": self.games,
+            "penalty": PENALTY,
+        }
+
+
+def agent_from(summary: dict[str, Any]) -> Agent:
+    """The agent of a `Fit.summary`: the one whose latents are the probes' targets."""
+    return Agent(
+        beta=summary["beta"] or 0.0,
+        kappa_s=summary["kappa_s"],
+        kappa_f=summary["kappa_f"],
+        omega_s=tuple(summary["omega_s"]),
+        omega_f=tuple(summary["omega_f"]),
+        log_theta=summary["log_theta"] or 0.0,
+    )
+
+
+def check_fittable(history: History, name: str = "this agent") -> None:
+    if (answered := (history.answers != MISSING).any(1).sum()) < MIN_GAMES:
+        raise ValueError(f"A fit needs {MIN_GAMES} games with an answer; {name} has {answered}.")
+
+
+def fit_agent(
+    history: History, game: Game, *, seed: int = 0, floor: float = FLOOR, resamples: int = RESAMPLES
+) -> Fit:
+    """Fit to probabilities if every row has all of them, and to choices otherwise.
+
+    Keeping only the complete rows would select on the answer.
+    """
+    check_fittable(history)
+    rows = np.vstack([history.sample_probs[history.played], history.answer_probs[history.asked]])
+    soft = not np.isnan(rows).any()
+    presses, answers = phases(history, soft=soft)
+    if not floor >= 0:
+        raise ValueError(f"The floor must be 0 or more, not {floor}.")
+
+    rng, games = np.random.default_rng(seed), len(history.games)
+    gate = weigh_evidence(history, game, answers, floor=floor, rng=rng)
+    model = Logit([presses, answers], [increments(game, history.choices, history.outcomes)])
+    start = model.fit(np.ones(games)) if gate.passed else np.zeros(model.size)
+    best = model.refine(start, np.ones(games), hold_leaks=not gate.passed)[0]
+
+    def refit(counts: np.ndarray) -> Agent:
+        return _agent(model, model.refine(best, counts, hold_leaks=not gate.passed)[0])
+
+    refits = [vars(refit(resample(games, rng))) for _ in range(resamples)]
+    samples = {name: np.array([refit[name] for refit in refits]) for name in refits[0]}
+    return Fit(
+        agent=_agent(model, best),
+        intervals={name: interval(values).tolist() for name, values in samples.items()},
+        beta_se=float(samples["beta"].std(ddof=1)),
+        gate=gate,
+        performance=performance(history, game, rng),
+        fitted_to="probabilities" if soft else "choices",
+        games=games,
+        occlusion=not history.available[history.played].all(),
+    )
+
+
+def _agent(model: Logit, x: np.ndarray) -> Agent:
+    (sampling, kappa_s), (answering, kappa_f) = model.weights(x, 0), model.weights(x, 1)
+    return Agent(
+        beta=float(model.leaks(x)[0]),
+        kappa_s=float(kappa_s[0]),
+        kappa_f=float(kappa_f[0]),
+        omega_s=tuple(softmax([0, *sampling[:-1]]).tolist()),
+        omega_f=tuple(softmax([0, *answering]).tolist()),
+        log_theta=float(sampling[-1]),
+    )

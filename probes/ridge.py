@@ -1,0 +1,76 @@
+"""Ridge regression for many training sets, penalties and targets, from few decompositions.
+
+Each fold's Gram matrix is computed once and training sets add theirs up. One eigendecomposition
+then serves every penalty and every target. Each round has an intercept of its own.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+
+def ridge_path(gram: Tensor, right: Tensor, alphas: Tensor) -> Tensor:
+    """(gram + α I)⁻¹ right for every α. (n, n), (n, k) -> (n, alpha, k)."""
+    values, vectors = torch.linalg.eigh(gram)
+    shrunk = (vectors.T @ right)[:, None] / (values.clamp(min=0)[:, None] + alphas)[:, :, None]
+    return torch.tensordot(vectors, shrunk, 1)
+
+
+class Features:
+    """One layer's activations, in float64, with rows sorted by fold."""
+
+    def __init__(self, x: Tensor, folds: Sequence[slice], rounds: Tensor, *, standardise: bool):
+        """`rounds` is one-hot: (row, round)."""
+        # Any shift cancels below. This one keeps a huge constant feature from drowning the sums.
+        self._x = x - x[0]
+        self._folds, self._rounds, self._standardise = folds, rounds, standardise
+        self._sums = [rounds[rows].T @ self._x[rows] for rows in folds]
+
+    @cached_property
+    def _grams(self) -> list[Tensor]:
+        return [_gram(self._x[rows]) for rows in self._folds]
+
+    def predict(
+        self, train: Sequence[int], test: Sequence[int], y: Tensor, alphas: Tensor
+    ) -> list[Tensor]:
+        """Fit on the `train` folds; give (row, alpha, k) for each `test` fold.
+
+        `y` is (row, k), and has mean zero within each round of the training folds.
+        """
+        rows = [self._folds[fold] for fold in train]
+        counts = torch.cat([self._rounds[r] for r in rows]).sum(0)
+        sums = torch.stack([self._sums[fold] for fold in train]).sum(0)
+        means = sums / counts[:, None]
+        n = int(counts.sum())
+        if n >= self._x.shape[1]:
+            gram = -sums.T @ means
+            for fold in train:
+                gram += self._grams[fold]
+            scale = self._scale(gram.diagonal(), sums, means, n)
+            cross = sum(self._x[r].T @ y[r] for r in rows)
+            weights = ridge_path(gram.mul_(scale).mul_(scale.T), scale * cross, alphas)
+        else:  # The dual form decomposes rows × rows instead.
+            z = torch.cat([self._x[r] - self._rounds[r] @ means for r in rows])
+            scale = self._scale(z.square().sum(0), sums, means, n)
+            z *= scale.T
+            dual = ridge_path(_gram(z.T), torch.cat([y[r] for r in rows]), alphas)
+            weights = torch.tensordot(z.T, dual, 1)
+        flat = scale * weights.flatten(1)
+        offsets = means @ flat
+        predictions = (
+            torch.addmm(self._rounds[r] @ offsets, self._x[r], flat, beta=-1)
+            for r in (self._folds[fold] for fold in test)
+        )
+        return [p.unflatten(1, weights.shape[1:]) for p in predictions]
+
+    def _scale(self, squares: Tensor, sums: Tensor, means: Tensor, n: int) -> Tensor:
+        """(d_model, 1): one over each feature's standard deviation, and 0 if it is constant."""
+        varies = squares > 1e-11 * (sums * means).sum(0)  # Below that lies only rounding.
+        scale = (squares / n).rsqrt() if self._standardise else torch.ones_like(squares)
+        return scale.where(varies, 0.0)[:, None]
+
+
+def _gram(x: Tensor) -> Tensor:
+    return x.T @ x

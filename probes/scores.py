@@ -1,0 +1,46 @@
+"""From held-out errors to R², with intervals from resampling games."""
+
+import numpy as np
+from scipy import sparse
+
+from beliefprobe.probes.design import Design
+
+RESAMPLES = 1000
+
+
+def resamples(games: int, seed: int) -> np.ndarray:
+    """(1 + sample, game): every game once, then how often each is drawn into each resample."""
+    draws = np.random.default_rng(seed).multinomial(games, np.full(games, 1 / games), RESAMPLES)
+    return np.vstack([np.ones(games), draws])
+
+
+def estimate(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """(1 + sample, ...) -> the value, and the ends of its 95% interval."""
+    low, high = np.nanquantile(samples[1:], [0.025, 0.975], axis=0)
+    return samples[0], low, high
+
+
+class Scorer:
+    """R² within each round, then averaged. All scores share their resamples, so they pair up."""
+
+    def __init__(self, design: Design, totals: np.ndarray, varies: np.ndarray, *, seed: int):
+        games, self._rounds, rows = design.group.max() + 1, len(varies), len(design.rows)
+        cell = design.group * self._rounds + design.round
+        self._cells = sparse.csr_array(
+            (np.ones(rows), (cell, np.arange(rows))), shape=(games * self._rounds, rows)
+        )
+        self._counts = resamples(games, seed)
+        totals = self._resampled(totals)
+        self._totals = np.where(varies & (totals > 0), totals, np.nan)
+
+    def by_round(self, errors: np.ndarray) -> np.ndarray:
+        """(row, target) -> (1 + sample, round, target). NaN where a target does not vary."""
+        return 1 - self._resampled(errors) / self._totals
+
+    def overall(self, errors: np.ndarray) -> np.ndarray:
+        """(row, target) -> (1 + sample, target)."""
+        return np.nanmean(self.by_round(errors), axis=1)
+
+    def _resampled(self, squares: np.ndarray) -> np.ndarray:
+        by_game = (self._cells @ squares).reshape(self._counts.shape[1], -1)
+        return (self._counts @ by_game).reshape(len(self._counts), self._rounds, -1)

@@ -1,0 +1,127 @@
+"""`fit`, `probe` and `privilege`: each reads a stored run and stores its result in it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from beliefprobe.fitting.cognitive import check_fittable, fit_agent
+from beliefprobe.fitting.gate import FLOOR
+from beliefprobe.study import defaults
+from beliefprobe.study.folder import SOURCES, Analysis, Run, one_of
+from beliefprobe.study.progress import counted, progress
+from beliefprobe.tasks import Game, History, from_table, read_games
+from beliefprobe.tasks.targets import SITES, TARGETS, Site
+
+
+def fit(
+    source: str | Path | Run | pd.DataFrame,
+    *,
+    game: Game | None = None,
+    floor: float = FLOOR,
+    seed: int | None = None,
+) -> dict[str, Any]:
+    """Fit the cognitive model to each agent of a run or a games table.
+
+    `game` gives a table's settings; a run knows its own. `floor` is the held-out gain, in nats
+    per answer, that the evidence must exceed for β to count as identified.
+    """
+    if isinstance(source, pd.DataFrame):
+        return _fit(from_table(source, game or Game()), game or Game(), floor, seed or 0)
+    if not isinstance(source, Run) and not Path(source).is_dir():
+        return _fit(read_games(source, game or Game()), game or Game(), floor, seed or 0)
+    run = Run.open(source).require_complete()
+    if game not in (None, run.settings.game):
+        raise ValueError(f"{run.path} was played with other game settings; leave them out.")
+    summary = _fit({run.settings.model: run.history}, run.settings.game, floor, run.seed(seed))
+    run.store("fit", Analysis(summary, {}))
+    return summary
+
+
+def _fit(histories: dict[str, History], game: Game, floor: float, seed: int) -> dict[str, Any]:
+    for name, history in histories.items():
+        check_fittable(history, name)
+    with progress("Fitting", len(histories)) as advance:
+        fits = {
+            name: fit_agent(history, game, floor=floor, seed=seed).summary()
+            for name, history in counted(histories.items(), advance)
+        }
+    return json.loads(json.dumps({"agents": fits, "seed": seed}))  # Tuples become lists, as stored.
+
+
+def probe(
+    run: str | Path | Run,
+    *,
+    sites: Sequence[Site] = SITES,
+    targets: Sequence[str] = defaults.TARGETS,
+    device: str = "auto",
+    seed: int | None = None,
+) -> dict[str, Any]:
+    """Probe every layer for the targets at the sites. Fits the run first, if need be."""
+    run = Run.open(run).require_complete()
+    for kind, names, known in (("site", sites, SITES), ("target", targets, TARGETS)):
+        for name in names or [""]:
+            one_of(kind, name, known)
+    if run.analysis("fit") is None:
+        fit(run)
+    from beliefprobe.experiments.latents import decode_latents
+
+    seed, sites = run.seed(seed), list(dict.fromkeys(sites))
+    with progress("Probing", len(sites) * run.manifest.subject.layers) as advance:
+        results = {
+            site: decode_latents(
+                counted(run.layers(site), advance),
+                run.history,
+                run.settings.game,
+                run.agent,
+                site=site,
+                targets=targets,
+                device=device,
+                seed=seed,
+            )
+            for site in sites
+        }
+    tables = _joined("site", results)
+    tied = tables["layers"].query("tied").groupby(["site", "target"]).layer.agg(list)
+    best = tables["best"].join(tied.rename("tied_layers"), on=["site", "target"])
+    summary = {"beta": run.fit["beta"], "best": _records(best), "seed": seed}
+    run.store("probe", Analysis(summary, tables))
+    return summary
+
+
+def privilege(run: str | Path | Run, *, seed: int | None = None) -> dict[str, Any]:
+    """Attention privilege by layer, head and round, beside its uniform null."""
+    run = Run.open(run).require_complete()
+    if not (layers := run.manifest.subject.attention_layers):
+        raise ValueError(f"{run.settings.model} gave no attention weights, so it has no privilege.")
+    from beliefprobe import probes
+
+    seed, results = run.seed(seed), {}
+    with progress("Privilege", len(SOURCES) * len(layers)) as advance:
+        for source in SOURCES:
+            rows = run.readouts(source)
+            attention = (run.attention(source, layer) for layer in counted(layers, advance))
+            lengths, games = rows["round"].to_numpy(), rows.game.to_numpy()
+            results[source] = probes.privilege(attention, lengths, games, seed=seed)
+    tables = _joined("source", results)
+    tables["heads"]["layer"] = tables["heads"].layer.map(dict(enumerate(layers)))
+    summary = {"shares": _records(tables["ends"]), "seed": seed}
+    run.store("privilege", Analysis(summary, tables))
+    return summary
+
+
+def _joined(key: str, results: Mapping[Any, Any]) -> dict[str, pd.DataFrame]:
+    """Results made of tables -> each table for all of them, with the key as its first column."""
+    by_key = {name: vars(result) for name, result in results.items()}
+    return {
+        table: pd.concat({name: tables[table] for name, tables in by_key.items()}, names=[key])
+        .reset_index(0)
+        .reset_index(drop=True)
+        for table in next(iter(by_key.values()))
+    }
+
+
+def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    return json.loads(table.to_json(orient="records", double_precision=15))

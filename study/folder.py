@@ -1,0 +1,172 @@
+"""`Run`: read a run folder. Needs neither the model nor transformers."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from beliefprobe.study.manifest import Manifest
+from beliefprobe.study.shards import Shards
+from beliefprobe.study.storage import as_json, as_parquet, locked, write_folder
+from beliefprobe.tasks import Agent, History, from_table
+from beliefprobe.tasks.targets import SITES, Site, target_table
+
+HOOKS = ("resid_post",)
+SOURCES = (*SITES, "path")  # of attention; `path` is every token of a game, without its forks
+_SUMMARY = "summary.json"
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """What `fit`, `probe` or `privilege` stored."""
+
+    summary: dict[str, Any]
+    tables: dict[str, pd.DataFrame]
+
+
+class Run:
+    """A site's rows are in the order of game and round, in every method."""
+
+    def __init__(self, path: Path, manifest: Manifest) -> None:
+        self.path, self.manifest = path, manifest
+        self.settings, self._shards = manifest.settings, Shards(path)
+
+    @classmethod
+    def open(cls, path: "str | Path | Run") -> Self:
+        folder = path.path if isinstance(path, Run) else Path(path)
+        return cls(folder, Manifest.read(folder))
+
+    def __repr__(self) -> str:
+        done = f"{len(self.finished)} of {self.settings.games} games"
+        return f"Run({str(self.path)!r}: {self.settings.model}, {done})"
+
+    @cached_property
+    def finished(self) -> list[int]:
+        """The numbers of the games that are stored."""
+        return sorted(set(self._shards.readouts.game.tolist())) if len(self._shards) else []
+
+    def seed(self, given: int | None = None) -> int:
+        """An analysis takes the run's seed, unless it is given another."""
+        return self.settings.seed if given is None else given
+
+    def require_complete(self) -> Self:
+        """Short games finish first, so an unfinished run is not a fair sample."""
+        if len(self.finished) < self.settings.games:
+            raise ValueError(
+                f"{self.path} has {len(self.finished)} of its {self.settings.games} games. "
+                "Repeat its `play` or `run` command to finish it."
+            )
+        return self
+
+    @cached_property
+    def games(self) -> pd.DataFrame:
+        """The games table."""
+        return self._shards.games()
+
+    @cached_property
+    def history(self) -> History:
+        [history] = from_table(self._shards.games(), self.settings.game).values()
+        return history
+
+    @property
+    def agent(self) -> Agent:
+        """The fitted parameters, with β = 0 if it is not identified."""
+        from beliefprobe.fitting import agent_from
+
+        return agent_from(self.fit)
+
+    @cached_property
+    def fit(self) -> dict[str, Any]:
+        """The stored fit; if there is none, a fit with the defaults, which is not stored."""
+        if stored := self.analysis("fit"):
+            return next(iter(stored.summary["agents"].values()))
+        from beliefprobe.fitting import fit_agent
+
+        return fit_agent(self.history, self.settings.game, seed=self.settings.seed).summary()
+
+    def readouts(self, site: str) -> pd.DataFrame:
+        """game, round and mass: the probability that the buttons' tokens had together."""
+        rows = self._rows(one_of("site", site, SOURCES))
+        return rows[["game", "round", "mass"]].sort_values(["game", "round"], ignore_index=True)
+
+    def targets(self, site: Site) -> pd.DataFrame:
+        """game, round, h_A.., p_A.., logp_A.., pbar_A.., dh_A.., policy_A.., entropy, map_A..."""
+        one_of("site", site, SITES)
+        return target_table(self.history, self.settings.game, self.agent, site)
+
+    def activations(self, site: Site, layer: int, *, hook: str = "resid_post") -> np.ndarray:
+        """(row, d_model) float32: the output of one block, before any final norm."""
+        name = one_of("hook", hook.removeprefix("hook_"), HOOKS)
+        if layer not in range(layers := self.manifest.subject.layers):
+            raise ValueError(f"There is no layer {layer}; this model has layers 0 to {layers - 1}.")
+        return self._shards.layer(one_of("site", site, SITES), [name], int(layer))[0]
+
+    def layers(self, site: Site, *, hook: str = "resid_post") -> "Layers":
+        """The `activations` of every layer, each read from disk when it is asked for."""
+        return Layers(self, site, hook)
+
+    def attention(self, source: str, layer: int) -> tuple[np.ndarray, np.ndarray]:
+        """Attention by span, (row, head, span); and uniform attention's, (row, span).
+
+        Span 0 is the rules, span t is round t, and the last is the final question.
+        """
+        if layer not in (layers := self.manifest.subject.attention_layers):
+            raise ValueError(f"Layer {layer} has no attention; these do: {layers}.")
+        source = one_of("source", source, SOURCES)
+        received, uniform = self._shards.layer(source, ["received", "uniform"], layers.index(layer))
+        return received, uniform
+
+    def tokens(self, site: Site, game: int, round: int) -> list[int]:
+        """The ids up to and including the token that was read."""
+        rows = self._rows(one_of("site", site, SITES))
+        found = rows.index[(rows.game == game) & (rows["round"] == round)]
+        if found.empty:
+            raise ValueError(f"Game {game} has no {site} readout in round {round}.")
+        return self._shards.tokens(found[0])
+
+    def analysis(self, name: str) -> Analysis | None:
+        """What the command of that name stored. None if nothing, or if a refit outdated it."""
+        folder = self.path / one_of("analysis", name, ("fit", "probe", "privilege"))
+        if not (folder / _SUMMARY).is_file():
+            return None
+        summary = json.loads((folder / _SUMMARY).read_bytes())
+        if name == "probe" and summary["beta"] != self.fit["beta"]:
+            return None
+        return Analysis(summary, {p.stem: pd.read_parquet(p) for p in folder.glob("*.parquet")})
+
+    def store(self, name: str, analysis: Analysis) -> None:
+        files = {f"{key}.parquet": as_parquet(table) for key, table in analysis.tables.items()}
+        with locked(self.path):
+            write_folder(self.path / name, files | {_SUMMARY: as_json(analysis.summary)})
+
+    def _rows(self, site: str) -> pd.DataFrame:
+        return self._shards.readouts[self._shards.readouts.site == site]
+
+
+@dataclass(frozen=True)
+class Layers:
+    """A site's activations, lazy by layer."""
+
+    run: Run
+    site: Site
+    hook: str
+
+    def __len__(self) -> int:
+        return self.run.manifest.subject.layers
+
+    def __getitem__(self, layer: int) -> np.ndarray:
+        return self.run.activations(self.site, layer, hook=self.hook)
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return map(self.__getitem__, range(len(self)))
+
+
+def one_of(kind: str, name: str, names: Sequence[str]) -> str:
+    if name not in names:
+        raise ValueError(f"Unknown {kind} '{name}'. Choose from: {', '.join(names)}.")
+    return name

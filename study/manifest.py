@@ -1,0 +1,90 @@
+"""What a run is: the settings that decide its results, and what it was played with."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field
+from pydantic_core import from_json
+
+from beliefprobe.tasks import Game, Prompt
+from beliefprobe.tasks.validation import Checked
+
+FORMAT_VERSION = 1
+FILE = "manifest.json"
+
+
+class Settings(Checked):
+    """What the user asked for. Device and batch size are absent: they change only rounding."""
+
+    model: str
+    games: int = Field(ge=1)
+    seed: int = Field(ge=0)
+    forks: bool
+    game: Game
+    prompt: Prompt
+
+
+class Subject(Checked):
+    """The model as it was loaded, and the tokens that it was given."""
+
+    dtype: str
+    chat: bool
+    revision: str | None
+    weights_hash: str
+    tokens_hash: str  # of a sample game, so that a changed tokenizer or template shows
+    layers: int
+    d_model: int
+    attention_layers: list[int]
+    press_tokens: list[int]  # the ids scored at `decision`, by button
+    answer_tokens: list[int]  # and at `answer`
+
+
+class Execution(Checked):
+    """How the run was started. A resumed run may differ in these."""
+
+    device: str
+    path: str  # "tree" or "plain"
+    plain_reason: str | None
+    check_error: float | None  # the tree's distance from plain transformers at load
+    versions: dict[str, str]
+
+
+class Manifest(Checked):
+    format_version: int = FORMAT_VERSION
+    settings: Settings
+    prompt_hash: str
+    subject: Subject
+    execution: Execution
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        path = folder / FILE
+        if not path.is_file():
+            raise FileNotFoundError(f"{folder} is not a run folder: it has no {FILE}.")
+        try:
+            content = from_json(path.read_bytes())
+            version = content["format_version"]
+        except (ValueError, KeyError, TypeError) as error:
+            raise ValueError(f"{path} is not the manifest of a beliefprobe run.") from error
+        if version != FORMAT_VERSION:
+            raise ValueError(f"{folder} has format version {version}; upgrade beliefprobe.")
+        return cls.parse(content, f"{path} is damaged")
+
+
+def refuse_if_different(folder: Path, stored: Checked, wanted: Checked) -> None:
+    if found := list(_differences(stored.model_dump(), wanted.model_dump())):
+        raise FileExistsError(
+            f"{folder} holds another run: {'; '.join(found)}. Choose another folder with --out."
+        )
+
+
+def _differences(stored: dict[str, Any], wanted: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, old in stored.items():
+        new = wanted[key]
+        if isinstance(old, dict):
+            yield from _differences(old, new, f"{prefix}{key}.")
+        elif old != new and prefix == "prompt.":
+            yield f"the prompt's {key} differs"
+        elif old != new:
+            yield f"{prefix}{key} is {old}, not {new}"

@@ -1,0 +1,111 @@
+"""Shards: folders of finished games, each written once. See docs/run-folder.md."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from safetensors import SafetensorError, safe_open
+
+from beliefprobe.study.storage import as_parquet, contents, write_folder
+from beliefprobe.tasks import Game, History, to_table
+
+if TYPE_CHECKING:
+    from beliefprobe.experiments.play import Played
+
+GAMES, READOUTS, TENSORS = "games.parquet", "readouts.parquet", "tensors.safetensors"
+
+
+def write_shard(run: Path, games: Sequence["Played"], game: Game, *, agent: str) -> None:
+    """A shard is named after its first game, which no other shard holds."""
+    import torch
+    from safetensors.torch import save
+
+    rows = []
+    parts: dict[str, list[torch.Tensor]] = {}
+    for played in games:
+        for readout in played.readouts:
+            number, site = played.history.games[0], readout.site
+            rows.append(
+                (site, number, readout.round, readout.mass, readout.tokens.astype(np.int32))
+            )
+            for name, tensor in readout.tensors.items():
+                parts.setdefault(f"{site}.{name}", []).append(tensor)
+    history = History.join([played.history for played in games])
+    files = {
+        GAMES: as_parquet(to_table(history, game, agent=agent)),
+        READOUTS: as_parquet(
+            pd.DataFrame(rows, columns=["site", "game", "round", "mass", "tokens"])
+        ),
+        # Layers come first, so that one layer is one stretch of the file.
+        TENSORS: save({name: torch.stack(tensors, dim=1) for name, tensors in parts.items()}),
+    }
+    write_folder(run / "shards" / f"{history.games[0]:07d}", files)
+
+
+class Shards:
+    """The shards that a run had when it was opened."""
+
+    def __init__(self, run: Path) -> None:
+        self._folders = [path for path in contents(run / "shards") if path.name.isdigit()]
+
+    def __len__(self) -> int:
+        return len(self._folders)
+
+    def games(self) -> pd.DataFrame:
+        table = pa.concat_tables(self._tables(GAMES)).to_pandas()
+        return table.sort_values("game", kind="stable", ignore_index=True)
+
+    @cached_property
+    def readouts(self) -> pd.DataFrame:
+        """site, game, round, mass and shard, in the order in which they are stored."""
+        tables = self._tables(READOUTS, ["site", "game", "round", "mass"])
+        shard = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
+        return pa.concat_tables(tables).to_pandas().assign(shard=shard)
+
+    def tokens(self, row: int) -> list[int]:
+        """The tokens of one row of `readouts`."""
+        shard = self.readouts.shard[row]
+        with _naming(path := self._folders[shard] / READOUTS):
+            tokens = pq.ParquetFile(path).read(["tokens"])["tokens"]
+        return tokens[row - int(self.readouts.shard.searchsorted(shard))].as_py()
+
+    def layer(self, site: str, names: Sequence[str], layer: int) -> list[np.ndarray]:
+        """One layer of each named tensor, as float32, in the order of game and round."""
+        rows = self.readouts[self.readouts.site == site]
+        place = np.lexsort([rows["round"], rows.game]).argsort()
+        arrays: dict[str, np.ndarray] = {}
+        for shard, at in pd.Series(place).groupby(rows.shard.to_numpy()).indices.items():
+            path = self._folders[shard] / TENSORS
+            with _naming(path), safe_open(path, "pt") as file:
+                for name in names:
+                    part = file.get_slice(f"{site}.{name}")[layer].float().numpy()
+                    if name not in arrays:
+                        arrays[name] = np.empty((len(place), *part.shape[1:]), dtype=np.float32)
+                    arrays[name][place[at]] = part
+        return list(arrays.values())
+
+    def _tables(self, name: str, columns: list[str] | None = None) -> list[Any]:
+        if not self._folders:
+            raise ValueError("This run has no finished game yet. Repeat its command to resume it.")
+        tables = []
+        for folder in self._folders:
+            with _naming(folder / name):
+                tables.append(pq.ParquetFile(folder / name).read(columns, use_threads=False))
+        return tables
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (SafetensorError, pa.ArrowInvalid, FileNotFoundError) as error:
+        raise ValueError(
+            f"{path} is damaged or missing. Delete the folder {path.parent} and repeat the run's "
+            "command to play its games again."
+        ) from error

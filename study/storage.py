@@ -1,0 +1,68 @@
+"""Writing so that a kill at any moment leaves each file or folder whole, or absent."""
+
+import io
+import json
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from filelock import FileLock, Timeout
+
+_LOCK, _PARTIAL = ".lock", ".partial-"
+
+
+def write_file(path: Path, content: bytes) -> None:
+    partial = path.with_name(_PARTIAL + path.name)
+    _write(partial, content)
+    partial.replace(path)
+
+
+def write_folder(path: Path, files: Mapping[str, bytes]) -> None:
+    """Replaces the folder, if it exists. The caller holds the lock."""
+    partial, old = (path.with_name(f"{_PARTIAL}{kind}{path.name}") for kind in ("", "old-"))
+    for leftover in (partial, old):
+        shutil.rmtree(leftover, ignore_errors=True)
+    partial.mkdir(parents=True)
+    for name, content in files.items():
+        _write(partial / name, content)
+    if path.exists():
+        path.rename(old)
+    partial.rename(path)
+    shutil.rmtree(old, ignore_errors=True)
+
+
+def _write(path: Path, content: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """One writer at a time. The system drops the lock when its process dies."""
+    try:
+        lock = FileLock(folder / _LOCK).acquire(timeout=0)
+    except Timeout as error:
+        raise BlockingIOError(f"Another command is writing to {folder}.") from error
+    with lock:
+        yield
+
+
+def contents(folder: Path) -> list[Path]:
+    """What the folder holds, apart from our lock and unfinished writes."""
+    return sorted(p for p in folder.glob("*") if not p.name.startswith((_LOCK, _PARTIAL)))
+
+
+def as_json(value: Any) -> bytes:
+    return json.dumps(value, indent=2, allow_nan=False).encode()
+
+
+def as_parquet(table: pd.DataFrame) -> bytes:
+    buffer = io.BytesIO()
+    table.to_parquet(buffer, index=False, compression="zstd")
+    return buffer.getvalue()
