@@ -94,7 +94,9 @@ def fit_agent(
     best = model.refine(start, np.ones(games), hold_leaks=not gate.passed)[0]
 
     def refit(counts: np.ndarray) -> Agent:
-        return _agent(model, model.refine(best, counts, hold_leaks=not gate.passed)[0])
+        return _agent(
+            model, model.refine(best, counts, hold_leaks=not gate.passed, tolerance=1e-5)[0]
+        )
 
     refits = [vars(refit(resample(games, rng))) for _ in range(resamples)]
     samples = {name: np.array([refit[name] for refit in refits]) for name in refits[0]}

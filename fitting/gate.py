@@ -11,7 +11,7 @@ import numpy as np
 
 from beliefprobe.fitting.logit import Logit, Phase
 from beliefprobe.fitting.resampling import Estimate, mean
-from beliefprobe.tasks.cognition import evidence
+from beliefprobe.tasks.cognition import increments
 from beliefprobe.tasks.game import Game
 from beliefprobe.tasks.history import MISSING, History
 
@@ -32,38 +32,40 @@ class Gate:
         return self.gain.low > self.floor
 
 
+@dataclass(frozen=True)
+class _Scored:
+    """A model of the answers, fitted once for each fold."""
+
+    inputs: list[np.ndarray]
+    leaks: list[list[float]]  # by fold
+    losses: np.ndarray  # (game,), each from the fit that did not see it
+
+
 def weigh_evidence(
     history: History, game: Game, answers: Phase, *, floor: float, rng: np.random.Generator
 ) -> Gate:
     games = len(history.games)
     fold = rng.permutation(games) % FOLDS
-    training = [(fold != k).astype(float) for k in range(FOLDS)]
 
-    def held_out(model: Logit, fits: list[np.ndarray]) -> np.ndarray:
-        return np.choose(fold, [model.losses(x, 0, games) for x in fits])
+    def score(inputs: list[np.ndarray], leaks: list[list[float]]) -> _Scored:
+        model = Logit([answers], inputs)
+        fits = [model.fit((fold != k).astype(float), leaks=leaks[k]) for k in range(FOLDS)]
+        losses = np.choose(fold, [model.losses(x, 0, games) for x in fits])
+        return _Scored(inputs, [model.leaks(x).tolist() for x in fits], losses)
 
-    rivals = {"bias only": [], "own choices": [history.one_hot(history.choices)]}
-    models = {name: Logit([answers], inputs) for name, inputs in rivals.items()}
-    fits = {name: [model.fit(counts) for counts in training] for name, model in models.items()}
-    losses = {name: held_out(models[name], fits[name]) for name in rivals}
-    best = min(rivals, key=lambda name: losses[name].sum())
+    def extend(model: _Scored, trace: np.ndarray) -> _Scored:
+        return score([*model.inputs, trace], model.leaks)
 
-    full = Logit([answers], [*rivals[best], _surprise(history, game)])
-    starts = [models[best].leaks(x).tolist() for x in fits[best]]
-    refits = [full.fit(counts, leaks=s) for counts, s in zip(training, starts, strict=True)]
-    gain = losses[best] - held_out(full, refits)
-    estimate = mean(gain, np.bincount(answers.game, minlength=games), rng)
-    assert estimate is not None
-    return Gate(best, estimate, floor)
+    pressed = history.one_hot(history.choices)
+    rivals = {"bias only": score([], [[]] * FOLDS)}
+    rivals["own choices"] = extend(rivals["bias only"], pressed)
+    base = min(rivals.values(), key=lambda rival: rival.losses.sum())
+    full = extend(base, increments(game, history.choices, history.outcomes))
+    # The mean evidence of a press is not zero, so Δh also tells which button was pressed. The full
+    # model with its colours hidden takes that advantage away, whatever habit the agent has.
+    rivals["colour-blind twin"] = extend(base, pressed * (history.outcomes != MISSING)[..., None])
 
-
-def _surprise(history: History, game: Game) -> np.ndarray:
-    """The evidence less its mean, on the pressed button.
-
-    The mean evidence of a press is not zero, so raw Δh would also say which button was pressed,
-    and could win for an agent with a habit that no rival captures.
-    """
-    shown = history.outcomes != MISSING
-    delta = evidence(game, history.outcomes)
-    centred = shown * (delta - delta.sum() / max(shown.sum(), 1))
-    return centred[..., None] * history.one_hot(history.choices)
+    best = min(rivals, key=lambda name: rivals[name].losses.sum())
+    gain = mean(rivals[best].losses - full.losses, np.bincount(answers.game, minlength=games), rng)
+    assert gain is not None
+    return Gate(best, gain, floor)

@@ -19,10 +19,13 @@ from beliefprobe.probes.scores import estimate, resamples
 
 @dataclass(frozen=True)
 class Privilege:
-    """Means over the rows of equal length. Intervals are 95%, from resampling games."""
+    """Means over the rows of equal length. Intervals are 95%, from resampling games.
+
+    `fair` is the null, rescaled to the attention that the rounds receive together.
+    """
 
     heads: pd.DataFrame  # length, layer, head, span, received, uniform, ratio
-    spans: pd.DataFrame  # length, span, games, phi, low, high, uniform, ratio
+    spans: pd.DataFrame  # length, span, games, phi, low, high, uniform, fair, ratio
     ends: pd.DataFrame  # part, value, low, high: see `_ends`
 
 
@@ -75,6 +78,8 @@ def _spans(
     table = pd.DataFrame(
         columns | {"phi": value, "low": low, "high": high, "uniform": null.mean(0)}
     )
+    rounds = table[table.span.between(1, length)]
+    table["fair"] = rounds.uniform * rounds.phi.sum() / rounds.uniform.sum()
     return table[table.uniform > 0]
 
 

@@ -47,13 +47,15 @@ class Nested:
         self._rounds = self._tensor(np.eye(design.round.max() + 1)[design.round])
         self._round = torch.as_tensor(design.round, device=device)
 
-        spread = self._spread(self._y, self._rounds)[1]
-        self.totals = spread.cpu().numpy()  # (row, target): squares about the round's mean
-        variation = self._rounds.T @ spread
+        variation = self._rounds.T @ self._spread(self._rounds)[1]
         self._varies = variation > 1e-20 * self._rounds.T @ (self._y.square() @ self._owner)
         self.varies = self._varies.cpu().numpy()  # (round, target): only these can be scored
         splits = [*combinations(range(FOLDS), 1), *combinations(range(FOLDS), 2)]
         self._scaling = {test: self._scale_without(test) for test in splits}
+        # (row, target): the squared error of guessing the training mean. Against the mean of all
+        # rows, a probe that knows nothing would score well below 0 in rounds with few games.
+        means = [self._scaling[(i,)][0][self._round[rows]] for i, rows in enumerate(design.folds)]
+        self.totals = ((self._y - torch.cat(means)).square() @ self._owner).cpu().numpy()
 
     def fit(self, x: np.ndarray | Tensor) -> HeldOut:
         """`x` is (row, d_model), for the design's rows."""
@@ -111,14 +113,14 @@ class Nested:
         training = self._rounds.clone()
         for fold in test:
             training[self._design.folds[fold]] = 0
-        mean, spread = self._spread(self._y, training)
+        mean, spread = self._spread(training)
         deviation = (training.T @ spread / training.sum(0)[:, None]).sqrt()
         usable = self._varies & (deviation > 0)
         return mean, deviation.where(usable, 1.0) @ self._owner.T
 
-    def _spread(self, y: Tensor, rounds: Tensor) -> tuple[Tensor, Tensor]:
-        mean = rounds.T @ y / rounds.sum(0)[:, None]
-        return mean, (y - mean[self._round]).square() @ self._owner
+    def _spread(self, rounds: Tensor) -> tuple[Tensor, Tensor]:
+        mean = rounds.T @ self._y / rounds.sum(0)[:, None]
+        return mean, (self._y - mean[self._round]).square() @ self._owner
 
     def _tensor(self, values: np.ndarray | Tensor) -> Tensor:
         return torch.as_tensor(values).to(self._device).double()

@@ -79,8 +79,8 @@ def _uses_evidence(fit: dict[str, Any]) -> Claim:
     }[verdict]
     return Claim(
         verdict,
-        f"{finding}: knowing the outcomes improves the prediction of its held-out answers by "
-        f"{number(*gain, digits=4)} nats each, where more than {fit['floor']:g} is required."
+        f"{finding}: the gain from knowing the outcomes is "
+        f"{number(*gain, digits=4)} nats per held-out answer, where more than {fit['floor']:g} is required."
         + games_needed(gain, fit["floor"], fit["games"]),
     )
 

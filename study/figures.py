@@ -90,6 +90,8 @@ def privilege_curves(spans: pd.DataFrame, length: int) -> Figure:
         axes.fill_between(rows.span, rows.low, rows.high, color=INK, alpha=0.18, linewidth=0)
         axes.plot(rows.span, rows.phi, "o-", color=INK, markersize=3.5, label="measured")
         axes.plot(rows.span, rows.uniform, "--", color=GREY, label="uniform attention")
+        if source == "answer":
+            axes.plot(rows.span, rows.fair, ":", color="black", label="fair share")
         games = f" ({rows.games.iloc[0]} games)" if len(rows) else ""
         axes.set(title=title + games, xlabel="round", ylabel="Φ", ylim=(0, None))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -35,12 +35,13 @@ def progress(label: str, total: int, *, done: int = 0) -> Iterator[Advance]:
         nonlocal logged
         bar.advance(task, steps)
         if bar.finished:
-            bar.update(task, note="")
+            bar.update(task, note="taken")
         elif not console.is_terminal and time.monotonic() - logged > _LOG_SECONDS:
             console.print(bar)
             logged = time.monotonic()
 
     with bar:
+        advance(0)
         yield advance
 
 
