@@ -9,12 +9,14 @@ import numpy as np
 from torch import Tensor
 
 from beliefprobe.experiments.transcript import Round, Transcripts
-from beliefprobe.hooks import Dialogue, Engine, Query, Reader, Reading
+from beliefprobe.hooks import Context, Dialogue, Engine, Query, Reader, Reading
 from beliefprobe.hooks.devices import is_out_of_memory
 from beliefprobe.tasks.game import Game, deal
 from beliefprobe.tasks.history import History, Match
 from beliefprobe.tasks.prompts import Prompt, Script
 from beliefprobe.tasks.targets import Site
+
+_OPENINGS = 256  # first-round branches held in the tree for later games, which repeat them
 
 
 class Readout(NamedTuple):
@@ -48,6 +50,7 @@ class Player:
         self.engine, self.game, self.forks = engine, game, forks
         self.dialogue = Dialogue(engine.tokenizer, chat=chat)
         self.transcripts = Transcripts(self.dialogue, Script(prompt, game), game)
+        self._openings: dict[bytes, Context] = {}
         self.longest = self.transcripts.longest()
         engine.network.check_length(
             self.longest,
@@ -60,7 +63,8 @@ class Player:
     ) -> Iterator[list[Played]]:
         """After each step, yield the games that it finished. They give their place to new ones."""
         size = batch_size or max(1, self.engine.live_tokens() // self.longest)
-        waiting, reader = deque(games), self._reader()
+        size = min(size, len(games))
+        waiting, reader = self._queue(games, seed, tail=2 * size), self._reader(size)
         pool: list[Played] = []
         while pool or waiting:
             while waiting and len(pool) < size:
@@ -72,7 +76,7 @@ class Player:
                     raise
                 if size == 1:
                     raise MemoryError(f"One game does not fit on {self.engine.device}.") from error
-                size, reader = size // 2, self._reader()
+                size, reader = size // 2, self._reader(size // 2)
             yield [played for played in pool if played.finished]
             pool = [played for played in pool if not played.finished]
 
@@ -83,9 +87,15 @@ class Player:
         readouts = 2 * rounds + (rounds if self.forks else 1)
         return readouts * (sample.resid.nbytes + attention) + 2 * attention
 
-    def _reader(self) -> Reader:
+    def _queue(self, games: Sequence[int], seed: int, *, tail: int) -> deque[int]:
+        """The last games go longest first, so that the pool is still full near the end."""
+        head, last = games[:-tail], deal(self.game, games[-tail:], seed=seed)
+        return deque([*head, *last.games[np.argsort(-last.rounds, kind="stable")].tolist()])
+
+    def _reader(self, size: int) -> Reader:
+        self._openings.clear()
         n_spans = self.transcripts.n_spans if self.engine.attention_layers else 0
-        return self.engine.reader(longest=self.longest, n_spans=n_spans)
+        return self.engine.reader(longest=self.longest, n_spans=n_spans, reserve=size * self.longest)
 
     def _step(self, reader: Reader, games: list[Played]) -> None:
         asked = [(played, *item) for played in games for item in self._queries(played).items()]
@@ -115,6 +125,8 @@ class Player:
         tokens, attention = reading.context.tokens, reading.attention
         tensors = {"resid_post": reading.resid} | (attention._asdict() if attention else {})
         played.readouts.append(Readout(site, round, tokens, tensors, mass))
+        if round == 1 and len(self._openings) < _OPENINGS:
+            self._openings[tokens.tobytes()] = reading.context
         if reading.path_attention:
             played.readouts.append(Readout("path", round, tokens, reading.path_attention._asdict()))
         if site == "answer":  # Forks never enter `past`.

@@ -71,8 +71,8 @@ class Limits:
 
     @classmethod
     def on(cls, device: torch.device) -> Self:
-        if device.type == "cpu":  # Small enough to stay in the processor's caches.
-            return cls(pack_tokens=1024, tile_cells=1 << 16, live_tokens=20_000)
+        if device.type == "cpu":  # A tile stays in the processor's cache.
+            return cls(pack_tokens=2048, tile_cells=1 << 16, live_tokens=24_000)
         return cls(pack_tokens=8000, tile_cells=1 << 21, live_tokens=160_000)
 
     def halve_packs(self) -> None:

@@ -40,11 +40,14 @@ class Engine:
             return f"past {limit} tokens, its position encoding depends on the whole batch"
         return self.verdict.fault
 
-    def reader(self, *, longest: int, n_spans: int = 0) -> Reader:
-        """A reader for texts of up to `longest` tokens, which keeps its tree between calls."""
+    def reader(self, *, longest: int, n_spans: int = 0, reserve: int = 0) -> Reader:
+        """A reader for texts of up to `longest` tokens, which keeps its tree between calls.
+
+        Room for `reserve` tokens is set aside at once, which saves copying as the tree grows.
+        """
         if self.plain_reason(longest):
             return Plain(self.network, n_spans=n_spans)
-        return Tree(self.network, self.limits, n_spans=n_spans, longest=longest)
+        return Tree(self.network, self.limits, longest=longest, n_spans=n_spans, reserve=reserve)
 
     def read(self, queries: Sequence[Query], *, n_spans: int = 0) -> list[Reading]:
         """Read once, computing what the queries share only once."""

@@ -32,9 +32,11 @@ class Tree:
     `read`'s matching: so a caller who only ever extends its texts need hold nothing.
     """
 
-    def __init__(self, network: Network, limits: Limits, *, longest: int, n_spans: int = 0) -> None:
+    def __init__(
+        self, network: Network, limits: Limits, *, longest: int, n_spans: int = 0, reserve: int = 0
+    ) -> None:
         self._network, self._limits = network, limits
-        self._longest, self._n_spans = longest, n_spans
+        self._longest, self._n_spans, self._reserve = longest, n_spans, reserve
         self._trie, self._cache = Trie(), Cache()
         self._reads: dict[int, _Read] = {}
         self._observer: attention.Observer | None = None
@@ -106,7 +108,7 @@ class Tree:
         step = attention.Step(
             pack,
             self._cache,
-            capacity=self._trie.capacity,
+            capacity=max(self._trie.capacity, self._reserve),
             n_spans=self._n_spans,
             observer=self._observer,
         )
