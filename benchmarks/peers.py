@@ -9,7 +9,7 @@ import copy
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any
 
 import torch
@@ -49,6 +49,11 @@ def turns_of(run: Run) -> Games:
     return games
 
 
+def _shared_start(games: Games) -> list[int]:
+    columns = zip(*(turns[0].tokens[:-1] for turns in games.values()), strict=False)
+    return [column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns)]
+
+
 def _batches(games: Games, size: int) -> Iterator[list[int]]:
     order = sorted(games, key=lambda game: len(games[game]))
     return (order[i : i + size] for i in range(0, len(order), size))
@@ -78,7 +83,7 @@ class Transformers:
     def play(self, games: Games, *, size: int, attention: str, expert: bool) -> Reads:
         self.model.set_attn_implementation(attention)
         device, reads = self.model.device, {}
-        rules = commonprefix([turns[0].tokens[:-1] for turns in games.values()]) if expert else []
+        rules = _shared_start(games) if expert else []
         start = DynamicCache(config=self.model.config)
         if rules:
             self.model(

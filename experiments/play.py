@@ -95,7 +95,9 @@ class Player:
     def _reader(self, size: int) -> Reader:
         self._openings.clear()
         n_spans = self.transcripts.n_spans if self.engine.attention_layers else 0
-        return self.engine.reader(longest=self.longest, n_spans=n_spans, reserve=size * self.longest)
+        return self.engine.reader(
+            longest=self.longest, n_spans=n_spans, reserve=size * self.longest
+        )
 
     def _step(self, reader: Reader, games: list[Played]) -> None:
         asked = [(played, *item) for played in games for item in self._queries(played).items()]

@@ -12,6 +12,7 @@ from jinja2 import TemplateError
 
 # Templates that print today's date would give other tokens tomorrow.
 _DATE = date(2025, 1, 1)
+_TODAY = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
 
 
 class Dialogue:
@@ -25,6 +26,8 @@ class Dialogue:
             raise ValueError("This tokenizer has no chat template; play it as a base model.")
         self.chat = bool(tokenizer.chat_template) if chat is None else chat
         self._tokenizer = tokenizer
+        template = tokenizer.get_chat_template() if self.chat else ""
+        self._template = _TODAY.sub(lambda call: repr(_DATE.strftime(call[2])), template)
         # A template writes its own BOS; a base model gets the tokenizer's.
         sample = tokenizer("A", return_special_tokens_mask=True)
         self._opening = sample.input_ids[: 0 if self.chat else sample.special_tokens_mask.index(0)]
@@ -39,10 +42,10 @@ class Dialogue:
         try:
             return self._tokenizer.apply_chat_template(
                 [{"role": next(roles), "content": turn} for turn in turns],
+                chat_template=self._template,
                 tokenize=False,
                 continue_final_message=True,
                 enable_thinking=False,
-                strftime_now=_DATE.strftime,
             )
         except TemplateError as error:
             raise ValueError(f"The model's chat template refused the game: {error}") from error

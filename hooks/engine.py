@@ -30,7 +30,6 @@ class Engine:
         self.device = self.network.device
         self.attention_layers = plain.attention_layers(tokens)
         self.limits = Limits.on(self.device)
-        selfcheck.check_causal(self.network, tokens)
         self.verdict = selfcheck.check_tree(self.network, self.limits, tokens)
 
     def plain_reason(self, length: int = 0) -> str | None:

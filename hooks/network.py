@@ -13,7 +13,7 @@ from transformers import PreTrainedConfig
 
 from beliefprobe.hooks.queries import Query
 
-# The likeliest tokens hold nearly all of the softmax's denominator, so they get float32 too.
+# The likeliest tokens hold nearly all of the softmax's denominator, so they are made exact too.
 _EXACT_TOP = 32
 
 
@@ -135,7 +135,7 @@ class Network:
 
     @contextmanager
     def _exact_head(self, rows: list[int], wanted: Tensor) -> Iterator[None]:
-        """Unembed only `rows`, with the logits that matter in float32.
+        """Unembed only `rows`, with the logits that matter in full precision.
 
         These are hooks, so that whatever the model does to its logits afterwards still happens.
         """
@@ -144,17 +144,17 @@ class Network:
             return inputs[0][:, rows]
 
         def refine(head: Any, inputs: tuple[Tensor], logits: Tensor) -> Tensor:
-            if logits.dtype == torch.float32:
-                return logits
             logits = logits[0].float()
             top = logits.topk(min(_EXACT_TOP, logits.shape[1]), sorted=False).indices
             ids = torch.cat([wanted.to(top.device), top], dim=1)
             with align_module_device(head):
-                weights = head.weight[ids].float()
+                # GPT-2's logits are small differences of large terms: summed in float32, they
+                # move a probability by 2e-4. MPS has no float64.
+                weights = head.weight[ids].to(torch.float32 if logits.is_mps else torch.float64)
                 exact = torch.einsum("rcd,rd->rc", weights, inputs[0][0].to(weights))
                 if head.bias is not None:
                     exact += head.bias[ids]
-            return logits.scatter_(1, ids, exact.to(logits.device))[None]
+            return logits.scatter_(1, ids, exact.to(logits))[None]
 
         with self.head.register_forward_pre_hook(select), self.head.register_forward_hook(refine):
             yield

@@ -32,8 +32,14 @@ class Plain:
         return torch.stack([w.sum(1, dtype=torch.float32).cpu() for w in weights.values()])
 
     def attention_layers(self, tokens: np.ndarray) -> list[int]:
-        """The blocks that give attention weights."""
-        return list(self._weights(self._forward(tokens, (), attention=True)))
+        """The blocks that give attention weights. Refuses a model in which they look ahead."""
+        weights = self._weights(self._forward(tokens, (), attention=True))
+        if any(layer.triu(1).any() for layer in weights.values()):
+            raise ValueError(
+                f"{type(self._network.model).__name__} is not a causal language model: "
+                "its tokens attend to later ones."
+            )
+        return list(weights)
 
     def _read(self, query: Query) -> Reading:
         tokens, spans = query.text()

@@ -29,19 +29,6 @@ class Verdict:
     bytes_per_token: int = 0
 
 
-def check_causal(network: Network, tokens: np.ndarray) -> None:
-    """Refuse a model in which a later token changes an earlier state."""
-    texts = [tokens[:6], np.append(tokens[:1], tokens[6:11])]
-    first, second = (
-        network.forward(t, rows=[0], scored=[], attention="eager").resid for t in texts
-    )
-    if _difference(first, second) > TOLERANCE[first.dtype]:
-        raise ValueError(
-            f"{type(network.model).__name__} is not a causal language model: "
-            "its tokens attend to later ones."
-        )
-
-
 def check_tree(network: Network, limits: Limits, tokens: np.ndarray) -> Verdict:
     if getattr(network.model, "_is_stateful", False):
         return Verdict("it has recurrent layers")

@@ -80,8 +80,8 @@ def _uses_evidence(fit: dict[str, Any]) -> Claim:
     return Claim(
         verdict,
         f"{finding}: the gain from knowing the outcomes is "
-        f"{number(*gain, digits=4)} nats per held-out answer, where more than {fit['floor']:g} is required."
-        + games_needed(gain, fit["floor"], fit["games"]),
+        f"{number(*gain, digits=4)} nats per held-out answer, where more than "
+        f"{fit['floor']:g} is required." + games_needed(gain, fit["floor"], fit["games"]),
     )
 
 

@@ -1,11 +1,11 @@
 """What a run is: the settings that decide its results, and what it was played with."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import Field
-from pydantic_core import from_json
 
 from beliefprobe.tasks import Game, Prompt
 from beliefprobe.tasks.validation import Checked
@@ -63,7 +63,7 @@ class Manifest(Checked):
         if not path.is_file():
             raise FileNotFoundError(f"{folder} is not a run folder: it has no {FILE}.")
         try:
-            content = from_json(path.read_bytes())
+            content = json.loads(path.read_bytes())
             version = content["format_version"]
         except (ValueError, KeyError, TypeError) as error:
             raise ValueError(f"{path} is not the manifest of a beliefprobe run.") from error

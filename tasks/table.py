@@ -71,6 +71,11 @@ def _history(rows: pd.DataFrame, game: Game) -> History:
     valid = sample & (choice != MISSING) & available[np.arange(len(rows)), choice]
     _refuse(rows, ~valid & (outcome != MISSING), lambda _: "an outcome without an available press")
 
+    if _text(rows, "available").ne("").any():  # Otherwise an empty outcome marks an invalid press.
+        _refuse(
+            rows, valid & (outcome == MISSING), lambda _: "an available press without an outcome"
+        )
+
     stated, biased = _codes(rows, "biased", buttons), np.full(len(names), MISSING)
     biased[which[stated != MISSING][::-1]] = stated[stated != MISSING][::-1]
     conflict = (stated != MISSING) & (stated != biased[which])

@@ -1,0 +1,40 @@
+from pathlib import Path
+
+import pytest
+import tiny
+import torch
+
+from beliefprobe import study
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def model_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models") / "tiny"
+    tiny.model().save_pretrained(folder)
+    tiny.tokenizer().save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def finished(model_folder, tmp_path_factory):
+    """The result of a whole run. Copy its folder before changing it."""
+    out = tmp_path_factory.mktemp("runs") / "tiny"
+    return study.run(model_folder, out, games=60, game=tiny.SHORT, dtype="float32")
+
+
+@pytest.fixture
+def outside_data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the paper's pilot data is not beside this checkout")
+    return folder

@@ -1,0 +1,119 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.optimize import approx_fprime
+from scipy.special import softmax
+
+from beliefprobe.fitting import agent_from, fit_agent
+from beliefprobe.fitting.logit import Logit, phases
+from beliefprobe.tasks import Agent, Game, read_games, simulate
+from beliefprobe.tasks.cognition import increments, memory
+from beliefprobe.tasks.game import deal
+from beliefprobe.tasks.history import MISSING, Match
+
+GAME = Game()
+BIASES = (0.4, 0.3, 0.2, 0.1), (0.2, 0.2, 0.35, 0.25)
+
+
+def choices_only(history):
+    return replace(history, sample_probs=history.sample_probs * np.nan)
+
+
+def habitual(habit, *, seed, games=300):
+    """An agent blind to colours: `habit` maps its earlier presses and their validity to logits."""
+    match = Match(deal(GAME, range(games), seed=seed))
+    history = match.history
+
+    def policy(live, rounds):
+        pressed = history.one_hot(history.choices[live, :rounds])
+        valid = (history.outcomes[live, :rounds] != MISSING)[..., None]
+        return softmax(habit(pressed, valid) if rounds else np.zeros((len(live), 4)), -1)
+
+    for round in range(1, 16):
+        live = np.flatnonzero(history.rounds >= round)
+        match.press(live, round, policy(live, round - 1))
+        match.answer(live, round, policy(live, round))
+    return history
+
+
+HABITS = {
+    "none": lambda pressed, valid: 0 * pressed[:, 0] + [1, 0, 0, 0],
+    "sticky": lambda pressed, valid: 2 * memory(pressed, beta=0.4)[:, -1],
+    "sticky when valid": lambda pressed, valid: 2 * memory(pressed * valid, beta=0.2)[:, -1],
+    "first and last": lambda pressed, valid: 3 * (pressed * valid)[:, 0] + 2 * pressed[:, -1],
+}
+
+
+@pytest.mark.parametrize(("beta", "kappa"), [(-0.8, 1), (-0.4, 0.026), (0, 10), (0.3, 1), (1, 2)])
+def test_forked_probabilities_give_back_the_agent(beta, kappa):
+    agent = Agent(beta, kappa / 3, kappa, *BIASES, log_theta=3)
+    fit = fit_agent(simulate(agent, GAME, games=1400), GAME, resamples=5)
+    assert (fit.identified, fit.fitted_to) == (True, "probabilities")
+    for name, value in vars(agent).items():
+        assert_allclose(getattr(fit.agent, name), value, rtol=0.01, atol=0.005, err_msg=name)
+
+
+@pytest.mark.parametrize(("beta", "seed"), [(-0.4, 1), (0, 2), (0.6, 3)])
+def test_choices_give_beta_within_three_standard_errors(beta, seed):
+    history = simulate(Agent(beta, 0, 1, *BIASES, 3), GAME, games=1400, seed=seed, forks=False)
+    fit = fit_agent(choices_only(history), GAME, resamples=60)
+    assert (fit.identified, fit.fitted_to) == (True, "choices")
+    assert abs(fit.agent.beta - beta) < 3 * fit.beta_se < 0.2
+
+
+def test_the_standard_error_is_the_spread_over_repeated_experiments():
+    agent = Agent(0.2, 0.5, 1.5, log_theta=2)
+    games = [choices_only(simulate(agent, GAME, games=200, seed=s, forks=False)) for s in range(40)]
+    models = [
+        Logit(phases(h, soft=False), [increments(GAME, h.choices, h.outcomes)]) for h in games
+    ]
+    spread = np.std([model.leaks(model.fit(np.ones(200)))[0] for model in models], ddof=1)
+    assert np.mean([fit_agent(h, GAME, resamples=50).beta_se for h in games[:4]]) == pytest.approx(
+        spread, rel=0.35
+    )
+
+
+@pytest.mark.parametrize("soft", [True, False])
+@pytest.mark.parametrize("habit", HABITS)
+def test_an_agent_that_ignores_outcomes_is_not_identified(habit, soft):
+    history = habitual(HABITS[habit], seed=5)
+    summary = fit_agent(history if soft else choices_only(history), GAME, resamples=5).summary()
+    assert (summary["identified"], summary["beta"], summary["beta_interval"]) == (False, None, None)
+    assert agent_from(summary).beta == 0
+
+
+def test_a_faint_sensitivity_passes_only_without_the_floor():
+    history = simulate(Agent(0, 0, 0.03), GAME, games=200)
+    assert not fit_agent(history, GAME, resamples=2).identified
+    assert fit_agent(history, GAME, resamples=2, floor=0).identified
+
+
+def test_one_missing_probability_means_a_fit_to_choices():
+    history = simulate(Agent(0, 1, 1), GAME, games=50)
+    history.answer_probs[7, 0, 2] = np.nan
+    assert fit_agent(history, GAME, resamples=2).fitted_to == "choices"
+
+
+def test_theta_is_not_reported_for_a_game_without_occlusion():
+    game = Game(occlusion="none")
+    summary = fit_agent(simulate(Agent(0, 1, 1), game, games=50), game, resamples=2).summary()
+    assert summary["log_theta"] is None
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_gradient_and_hessian_equal_finite_differences(seed):
+    rng, history = np.random.default_rng(seed), simulate(Agent(0, 1, 1), GAME, games=20, seed=seed)
+    inputs = [history.one_hot(history.choices), increments(GAME, history.choices, history.outcomes)]
+    model = Logit(phases(history, soft=seed % 2), inputs)
+    x, counts = rng.normal(0, 0.3, model.size), rng.integers(3, size=20).astype(float)
+    _, gradient, hessian = model.objective(x, counts)
+    for order, exact in enumerate([gradient, hessian]):
+        numeric = approx_fprime(x, lambda v, order=order: model.objective(v, counts)[order], 1e-6)
+        assert_allclose(exact, numeric, rtol=2e-3, atol=2e-3)
+
+
+def test_the_pilot_models_are_not_identified(outside_data):
+    for history in read_games(outside_data / "pilot_llm_games.csv", GAME).values():
+        assert not fit_agent(history, GAME, resamples=2).identified

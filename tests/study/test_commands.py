@@ -1,0 +1,135 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import tiny
+from typer.testing import CliRunner
+
+from beliefprobe import study
+from beliefprobe.fitting import Estimate
+from beliefprobe.study import claims, sentences
+from beliefprobe.study.cli import app
+from beliefprobe.tasks import Agent, Game, simulate, to_table
+
+
+def command(*words):
+    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+
+
+def test_run_prints_one_json_object_with_the_claims(model_folder, tmp_path):
+    result = command(
+        "run", model_folder, "--out", tmp_path, "--games", 30, "--setting", "max_rounds=4", "--json"
+    )
+    printed = json.loads(result.stdout)
+    assert printed["claims"]["uses_evidence"] == printed["claims"]["beta_identified"] != "pass"
+    assert printed["claims"]["answers_validly"] == "fail"  # A random network ignores the letters.
+    assert printed["claims"]["causally_used"] == "not_run"
+    assert "Playing" in result.stderr
+    assert "β is not identified" in Path(printed["report"]).read_text(encoding="utf-8")
+
+
+def test_the_steps_one_by_one_give_the_run(model_folder, finished, tmp_path, monkeypatch):
+    opened = []
+    monkeypatch.setenv("BROWSER", "any")
+    monkeypatch.setattr("webbrowser.open", opened.append)
+    options = ["--games", 60, "--setting", "max_rounds=5", "--dtype", "float32"]
+    assert "holds 60 games" in command("play", model_folder, "--out", tmp_path, *options).stdout
+    for step in ("fit", "probe", "privilege"):
+        assert json.loads(command(step, tmp_path, "--json").stdout) == finished[step]
+        assert command(step, tmp_path).stdout.endswith(".\n")
+    command("report", tmp_path)
+    assert opened == [(tmp_path / "report.html").as_uri()]
+    assert (tmp_path / "report.html").read_bytes() == Path(finished["report"]).read_bytes()
+
+
+def test_fit_reads_a_table_of_several_agents(tmp_path):
+    agents = {"forgetful": Agent(0.4, 0.5, 1.5), "blind": Agent(0, 0, 0)}
+    tables = [to_table(simulate(a, Game(), games=60), Game(), agent=n) for n, a in agents.items()]
+    (tmp_path / "t.csv").write_text(
+        tables[0].to_csv(index=False) + tables[1].to_csv(index=False, header=False)
+    )
+    fits = json.loads(command("fit", tmp_path / "t.csv", "--json").stdout)["agents"]
+    assert fits["forgetful"]["beta"] == pytest.approx(0.4, abs=0.01)
+    assert "recency" in sentences.describe_memory(fits["forgetful"])
+    assert fits["blind"]["beta"] is None
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["play", "./no/such/model"], "neither a folder nor a model"),
+        (["play", "m", "--games", 0], "games: Input should be greater"),
+        (["run", "m", "--games", 5], "at least 10 games"),
+        (["play", "m", "--prompt", "nope"], "neither a file nor one of"),
+        (["play", "m", "--setting", "rounds=3"], "rounds: no such key"),
+        (["play", "m", "--setting", "fair_rate=0.95"], "must exceed fair_rate"),
+        (["fit", "absent.csv"], "no run or games table"),
+        (["probe", "."], "not a run folder"),
+    ],
+)
+def test_bad_input_exits_2_with_one_message(tmp_path, monkeypatch, words, message):
+    monkeypatch.chdir(tmp_path)
+    result = command(*words)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in result.stderr.splitlines()[-1]
+    assert not list(tmp_path.iterdir())
+
+
+def test_analysis_needs_no_transformers_and_help_needs_no_numpy(finished, tmp_path):
+    folder = shutil.copytree(finished["run"], tmp_path / "copy")
+    program = f"""
+import sys
+from beliefprobe.study.cli import app
+app(["--help"], standalone_mode=False)
+assert "numpy" not in sys.modules
+for step in ("fit", "probe", "privilege", "report"):
+    assert not app([step, {str(folder)!r}, "--json"], standalone_mode=False)
+assert "transformers" not in sys.modules
+"""
+    assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("family", "options", "missing"),
+    [
+        ("mamba", {"game": Game(min_rounds=3, max_rounds=3)}, "gave no attention weights"),
+        ("llama", {"game": Game(max_rounds=2, occlusion="none"), "forks": False}, "No probes"),
+        ("mistral", {"game": Game(buttons=3, max_rounds=4)}, "Too few answers see"),
+    ],
+)
+def test_a_report_says_what_could_not_be_measured(tmp_path, family, options, missing):
+    result = study.run(
+        tiny.model(family), tmp_path, tokenizer=tiny.tokenizer(), games=10, **options
+    )
+    assert missing in Path(result["report"]).read_text(encoding="utf-8")
+    json.dumps(result, allow_nan=False)
+
+
+def test_users_text_stays_text_in_a_report_of_several_runs(finished, tmp_path):
+    model = tiny.model()
+    model.name_or_path = "<script>alert(1)</script>"
+    study.play(model, tmp_path / "run", tokenizer=tiny.tokenizer(), games=10, game=tiny.SHORT)
+    study.report(finished["run"], tmp_path / "run", out=tmp_path / "both.html")
+    page = (tmp_path / "both.html").read_text(encoding="utf-8")
+    assert (page.count("<article>"), page.count("<script"), page.count('src="http')) == (2, 0, 0)
+    assert "&lt;script&gt;alert(1)" in page
+
+
+@pytest.mark.parametrize(
+    ("estimate", "verdict", "advice"),
+    [
+        (Estimate(3, 2, 4), "pass", ""),
+        (Estimate(0, -1, 0.9), "fail", ""),
+        (Estimate(2, 0, 4), "underpowered", "about 400 games"),
+        (Estimate(0.5, -1, 2), "underpowered", "about 900 games"),
+        (Estimate(1, 0, 2), "underpowered", "might not settle"),
+    ],
+)
+def test_a_verdict_needs_the_whole_interval(estimate, verdict, advice):
+    assert claims.judge(estimate, 1) == verdict
+    needed = claims.games_needed(estimate, 1, games=100)
+    assert advice in needed
+    assert bool(needed) == bool(advice)

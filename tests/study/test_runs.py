@@ -1,0 +1,199 @@
+"""The run folder: resuming, refusing, and reading."""
+
+import json
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from unittest.mock import Mock
+
+import numpy as np
+import pandas as pd
+import pytest
+import tiny
+
+from beliefprobe import study
+from beliefprobe.study import Run
+from beliefprobe.study.storage import locked
+from beliefprobe.tasks import Game
+
+SAME = {"games": 60, "game": tiny.SHORT, "dtype": "float32"}
+
+
+@pytest.fixture
+def copy(finished, tmp_path):
+    return shutil.copytree(finished["run"], tmp_path / "copy")
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def assert_same_run(ours, theirs):
+    pd.testing.assert_frame_equal(ours.games, theirs.games, rtol=1e-4)
+    for site in ("decision", "outcome", "answer"):
+        assert tiny.distance(ours.activations(site, 1), theirs.activations(site, 1)) < 1e-4
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="forks once loaded, to be killed many times")
+def test_a_run_killed_at_random_moments_loses_and_repeats_nothing(model_folder, finished, tmp_path):
+    program = f"""
+import os, sys
+from beliefprobe import hooks, study
+from beliefprobe.tasks import Game
+from transformers import LlamaForCausalLM
+for _ in sys.stdin:
+    if (child := os.fork()) == 0:
+        study.play({str(model_folder)!r}, {str(tmp_path)!r}, games=60, game=Game(max_rounds=5),
+                   dtype="float32", device="cpu", batch_size=2)
+        os._exit(0)
+    print(child, flush=True)
+    os.waitpid(child, 0)
+    print("ended", flush=True)
+"""
+    rng, stored, pipe = random.Random(0), {}, subprocess.PIPE
+
+    def shards():
+        return list(tmp_path.glob("shards/0*"))
+
+    command = [sys.executable, "-c", program]
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, bufsize=1) as parent:
+        for _ in range(6):
+            before, deadline = len(shards()), time.monotonic() + 120
+            parent.stdin.write("go\n")
+            child = int(parent.stdout.readline())
+            while len(shards()) == before and time.monotonic() < deadline:
+                time.sleep(0.001)
+            time.sleep(rng.uniform(0, 0.02))
+            os.kill(child, signal.SIGKILL)
+            assert parent.stdout.readline() == "ended\n"
+            stored |= {
+                p: x for shard in shards() for p, x in snapshot(shard).items() if p not in stored
+            }
+    done = len(Run.open(tmp_path).finished)
+    assert 6 <= done < 60
+    with pytest.raises(ValueError, match=f"{done} of its 60 games"):
+        study.fit(tmp_path)
+
+    assert study.play(model_folder, tmp_path, **SAME)["new_games"] == 60 - done
+    assert stored.items() <= snapshot(tmp_path).items()
+    assert_same_run(Run.open(tmp_path), Run.open(finished["run"]))
+
+
+def test_a_half_written_shard_is_played_again(model_folder, finished, copy):
+    shard = min((copy / "shards").iterdir())
+    (shard / "tensors.safetensors").write_bytes(b"half")
+    with pytest.raises(ValueError, match=f"{shard.name}.*damaged"):
+        Run.open(copy).activations("answer", 0)
+    shard.rename(shard.with_name(f".partial-{shard.name}"))
+    assert 0 < study.play(model_folder, copy, **SAME)["new_games"] < 60
+    assert_same_run(Run.open(copy), Run.open(finished["run"]))
+
+
+def test_the_same_call_again_changes_nothing(model_folder, copy):
+    before = snapshot(copy)
+    assert study.run(model_folder, copy, games=60, game=tiny.SHORT)["play"]["tokens"] == 0
+    assert snapshot(copy) == before
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"seed": 1}, "seed is 0, not 1"),
+        ({"games": 61}, "games is 60, not 61"),
+        ({"game": Game(max_rounds=6)}, "game.max_rounds is 5, not 6"),
+        ({"prompt": "urns"}, "the prompt's rules differs"),
+        ({"dtype": "bfloat16"}, "dtype is float32, not bfloat16"),
+        ({"chat": False}, "chat is True, not False"),
+    ],
+)
+def test_other_settings_are_refused_by_name(model_folder, copy, change, message):
+    before = snapshot(copy)
+    with pytest.raises(FileExistsError, match=message):
+        study.play(model_folder, copy, **SAME | change)
+    assert snapshot(copy) == before
+
+
+def test_other_weights_under_the_same_name_are_refused(tmp_path):
+    study.play(tiny.model(seed=0), tmp_path, tokenizer=tiny.tokenizer(), games=1)
+    with pytest.raises(FileExistsError, match="weights_hash"):
+        study.play(tiny.model(seed=1), tmp_path, tokenizer=tiny.tokenizer(), games=1)
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "manifest.json"])
+def test_a_folder_of_other_things_is_left_alone(model_folder, tmp_path, name):
+    (tmp_path / name).write_text("{}")
+    with pytest.raises((FileExistsError, ValueError), match=r"holds no run|not the manifest"):
+        study.play(model_folder, tmp_path)
+    assert snapshot(tmp_path) == {tmp_path / name: b"{}"}
+
+
+def test_a_second_writer_is_refused(model_folder, copy):
+    with locked(copy), pytest.raises(BlockingIOError, match="Another command"):
+        study.play(model_folder, copy, **SAME)
+
+
+def test_the_disk_estimate_is_close_and_comes_first(model_folder, finished, tmp_path, monkeypatch):
+    shards = Run.open(finished["run"]).path.glob("shards/*/*.safetensors")
+    size = sum(path.stat().st_size for path in shards)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: Mock(free=0.9 * size))
+    with pytest.raises(OSError, match="60 games need about"):
+        study.play(model_folder, tmp_path / "new", **SAME)
+    assert not (tmp_path / "new").exists()
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: Mock(free=1.5 * size))
+    assert study.play(model_folder, tmp_path / "new", **SAME)["games"] == 60
+
+
+def test_a_game_longer_than_the_context_is_refused_first(tmp_path):
+    model = tiny.model("gpt2", n_positions=300)
+    with pytest.raises(ValueError, match=r"15 rounds takes \d+ tokens.*holds 300"):
+        study.play(model, tmp_path / "new", tokenizer=tiny.tokenizer())
+    assert not (tmp_path / "new").exists()
+
+
+def test_a_model_folder_can_name_its_prompt(model_folder, tmp_path):
+    folder = shutil.copytree(model_folder, tmp_path / "model")
+    (folder / "beliefprobe.json").write_text('{"prompt": "urns"}')
+    study.play(folder, tmp_path / "run", games=1)
+    assert "urns" in Run.open(tmp_path / "run").settings.prompt.rules
+
+
+def test_a_newer_format_is_refused(copy):
+    manifest = json.loads((copy / "manifest.json").read_text())
+    (copy / "manifest.json").write_text(json.dumps(manifest | {"format_version": 2}))
+    with pytest.raises(ValueError, match="format version 2; upgrade"):
+        Run.open(copy)
+
+
+@pytest.mark.parametrize("site", ["decision", "outcome", "answer"])
+def test_targets_and_activations_share_their_rows(finished, site):
+    run = Run.open(finished["run"])
+    np.testing.assert_array_equal(
+        run.targets(site)[["game", "round"]], run.readouts(site)[["game", "round"]]
+    )
+    assert run.activations(site, 1).shape == (len(run.targets(site)), 32)
+
+
+@pytest.mark.parametrize(
+    ("read", "message"),
+    [
+        (lambda run: run.activations("final", 0), "Unknown site"),
+        (lambda run: run.activations("answer", 2), "layers 0 to 1"),
+        (lambda run: run.activations("answer", 0, hook="mlp_out"), "Unknown hook"),
+        (lambda run: run.tokens("answer", 0, 9), "no answer readout in round 9"),
+    ],
+)
+def test_reading_what_is_not_there_is_refused(finished, read, message):
+    with pytest.raises(ValueError, match=message):
+        read(Run.open(finished["run"]))
+
+
+def test_a_refit_that_changes_beta_outdates_the_probes(copy):
+    assert Run.open(copy).analysis("probe")
+    summary = json.loads((copy / "fit/summary.json").read_text())
+    next(iter(summary["agents"].values()))["beta"] = 0.4
+    (copy / "fit/summary.json").write_text(json.dumps(summary))
+    assert Run.open(copy).analysis("probe") is None
