@@ -14,16 +14,15 @@ from beliefprobe.tasks.history import MISSING, History
 class Performance:
     success: Estimate | None  # right final answers, of the games whose biased button is known
     ideal_success: Estimate | None  # of an observer who gives the MAP answer to the same evidence
-    invalid: Estimate | None  # presses of an occluded button, or of none
+    invalid: Estimate | None  # presses that showed no outcome
 
 
 def performance(history: History, game: Game, rng: np.random.Generator) -> Performance:
     last = (np.arange(len(history.games)), history.rounds - 1)
     scored = (history.biased != MISSING) & history.asked[last]
     best = most_probable(posterior(increments(game, history.choices, history.outcomes))[last])
-    valid = (history.one_hot(history.choices) * history.available).any(-1)
     return Performance(
         success=mean(history.answers[last] == history.biased, scored, rng),
         ideal_success=mean((best * history.one_hot(history.biased)).sum(1), scored, rng),
-        invalid=mean((history.played & ~valid).sum(1), history.rounds, rng),
+        invalid=mean((history.played & (history.outcomes == MISSING)).sum(1), history.rounds, rng),
     )

@@ -67,15 +67,18 @@ def describe_memory(fit: dict[str, Any]) -> str:
 
 def describe_probe(best: dict[str, Any]) -> str:
     """For one row of a probe summary's `best`."""
+    score = number(best["r2"], best["low"], best["high"])
+    opening = f"At the {best['site']} token, {best['target']} has R² {score}."
+    if best["low"] <= 0:  # Outscoring a baseline that overfits would mean nothing.
+        return f"{opening} That does not show it to be decodable at any layer."
     comparisons = []
     for name, label in BASELINES.items():
         low, high = best[f"gain_{name}_low"], best[f"gain_{name}_high"]
         level = "above" if low > 0 else "below" if high < 0 else "not distinguishable from"
         comparisons.append(f"{level} {label} ({number(best[name])})")
     return (
-        f"At the {best['site']} token, {best['target']} has R² "
-        f"{number(best['r2'], best['low'], best['high'])}. That is {'; '.join(comparisons)}. "
-        f"The best layer is {best['layer']}; its tied set is {ranges(best['tied_layers'])}."
+        f"{opening} That is {'; '.join(comparisons)}. The best layer is {best['layer']}; "
+        f"tied with it: {ranges([n for n in best['tied_layers'] if n != best['layer']]) or 'none'}."
     )
 
 

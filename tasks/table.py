@@ -3,6 +3,7 @@
 A table's index names its rows in messages; `read_table` makes it the line numbers of the file.
 """
 
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -42,7 +43,7 @@ def to_table(history: History, game: Game, *, agent: str) -> pd.DataFrame:
 
 def from_table(table: pd.DataFrame, game: Game) -> dict[str, History]:
     """Each agent's games. Anything malformed or contradictory is refused with its row."""
-    table = table.rename(columns=lambda name: str(name).strip().lower())
+    table = table.rename(columns=lambda name: re.sub(r"[\s-]+", "_", str(name).strip().lower()))
     if missing := [name for name in REQUIRED if name not in table]:
         raise ValueError(f"the table has no column '{missing[0]}'.")
     if table.columns.duplicated().any():
@@ -51,11 +52,21 @@ def from_table(table: pd.DataFrame, game: Game) -> dict[str, History]:
         )
     if table.empty:
         raise ValueError("the table has no rows.")
-    agents = _text(table, "agent")
-    if (agents != "").any():
-        _refuse(table, agents == "", lambda _: "the agent is empty, but other rows name one")
-    by_agent = table.groupby(agents.replace("", "agent").to_numpy(), sort=True)
-    return {str(name): _history(rows, game) for name, rows in by_agent}
+    return {str(name): _history(rows, game) for name, rows in table.groupby(_agents(table))}
+
+
+def _agents(rows: pd.DataFrame) -> np.ndarray:
+    names = _text(rows, "agent")
+    if (names == "").all():
+        return np.full(len(rows), "agent")
+    _refuse(rows, names == "", lambda _: "the agent is empty, but other rows name one")
+    # Two spellings of one name would split that agent's games between two fits.
+    alike = names.str.normalize("NFKC").str.casefold().str.rstrip(".")
+    first = names.groupby(alike.to_numpy()).transform("first")
+    _refuse(
+        rows, names != first, lambda i: f"agent '{names.iloc[i]}' is also spelt '{first.iloc[i]}'"
+    )
+    return names.to_numpy()
 
 
 def _history(rows: pd.DataFrame, game: Game) -> History:
@@ -124,9 +135,10 @@ def _columns(
 
 def _available(rows: pd.DataFrame, game: Game) -> np.ndarray:
     """(row, button). An empty cell means all of them."""
-    text = _text(rows, "available").str.upper().replace("", game.letters)
+    given = _text(rows, "available")
+    text = given.str.upper().replace("", game.letters)
     known = text.str.fullmatch(rf"[{game.letters}\s,;]+")
-    _refuse(rows, ~known, lambda i: f"available '{text.iloc[i]}' is not made of {game.letters}")
+    _refuse(rows, ~known, lambda i: f"available {given.iloc[i]!r} is not made of {game.letters}")
     return np.stack([text.str.contains(letter).to_numpy(bool) for letter in game.letters], axis=1)
 
 
@@ -161,7 +173,7 @@ def _numbers(rows: pd.DataFrame, column: str) -> np.ndarray:
     values = pd.to_numeric(text.str.replace(",", "."), errors="coerce").to_numpy(
         float, na_value=np.nan
     )
-    unread = np.isnan(values) & ~text.str.upper().isin(["", "NA", "NAN"]).to_numpy(bool)
+    unread = np.isnan(values) & ~text.str.upper().isin(["", "NA", "N/A", "NAN"]).to_numpy(bool)
     _refuse(rows, unread, lambda i: f"{column} '{text.iloc[i]}' is not a number")
     return values
 

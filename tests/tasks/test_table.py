@@ -35,6 +35,7 @@ def test_any_games_survive_the_table_in_any_row_order(seed):
     [
         lambda table: table.to_csv(index=False),
         lambda table: table.to_csv(),
+        lambda table: table.to_csv(index=False).replace("prob_", "Prob "),
         lambda table: table.to_csv(index=False, sep=";", decimal=","),
         lambda table: table.to_csv(index=False, sep="\t", quoting=1).lower(),
         lambda table: "\ufeff" + table.to_csv(index=False, lineterminator="\r\n").upper(),
@@ -76,6 +77,13 @@ def test_faults_are_refused_with_their_row(tmp_path, old, new, message):
     (tmp_path / "games.csv").write_text(CLEAN.replace(old, new))
     with pytest.raises(ValueError, match=message):
         read_games(tmp_path / "games.csv", GAME)
+
+
+def test_two_spellings_of_an_agent_are_refused(history):
+    table = to_table(history, GAME, agent="Smol")
+    table.loc[table.game > 30, "agent"] = "SMOL"
+    with pytest.raises(ValueError, match="'SMOL' is also spelt 'Smol'"):
+        from_table(table, GAME)
 
 
 def test_the_pilot_files_load_whole(outside_data):
