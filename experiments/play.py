@@ -62,7 +62,9 @@ class Player:
         self, games: Sequence[int], *, seed: int, batch_size: int | None = None
     ) -> Iterator[list[Played]]:
         """After each step, yield the games that it finished. They give their place to new ones."""
-        size = batch_size or max(1, self.engine.live_tokens() // self.longest)
+        size = batch_size or max(
+            1, self.engine.live_tokens(self.transcripts.n_spans) // self.longest
+        )
         size = min(size, len(games))
         waiting, reader = self._queue(games, seed, tail=2 * size), self._reader(size)
         pool: list[Played] = []
@@ -83,7 +85,7 @@ class Player:
     def bytes_per_game(self) -> float:
         """The size of an average game's tensors."""
         sample, rounds = self.engine.sample, (self.game.min_rounds + self.game.max_rounds) / 2
-        attention = sum(part.nbytes for part in sample.attention or ()) * self.transcripts.n_spans
+        attention = self.engine.attention_bytes(self.transcripts.n_spans)
         readouts = 2 * rounds + (rounds if self.forks else 1)
         return readouts * (sample.resid.nbytes + attention) + 2 * attention
 

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import softmax
 
 from beliefprobe.fitting.gate import FLOOR, Gate, weigh_evidence
-from beliefprobe.fitting.logit import PENALTY, Logit, phases
+from beliefprobe.fitting.logit import PENALTY, Logit, Phase, phases
 from beliefprobe.fitting.performance import Performance, performance
-from beliefprobe.fitting.resampling import interval, resample
+from beliefprobe.fitting.resampling import Estimate, interval, resample
 from beliefprobe.tasks.cognition import Agent, increments
 from beliefprobe.tasks.game import Game
 from beliefprobe.tasks.history import MISSING, History
@@ -25,6 +25,7 @@ class Fit:
     agent: Agent
     intervals: dict[str, list[Any]]  # 95%, for each parameter of the agent
     beta_se: float
+    beta_from_answers: Estimate | None  # see `_beta_from_answers`
     gate: Gate
     performance: Performance
     fitted_to: Literal["probabilities", "choices"]
@@ -43,7 +44,8 @@ class Fit:
             flat |= dict.fromkeys(["beta", "beta_interval", "beta_se"])
         if not self.occlusion:
             flat |= dict.fromkeys(["log_theta", "log_theta_interval"])
-        for name, x in (vars(self.performance) | {"evidence_gain": self.gate.gain}).items():
+        estimates = {"beta_from_answers": self.beta_from_answers, "evidence_gain": self.gate.gain}
+        for name, x in (estimates | vars(self.performance)).items():
             flat |= {name: x and x.value, f"{name}_interval": x and [x.low, x.high]}
         return {
             "identified": self.identified,
@@ -84,19 +86,19 @@ def fit_agent(
     rows = np.vstack([history.sample_probs[history.played], history.answer_probs[history.asked]])
     soft = not np.isnan(rows).any()
     presses, answers = phases(history, soft=soft)
-    if not floor >= 0:
-        raise ValueError(f"The floor must be 0 or more, not {floor}.")
+    if not 0 <= floor < np.inf:
+        raise ValueError(f"The floor must be a number, 0 or more, not {floor}.")
 
     rng, games = np.random.default_rng(seed), len(history.games)
     gate = weigh_evidence(history, game, answers, floor=floor, rng=rng)
-    model = Logit([presses, answers], [increments(game, history.choices, history.outcomes)])
+    dh = increments(game, history.choices, history.outcomes)
+    model = Logit([presses, answers], [dh])
     start = model.fit(np.ones(games)) if gate.passed else np.zeros(model.size)
-    best = model.refine(start, np.ones(games), hold_leaks=not gate.passed)[0]
+    held = 0 if gate.passed else 1
+    best = model.refine(start, np.ones(games), held=held)[0]
 
     def refit(counts: np.ndarray) -> Agent:
-        return _agent(
-            model, model.refine(best, counts, hold_leaks=not gate.passed, tolerance=1e-5)[0]
-        )
+        return _agent(model, model.refine(best, counts, held=held, tolerance=1e-5)[0])
 
     refits = [vars(refit(resample(games, rng))) for _ in range(resamples)]
     samples = {name: np.array([refit[name] for refit in refits]) for name in refits[0]}
@@ -104,12 +106,33 @@ def fit_agent(
         agent=_agent(model, best),
         intervals={name: interval(values).tolist() for name, values in samples.items()},
         beta_se=float(samples["beta"].std(ddof=1)),
+        beta_from_answers=(
+            _beta_from_answers(history, answers, dh, resamples, rng) if gate.passed else None
+        ),
         gate=gate,
         performance=performance(history, game, rng),
         fitted_to="probabilities" if soft else "choices",
         games=games,
         occlusion=not history.available[history.played].all(),
     )
+
+
+def _beta_from_answers(
+    history: History, answers: Phase, dh: np.ndarray, resamples: int, rng: np.random.Generator
+) -> Estimate:
+    """β without the presses, and with a term for repeating them: a check on the paper's model.
+
+    That model has no such habit, and bends β to absorb one: a perfect Bayesian with sticky presses
+    comes out as forgetful.
+    """
+    games, pressed = len(history.games), history.one_hot(history.choices)
+    habit, model = Logit([answers], [pressed]), Logit([answers], [pressed, dh])
+    best = model.fit(np.ones(games), leaks=habit.leaks(habit.fit(np.ones(games))).tolist())
+    # The habit's own decay is held: with no habit it has no optimum to find.
+    draws = (resample(games, rng) for _ in range(resamples))
+    refits = (model.refine(best, counts, held=1, tolerance=1e-5) for counts in draws)
+    betas = np.array([model.leaks(x)[1] for x, _ in refits])
+    return Estimate(float(model.leaks(best)[1]), *interval(betas).tolist())
 
 
 def _agent(model: Logit, x: np.ndarray) -> Agent:

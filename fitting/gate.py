@@ -5,6 +5,7 @@ tells such fits from real ones. So the evidence is added to the best rival that 
 outcomes, and must improve the prediction of the answers in games that the fit has not seen.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,19 +46,26 @@ def weigh_evidence(
     history: History, game: Game, answers: Phase, *, floor: float, rng: np.random.Generator
 ) -> Gate:
     games = len(history.games)
-    fold = rng.permutation(games) % FOLDS
+    # With few games the luck of one split shows, so the losses are averaged over several.
+    splits = np.array(
+        [rng.permutation(games) % FOLDS for _ in range(min(5, math.ceil(1400 / games)))]
+    )
+    training = (splits[:, None] != np.arange(FOLDS)[:, None]).reshape(-1, games).astype(float)
 
     def score(inputs: list[np.ndarray], leaks: list[list[float]]) -> _Scored:
         model = Logit([answers], inputs)
-        fits = [model.fit((fold != k).astype(float), leaks=leaks[k]) for k in range(FOLDS)]
-        losses = np.choose(fold, [model.losses(x, 0, games) for x in fits])
-        return _Scored(inputs, [model.leaks(x).tolist() for x in fits], losses)
+        fits = [
+            model.fit(counts, leaks=start) for counts, start in zip(training, leaks, strict=True)
+        ]
+        losses = np.array([model.losses(x, 0, games) for x in fits])
+        held_out = (losses * (1 - training)).sum(0) / len(splits)
+        return _Scored(inputs, [model.leaks(x).tolist() for x in fits], held_out)
 
     def extend(model: _Scored, trace: np.ndarray) -> _Scored:
         return score([*model.inputs, trace], model.leaks)
 
     pressed = history.one_hot(history.choices)
-    rivals = {"bias only": score([], [[]] * FOLDS)}
+    rivals = {"bias only": score([], [[]] * len(training))}
     rivals["own choices"] = extend(rivals["bias only"], pressed)
     base = min(rivals.values(), key=lambda rival: rival.losses.sum())
     full = extend(base, increments(game, history.choices, history.outcomes))

@@ -92,7 +92,7 @@ class Logit:
         x, tried = np.zeros(self.size), []
         for start in grid:
             x = np.concatenate([np.arcsin(start), x[self.traces :]])
-            x, loss = self.refine(x, counts, hold_leaks=True, tolerance=1e-3)
+            x, loss = self.refine(x, counts, held=self.traces, tolerance=1e-3)
             tried.append((loss, x))
         return self.refine(min(tried, key=lambda pair: pair[0])[1], counts)[0]
 
@@ -101,11 +101,13 @@ class Logit:
         start: np.ndarray,
         counts: np.ndarray,
         *,
-        hold_leaks: bool = False,
+        held: int = 0,
         tolerance: float = 1e-7,
     ) -> tuple[np.ndarray, float]:
-        """The nearest optimum, by Newton's method in a trust region, and its loss per game."""
-        held = self.traces if hold_leaks else 0
+        """The nearest optimum, by Newton's method in a trust region, and its loss per game.
+
+        The first `held` leaks stay where they start.
+        """
 
         @lru_cache(maxsize=1)
         def terms(free: tuple[float, ...]) -> tuple[float, np.ndarray, np.ndarray]:

@@ -21,6 +21,7 @@ class Engine:
 
     def __init__(self, model: Any, tokenizer: Any) -> None:
         self.model, self.tokenizer = model, tokenizer
+        self.revision: str | None = None  # the hub commit, if `load` fetched the model
         self.network = Network(model)
         tokens = selfcheck.sample_tokens(tokenizer.encode(selfcheck.SAMPLE_TEXT))
         plain = Plain(self.network, n_spans=1)
@@ -61,24 +62,33 @@ class Engine:
         return self.reader(longest=len(tokens)).attention_received(tokens).numpy()
 
     def logprobs(self, context: str, continuations: Sequence[str]) -> np.ndarray:
-        """The log-probability of each whole continuation, with no chat template.
+        """log P(context + continuation) − log P(context) for each, with no chat template.
 
-        Context and continuation are tokenised together. If a token spans the boundary, all
-        continuations are scored from the last token that they share with the context.
+        Each text is tokenised whole, so a token may span the boundary.
         """
-        known, *texts = (self.tokenizer.encode(context + text) for text in ("", *continuations))
-        start = next(n for n in range(len(known), -1, -1) if all(t[:n] == known[:n] for t in texts))
-        if start == 0:
-            raise ValueError("The context must have at least one token of its own.")
-        steps = [(i, n) for i, text in enumerate(texts) for n in range(start, len(text))]
-        readings = self.read([Query(texts[i][:n], (texts[i][n],)) for i, n in steps])
-        scores = [float(reading.logprobs[0]) for reading in readings]
-        return np.bincount([i for i, _ in steps], scores, minlength=len(texts))
+        if isinstance(continuations, str):
+            raise ValueError("Give a list of continuations, not one string.")
+        known = self.tokenizer.encode(context)
+        terms = []  # The tokens that both texts start with cancel.
+        for i, text in enumerate(self.tokenizer.encode(context + x) for x in continuations):
+            start = next(n for n in range(len(known), -1, -1) if text[:n] == known[:n])
+            if start == 0:
+                raise ValueError("The context must have at least one token of its own.")
+            for sign, ids in ((1, text), (-1, known)):
+                terms += [(i, sign, Query(ids[:n], (ids[n],))) for n in range(start, len(ids))]
+        scores = np.zeros(len(continuations))
+        for (i, sign, _), reading in zip(terms, self.read([t[2] for t in terms]), strict=True):
+            scores[i] += sign * float(reading.logprobs[0])
+        return scores
 
-    def live_tokens(self) -> int:
+    def attention_bytes(self, n_spans: int) -> int:
+        """The size of one token's `Attention`."""
+        return n_spans * sum(part.nbytes for part in self.sample.attention or ())
+
+    def live_tokens(self, n_spans: int = 0) -> int:
         """How many tokens a tree should hold: where speed levels off, or half the free memory."""
-        room = free_memory(self.device) // 2 // max(self.verdict.bytes_per_token, 1)
-        return min(self.limits.live_tokens, room)
+        per_token = self.verdict.bytes_per_token + self.attention_bytes(n_spans)
+        return min(self.limits.live_tokens, free_memory(self.device) // 2 // max(per_token, 1))
 
     @cached_property
     def fingerprint(self) -> str:

@@ -5,7 +5,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub.errors import GatedRepoError, HFValidationError, RepositoryNotFoundError
+from huggingface_hub import try_to_load_from_cache
+from huggingface_hub.errors import (
+    GatedRepoError,
+    HfHubHTTPError,
+    HFValidationError,
+    RepositoryNotFoundError,
+)
 from transformers import (
     MODEL_FOR_CAUSAL_LM_MAPPING,
     AutoConfig,
@@ -51,7 +57,12 @@ def load(
             raise ValueError(
                 f"{name} is not a whole causal language model: it has no weights for {missing[0]}."
             )
-        return _adopt(loaded, tokenizer, "auto", "auto")
+        engine = _adopt(loaded, tokenizer, "auto", "auto")
+        if not Path(name).is_dir():  # The cache keeps each commit in a folder named after it.
+            engine.revision = (
+                Path(str(try_to_load_from_cache(name, "config.json"))).parent.name or None
+            )
+        return engine
 
 
 def _adopt(model: Any, tokenizer: Any, device: str, dtype: str) -> Engine:
@@ -104,6 +115,11 @@ def _explain(name: str, error: BaseException) -> str:
             return (
                 f"{name} is neither a folder nor a model on the Hugging Face hub. "
                 "Check the spelling; for a private model, log in with `hf auth login`."
+            )
+        if isinstance(cause, HfHubHTTPError) and cause.response.status_code in (401, 403):
+            return (
+                f"The hub refused {name}: it is unknown, private or gated. "
+                "Check the spelling, and that `hf auth login` has a token with access to it."
             )
         cause = cause.__cause__ or cause.__context__
     if "trust_remote_code" in str(error):

@@ -27,6 +27,9 @@ class Query:
     after: Context | None = None  # default: the tokens are the whole text
     whole_path: bool = False  # also sum the attention paid by every token of the text
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "candidates", tuple(map(int, self.candidates)))
+
     def text(self) -> tuple[np.ndarray, np.ndarray]:
         """Tokens and spans from the start of the context."""
         tokens = np.asarray(self.tokens, dtype=np.int64)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -35,7 +35,7 @@ class Tree:
     def __init__(
         self, network: Network, limits: Limits, *, longest: int, n_spans: int = 0, reserve: int = 0
     ) -> None:
-        self._network, self._limits = network, limits
+        self._network, self._limits = network, replace(limits)  # Ours to shrink.
         self._longest, self._n_spans, self._reserve = longest, n_spans, reserve
         self._trie, self._cache = Trie(), Cache()
         self._reads: dict[int, _Read] = {}
@@ -47,7 +47,8 @@ class Tree:
 
     @property
     def bytes_per_token(self) -> int:
-        stores = vars(self._cache).values()
+        """Of keys and values."""
+        stores = (self._cache.keys, self._cache.values)
         return sum(held[0].nbytes for store in stores for held in store.layers.values())
 
     def read(self, queries: Sequence[Query]) -> list[Reading]:
@@ -141,7 +142,7 @@ class Tree:
                 own = Attention(*(part[i].clone() for part in paid))
             if paid and query.whole_path:
                 path = Attention(*(store.total(context.slots) for store in stores))
-            readings.append(
-                Reading(context, read.resid, read.logprobs[query.candidates], own, path)
-            )
+            # Copies, so that a caller's edits cannot reach the next branch that reads here.
+            resid, logprobs = read.resid.clone(), read.logprobs[query.candidates].clone()
+            readings.append(Reading(context, resid, logprobs, own, path))
         return readings

@@ -28,16 +28,24 @@ def fit(
     `game` gives a table's settings; a run knows its own. `floor` is the held-out gain, in nats
     per answer, that the evidence must exceed for β to count as identified.
     """
-    if isinstance(source, pd.DataFrame):
-        return _fit(from_table(source, game or Game()), game or Game(), floor, seed or 0)
-    if not isinstance(source, Run) and not Path(source).is_dir():
-        return _fit(read_games(source, game or Game()), game or Game(), floor, seed or 0)
+    if not (isinstance(source, Run) or (isinstance(source, str | Path) and Path(source).is_dir())):
+        return _fit_table(source, game or Game(), floor, seed or 0)
     run = Run.open(source).require_complete()
     if game not in (None, run.settings.game):
         raise ValueError(f"{run.path} was played with other game settings; leave them out.")
     summary = _fit({run.settings.model: run.history}, run.settings.game, floor, run.seed(seed))
     run.store("fit", Analysis(summary, {}))
     return summary
+
+
+def _fit_table(source: Any, game: Game, floor: float, seed: int) -> dict[str, Any]:
+    histories = (from_table if isinstance(source, pd.DataFrame) else read_games)(source, game)
+    if all(history.lacks(game.buttons - 1) for history in histories.values()):
+        raise ValueError(
+            f"Button {game.letters[-1]} is never chosen or biased in this table. "
+            "If the game has fewer buttons, say so: --setting buttons=N."
+        )
+    return _fit(histories, game, floor, seed)
 
 
 def _fit(histories: dict[str, History], game: Game, floor: float, seed: int) -> dict[str, Any]:
@@ -59,16 +67,17 @@ def probe(
     device: str = "auto",
     seed: int | None = None,
 ) -> dict[str, Any]:
-    """Probe every layer for the targets at the sites. Fits the run first, if need be."""
+    """Probe every layer for the targets at the sites. Fits the run first, if need be.
+
+    Stored probes of other sites and targets are kept.
+    """
+    sites, targets = _names("site", sites, SITES), _names("target", targets, TARGETS)
     run = Run.open(run).require_complete()
-    for kind, names, known in (("site", sites, SITES), ("target", targets, TARGETS)):
-        for name in names or [""]:
-            one_of(kind, name, known)
     if run.analysis("fit") is None:
         fit(run)
     from beliefprobe.experiments.latents import decode_latents
 
-    seed, sites = run.seed(seed), list(dict.fromkeys(sites))
+    seed = run.seed(seed)
     with progress("Probing", len(sites) * run.manifest.subject.layers) as advance:
         results = {
             site: decode_latents(
@@ -84,9 +93,14 @@ def probe(
             for site in sites
         }
     tables = _joined("site", results)
+    tables["best"]["seed"] = seed
+    if stored := run.analysis("probe"):
+        for name, old in stored.tables.items():
+            kept = old[~(old.site.isin(sites) & old.target.isin(targets))]
+            tables[name] = pd.concat([kept, tables[name]], ignore_index=True)
     tied = tables["layers"].query("tied").groupby(["site", "target"]).layer.agg(list)
     best = tables["best"].join(tied.rename("tied_layers"), on=["site", "target"])
-    summary = {"beta": run.fit["beta"], "best": _records(best), "seed": seed}
+    summary = {"beta": run.fit["beta"], "best": _records(best)}
     run.store("probe", Analysis(summary, tables))
     return summary
 
@@ -110,6 +124,11 @@ def privilege(run: str | Path | Run, *, seed: int | None = None) -> dict[str, An
     summary = {"shares": _records(tables["ends"]), "seed": seed}
     run.store("privilege", Analysis(summary, tables))
     return summary
+
+
+def _names(kind: str, given: Sequence[str], known: Sequence[str]) -> list[Any]:
+    names = [given] if isinstance(given, str) else list(dict.fromkeys(given)) or [""]
+    return [one_of(kind, name, known) for name in names]
 
 
 def _joined(key: str, results: Mapping[Any, Any]) -> dict[str, pd.DataFrame]:

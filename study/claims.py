@@ -8,7 +8,7 @@ import numpy as np
 
 from beliefprobe.fitting.resampling import Estimate, mean
 from beliefprobe.study.folder import Run
-from beliefprobe.study.sentences import describe_memory, number, percent
+from beliefprobe.study.sentences import compare, describe_memory, number, percent
 
 Verdict = Literal["pass", "fail", "underpowered", "not_run"]
 MIN_MASS = 0.5  # of the next token's probability, on the buttons
@@ -51,7 +51,7 @@ def games_needed(estimate: Estimate, threshold: float, games: int) -> str:
     needed = games * (reach / ((estimate.value - threshold) or 1e-12)) ** 2
     if needed > 100_000:
         return " Even 100,000 games might not settle it."
-    return f" If this value holds, about {math.ceil(needed / 50) * 50:,} games would settle it."
+    return f" If this value held, about {math.ceil(needed / 50) * 50:,} games would settle it."
 
 
 def _answers_validly(run: Run, seed: int) -> Claim:
@@ -73,9 +73,9 @@ def _uses_evidence(fit: dict[str, Any]) -> Claim:
     gain = Estimate(fit["evidence_gain"], *fit["evidence_gain_interval"])
     verdict = judge(gain, fit["floor"])
     finding = {
-        "pass": "The model's answers follow the evidence",
-        "fail": "The model makes no real use of the evidence",
-        "underpowered": "These games do not show that the model uses the evidence",
+        "pass": "The model's answers depend on the evidence",
+        "fail": "The model's answers make no real use of the evidence",
+        "underpowered": "These games do not show that the answers use the evidence",
     }[verdict]
     return Claim(
         verdict,
@@ -101,6 +101,6 @@ def _decodable(run: Run) -> Claim:
     return Claim(
         verdict,
         f"{state} {finding} decodable at the answer token: R² is {number(*r2)} at the best "
-        f"layer, against {number(best['shuffled'])} for shuffled games."
+        f"layer, {compare(best, 'shuffled')} and {compare(best, 'last_observation')}."
         + games_needed(weaker, MIN_R2, run.settings.games),
     )

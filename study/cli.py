@@ -175,6 +175,9 @@ def _one_message() -> Iterator[None]:
     except (ValueError, OSError, FloatingPointError, MemoryError) as error:
         print(f"Error: {error}", file=sys.stderr)
         raise typer.Exit(2) from error
+    except KeyboardInterrupt:
+        print("Stopped. What was finished is stored; the same command goes on.", file=sys.stderr)
+        raise
 
 
 def _game(settings: list[str]) -> Any:

@@ -134,10 +134,14 @@ class Run:
         folder = self.path / one_of("analysis", name, ("fit", "probe", "privilege"))
         if not (folder / _SUMMARY).is_file():
             return None
-        summary = json.loads((folder / _SUMMARY).read_bytes())
+        try:
+            summary = json.loads((folder / _SUMMARY).read_bytes())
+            tables = {path.stem: pd.read_parquet(path) for path in folder.glob("*.parquet")}
+        except ValueError as error:
+            raise ValueError(f"{folder} is damaged. Delete it, and repeat `{name}`.") from error
         if name == "probe" and summary["beta"] != self.fit["beta"]:
             return None
-        return Analysis(summary, {p.stem: pd.read_parquet(p) for p in folder.glob("*.parquet")})
+        return Analysis(summary, tables)
 
     def store(self, name: str, analysis: Analysis) -> None:
         files = {f"{key}.parquet": as_parquet(table) for key, table in analysis.tables.items()}

@@ -1,5 +1,6 @@
 """`run`: the main job, from a model to its report."""
 
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from beliefprobe.study.folder import Run
 from beliefprobe.study.page import report
 from beliefprobe.study.progress import say
 from beliefprobe.study.recording import play
+from beliefprobe.tasks.targets import SITES
 
 
 def run(
@@ -33,7 +35,9 @@ def run(
     stored = Run.open(played["run"])
     if not stored.analysis("fit"):
         fit(stored)
-    if not stored.analysis("probe"):
+    probed = stored.analysis("probe")
+    done = {(row["site"], row["target"]) for row in probed.summary["best"]} if probed else set()
+    if not done >= set(product(SITES, defaults.TARGETS)):
         try:
             probe(stored, device=played["device"] if "cuda" in played["device"] else "cpu")
         except TooFewGamesError as error:

@@ -157,7 +157,7 @@ def _describe(settings: Settings, player: "Player") -> Manifest:
         subject=Subject(
             dtype=engine.dtype,
             chat=player.dialogue.chat,
-            revision=getattr(engine.model.config, "_commit_hash", None),
+            revision=engine.revision,
             weights_hash=engine.fingerprint,
             tokens_hash=transcripts.digest(),
             layers=layers,

@@ -36,8 +36,9 @@ def describe_play(fit: dict[str, Any]) -> str:
     invalid = f"Of its presses, {rate('invalid')} were invalid."
     if fit["success"] is None:
         return f"The biased buttons are not given, so success is unknown. {invalid}"
-    chance, (low, high) = 1 / len(fit["omega_f"]), fit["success_interval"]
-    level = "above" if low > chance else "below" if high < chance else "not distinguishable from"
+    chance = 1 / len(fit["omega_f"])
+    low, high = fit["success_interval"]
+    level = _side(low, high, chance)
     return (
         f"It named the biased button in {rate('success')} of {fit['games']:,} games, which is "
         f"{level} chance ({chance:.0%}). An ideal observer of the same presses scores "
@@ -47,22 +48,35 @@ def describe_play(fit: dict[str, Any]) -> str:
 
 def describe_memory(fit: dict[str, Any]) -> str:
     if not fit["identified"]:
-        return (
-            "β is not identified: with no evidence shown to be in use, there is no memory of it "
-            "to measure. Here h means the ideal state at β = 0, not a fitted one."
-        )
-    low, high = fit["beta_interval"]
-    # A direction is named only if it shows at the precision that is printed.
-    if round(low, 3) > 0:
-        meaning = "late evidence counts for more than early evidence (recency)"
-    elif round(high, 3) < 0:
-        meaning = "early evidence counts for more than late evidence (primacy)"
+        cause = "the answers do not follow the evidence, so they show no memory of it"
+        if fit["evidence_gain_interval"][1] > fit["floor"]:
+            cause = "these games are too few to tell whether the answers follow the evidence"
+        return f"β is not identified: {cause}. It is held at 0, so h is the ideal memory."
+    whole, answers = ((fit[x], *fit[f"{x}_interval"]) for x in ("beta", "beta_from_answers"))
+    # A direction is named only if both fits show it, at the precision that is printed.
+    low, high = round(min(whole[1], answers[1]), 3), round(max(whole[2], answers[2]), 3)
+    if low > 0:
+        meaning = "Late evidence counts for more than early evidence (recency)."
+    elif high < 0:
+        meaning = "Early evidence counts for more than late evidence (primacy)."
     else:
-        meaning = "the interval includes 0, at which all rounds count equally"
-    sentence = f"The memory leak β is {number(fit['beta'], low, high, digits=3)}: {meaning}."
-    if fit["kappa_f"] < 0:
+        meaning = "Together they do not show that early or late evidence counts for more."
+    sentence = (
+        f"The memory leak β is {number(*whole, digits=3)}; from the answers alone, allowing for "
+        f"repeated presses, it is {number(*answers, digits=3)}. {meaning}"
+    )
+    if fit["kappa_f_interval"][1] < 0:
         sentence += " But κ_f is negative: the answers run against the evidence."
     return sentence
+
+
+def compare(best: dict[str, Any], baseline: str) -> str:
+    level = _side(best[f"gain_{baseline}_low"], best[f"gain_{baseline}_high"], 0)
+    return f"{level} {BASELINES[baseline]} ({number(best[baseline])})"
+
+
+def _side(low: float, high: float, mark: float) -> str:
+    return "above" if low > mark else "below" if high < mark else "not distinguishable from"
 
 
 def describe_probe(best: dict[str, Any]) -> str:
@@ -71,11 +85,7 @@ def describe_probe(best: dict[str, Any]) -> str:
     opening = f"At the {best['site']} token, {best['target']} has R² {score}."
     if best["low"] <= 0:  # Outscoring a baseline that overfits would mean nothing.
         return f"{opening} That does not show it to be decodable at any layer."
-    comparisons = []
-    for name, label in BASELINES.items():
-        low, high = best[f"gain_{name}_low"], best[f"gain_{name}_high"]
-        level = "above" if low > 0 else "below" if high < 0 else "not distinguishable from"
-        comparisons.append(f"{level} {label} ({number(best[name])})")
+    comparisons = [compare(best, name) for name in BASELINES]
     return (
         f"{opening} That is {'; '.join(comparisons)}. The best layer is {best['layer']}; "
         f"tied with it: {ranges([n for n in best['tied_layers'] if n != best['layer']]) or 'none'}."
@@ -112,4 +122,4 @@ def describe_weights(fit: dict[str, Any]) -> str:
         if fit[name] is not None
     ]
     parts += [f"ω_{x} = {', '.join(map(number, fit[f'omega_{x}']))}" for x in "sf"]
-    return "; ".join(parts) + "."
+    return ("" if fit["identified"] else "With β at 0: ") + "; ".join(parts) + "."

@@ -62,6 +62,13 @@ class History:
         """(...) -> (..., button), all zero where the choice is MISSING."""
         return (choices[..., None] == np.arange(self.buttons)).astype(float)
 
+    def lacks(self, button: int) -> bool:
+        """Whether the game seems not to have this button, as against the agent shunning it."""
+        if any((x == button).any() for x in (self.choices, self.answers, self.biased)):
+            return False
+        offered = self.available[self.played][:, button].any()
+        return not offered or bool((self.biased != MISSING).sum() >= 30)
+
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         names = vars(parts[0])

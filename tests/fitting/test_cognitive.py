@@ -8,8 +8,9 @@ from scipy.special import softmax
 
 from beliefprobe.fitting import agent_from, fit_agent
 from beliefprobe.fitting.logit import Logit, phases
+from beliefprobe.study.sentences import describe_memory
 from beliefprobe.tasks import Agent, Game, read_games, simulate
-from beliefprobe.tasks.cognition import increments, memory
+from beliefprobe.tasks.cognition import increments, memory, posterior
 from beliefprobe.tasks.game import deal
 from beliefprobe.tasks.history import MISSING, Match
 
@@ -51,6 +52,7 @@ def test_forked_probabilities_give_back_the_agent(beta, kappa):
     agent = Agent(beta, kappa / 3, kappa, *BIASES, log_theta=3)
     fit = fit_agent(simulate(agent, GAME, games=1400), GAME, resamples=5)
     assert (fit.identified, fit.fitted_to) == (True, "probabilities")
+    assert fit.beta_from_answers.value == pytest.approx(beta, abs=0.01)
     for name, value in vars(agent).items():
         assert_allclose(getattr(fit.agent, name), value, rtol=0.01, atol=0.005, err_msg=name)
 
@@ -84,6 +86,15 @@ def test_an_agent_that_ignores_outcomes_is_not_identified(habit, soft):
     assert agent_from(summary).beta == 0
 
 
+def test_a_bayesian_with_sticky_presses_is_not_called_forgetful():
+    history = habitual(lambda pressed, valid: 4 * pressed[:, -1], seed=0, games=200)
+    history.answer_probs[:] = posterior(increments(GAME, history.choices, history.outcomes))
+    summary = fit_agent(history, GAME, resamples=20).summary()
+    assert summary["beta_interval"][0] > 0.01  # The paper's model is misled.
+    assert summary["beta_from_answers"] == pytest.approx(0, abs=1e-3)
+    assert "recency" not in describe_memory(summary)
+
+
 def test_a_faint_sensitivity_passes_only_without_the_floor():
     history = simulate(Agent(0, 0, 0.03), GAME, games=200)
     assert not fit_agent(history, GAME, resamples=2).identified
@@ -114,6 +125,9 @@ def test_gradient_and_hessian_equal_finite_differences(seed):
         assert_allclose(exact, numeric, rtol=2e-3, atol=2e-3)
 
 
-def test_the_pilot_models_are_not_identified(outside_data):
-    for history in read_games(outside_data / "pilot_llm_games.csv", GAME).values():
-        assert not fit_agent(history, GAME, resamples=2).identified
+def test_the_pilot_models_gain_little_or_nothing_from_the_evidence(outside_data):
+    games = read_games(outside_data / "pilot_llm_games.csv", GAME)
+    gates = {name: fit_agent(history, GAME, resamples=2).gate for name, history in games.items()}
+    # This one is at chance, yet names its last press after RED (50%) more than after GREEN (37%).
+    assert 0 < gates.pop("Qwen_7B_Instruct").gain.value < 0.05
+    assert not any(gate.passed for gate in gates.values())

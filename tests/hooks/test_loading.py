@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from unittest.mock import Mock
 
@@ -48,6 +49,11 @@ def test_hub_refusals_get_one_message(monkeypatch, cause, message):
     monkeypatch.setattr(loading.AutoConfig, "from_pretrained", refuse)
     with pytest.raises(ValueError, match=message):
         hooks.load("some/model")
+
+
+@pytest.mark.hub
+def test_a_hub_models_revision_is_known():
+    assert re.fullmatch("[0-9a-f]{40}", hooks.load("openai-community/gpt2").revision)
 
 
 def test_a_missing_folder_is_named(tmp_path):

@@ -49,6 +49,15 @@ def test_dropped_branches_give_their_slots_to_new_ones(engine):
     assert resid.untyped_storage().nbytes() == resid.nbytes
 
 
+def test_editing_a_reading_does_not_reach_the_tree(engine):
+    tree = engine.reader(longest=9)
+    [first] = tree.read([Query([1, 2], [3, 4])])
+    expected = first.resid.clone()
+    with torch.inference_mode():
+        first.resid.zero_()
+    assert torch.equal(tree.read([Query([1, 2], [3, 4])])[0].resid, expected)
+
+
 def test_the_last_layer_is_read_before_the_final_norm(engine):
     [reading] = engine.read([Query(np.arange(12))])
     states = engine.model(torch.arange(12)[None], output_hidden_states=True).hidden_states
@@ -67,7 +76,6 @@ def test_packs_shrink_when_memory_runs_out(engine):
     texts = np.random.default_rng(0).integers(tiny.VOCABULARY, size=(9, 100))
     with engine.model.model.layers[1].register_forward_pre_hook(refuse_large):
         readings = engine.read([Query(text) for text in texts])
-    assert engine.limits.pack_tokens <= 300
     for text, reading in zip(texts, readings, strict=True):
         assert distance(reading.resid, plain_pass(engine.model, text)[0][:, -1]) < 1e-5
 
@@ -111,14 +119,14 @@ def test_bfloat16_models_get_float32_logits(device):
 
 
 def test_logprobs_score_whole_strings(engine):
-    context, endings = "The lamp was", [" red", " red last night", " green.", ""]
-    start = len(engine.tokenizer.encode(context))
-    for ending, ours in zip(endings, engine.logprobs(context, endings), strict=True):
-        ids = engine.tokenizer.encode(context + ending)
-        logprobs = plain_pass(engine.model, ids)[1]
-        assert ours == pytest.approx(
-            sum(float(logprobs[i - 1, ids[i]]) for i in range(start, len(ids))), rel=1e-5
-        )
+    def whole(text):
+        ids = engine.tokenizer.encode(text)
+        return float(plain_pass(engine.model, ids)[1][range(len(ids) - 1), ids[1:]].sum())
+
+    # The last ending merges with the context's final tokens.
+    context, endings = "Which button is bias", [" red", " red last night", "", "ed?"]
+    expected = [whole(context + ending) - whole(context) for ending in endings]
+    np.testing.assert_allclose(engine.logprobs(context, endings), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(

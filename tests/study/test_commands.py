@@ -57,6 +57,22 @@ def test_fit_reads_a_table_of_several_agents(tmp_path):
     assert fits["blind"]["beta"] is None
 
 
+def test_a_table_of_another_game_is_refused():
+    three, flat = Game(buttons=3), (1 / 3,) * 3
+    table = to_table(simulate(Agent(0, 0, 0, flat, flat), three, games=20), three, agent="x")
+    with pytest.raises(ValueError, match="buttons=N"):
+        study.fit(table)
+    assert len(study.fit(table, game=three)["agents"]["x"]["omega_f"]) == 3
+
+
+def test_probing_more_keeps_the_stored_probes(finished, tmp_path):
+    folder = shutil.copytree(finished["run"], tmp_path / "copy")
+    *kept, new = study.probe(folder, sites="outcome", targets="entropy")["best"]
+    assert kept == finished["probe"]["best"]
+    assert (new["site"], new["target"]) == ("outcome", "entropy")
+    assert "entropy has R²" in Path(study.report(folder)["report"]).read_text(encoding="utf-8")
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
