@@ -8,16 +8,15 @@ attention matrix is ever held.
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from transformers import AttentionInterface, AttentionMaskInterface
 
-from beliefprobe.hooks.cache import Cache
+from beliefprobe.hooks.cache import Cache, Store
+from beliefprobe.hooks.layout import LayerKind, Layout, MaskRule, TileLayout
 from beliefprobe.hooks.packing import Pack, Tile
 
 NAME = "token_tree"  # transformers gives a meaning to names with "sdpa", "flash" or "/"
@@ -42,81 +41,6 @@ class UnsupportedError(Exception):
     """The model does something that the tree cannot reproduce exactly."""
 
 
-@dataclass(frozen=True)
-class MaskRule:
-    """Stands in for a layer's mask, so that we can apply it to positions, not packed indices.
-
-    Some models carry their sliding window or chunks nowhere else.
-    """
-
-    visible: Callable[..., Tensor]  # (batch, head, query position, key position) -> bool
-
-
-class _Layout:
-    """A pack's tiles as tensors, for the layers that share a mask, head counts and device."""
-
-    def __init__(
-        self, pack: Pack, n_spans: int, rule: MaskRule, heads: int, kv_heads: int, like: Any
-    ) -> None:
-        device, dtype = like
-        self.slots = torch.as_tensor(pack.slots, device=device)
-        self.tiles = [
-            _TileLayout(tile, n_spans, rule, heads, kv_heads, device, dtype) for tile in pack.tiles
-        ]
-        self.order = torch.as_tensor(_packed_order(pack, heads), device=device)
-        if n_spans:
-            uniform = torch.cat([tile.uniform for tile in self.tiles])
-            self.uniform = uniform[torch.as_tensor(_packed_order(pack, 1), device=device)]
-
-    def unpad(self, parts: list[Tensor]) -> Tensor:
-        """Tiles of (lane, head, query, x) -> (token, head, x), in the pack's order."""
-        rows = torch.cat([part.flatten(0, -2) for part in parts]).index_select(0, self.order)
-        return rows.unflatten(0, (len(self.slots), -1))
-
-
-class _TileLayout:
-    def __init__(
-        self,
-        tile: Tile,
-        n_spans: int,
-        rule: MaskRule,
-        heads: int,
-        kv_heads: int,
-        device: torch.device,
-        dtype: torch.dtype,
-    ) -> None:
-        self.tile = tile
-        (lanes, queries), keys = tile.rows.shape, tile.slots.shape[1]
-        self.shape = (lanes, heads, queries, keys)
-        self.queries = torch.as_tensor(_by_head(tile.rows, heads), device=device)
-        self.keys = torch.as_tensor(_by_head(tile.slots, kv_heads), device=device)
-
-        positions = torch.as_tensor(tile.positions, device=device)[:, :, None]
-        zero = positions.new_zeros(())
-        visible = rule.visible(zero, zero, positions, torch.arange(keys, device=device))
-        # Most keys are history, which every query sees: only the columns after them need a mask.
-        self.history = int(visible.flatten(0, 1).all(0).cumprod(0).sum())
-        hidden = ~visible[:, None, :, self.history :]
-        self.bias = torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, -torch.inf)
-        if n_spans:
-            spans = torch.as_tensor(tile.spans, device=device)[:, :, None]
-            member = spans == torch.arange(n_spans, device=device)
-            self.member = member.to(dtype)  # (lane, key, span)
-            counts = (visible.float() @ member.float()).flatten(0, 1)
-            self.uniform = counts / counts.sum(-1, keepdim=True)
-
-
-def _by_head(rows: np.ndarray, heads: int) -> np.ndarray:
-    """Where (lane, head, row) lies in a table of (row, head), both flattened."""
-    return (rows[:, None] * heads + np.arange(heads)[:, None]).ravel()
-
-
-def _packed_order(pack: Pack, heads: int) -> np.ndarray:
-    """Where each (token, head) lies among the tiles' (lane, head, query), flattened."""
-    rows = np.concatenate([_by_head(tile.rows, heads) for tile in pack.tiles])
-    return np.unique(rows, return_index=True)[1]
-
-
 class Step:
     """The attention of all layers for one pack."""
 
@@ -126,7 +50,7 @@ class Step:
         self.layer = 0  # the next to be called
         self._store, self._capacity = store, capacity
         self._n_spans, self._observer = n_spans, observer
-        self._layout = cache(lambda *kind: _Layout(pack, n_spans, *kind))
+        self._layout = cache(lambda kind: Layout(pack, kind, n_spans))
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -148,9 +72,9 @@ class Step:
     ) -> Tensor:
         """(token, head, d_head) for queries; keys and values may have fewer heads."""
         heads, kv_heads, d_head = query.shape[1], key.shape[1], query.shape[2]
-        layout = self._layout(rule, heads, kv_heads, (query.device, query.dtype))
+        layout = self._layout(LayerKind(rule, heads, kv_heads, query.device, query.dtype))
 
-        def write(store: Any, new: Tensor) -> Tensor:
+        def write(store: Store, new: Tensor) -> Tensor:
             return store.write(self.layer, layout.slots, new, capacity=self._capacity)
 
         queries = (query * (scaling or d_head**-0.5)).flatten(0, 1)
@@ -177,7 +101,7 @@ class Step:
 
 
 def _weights(
-    scores: Tensor, tile: _TileLayout, softcap: float | None, sinks: Tensor | None
+    scores: Tensor, tile: TileLayout, softcap: float | None, sinks: Tensor | None
 ) -> Tensor:
     if softcap:
         scores = scores.div_(softcap).tanh_().mul_(softcap)
