@@ -117,7 +117,7 @@ def _tabulate(
 
     rounds = [pd.NA] if design.rounds is None else design.rounds
     index = pd.MultiIndex.from_product([range(len(layers)), rounds, names])
-    by_round = pd.Series(np.ravel([scorer.by_round(e)[0, :, :n] for e in errors]), index, name="r2")
+    by_round = pd.Series(np.ravel([scorer.by_round(e)[:, :n] for e in errors]), index, name="r2")
     return Decoding(
         layers=pd.concat(by_layer, ignore_index=True),
         best=table(best, leader),

@@ -24,7 +24,6 @@ from beliefprobe.probes.ridge import Features
 class HeldOut:
     errors: np.ndarray  # (row, target): squared error on the outer fold
     inner: np.ndarray  # (fold, target): R² on the inner folds, at the chosen penalty
-    alpha: np.ndarray  # (fold, target): that penalty
 
 
 class Nested:
@@ -68,19 +67,16 @@ class Nested:
             for fold, outer, (y, guess) in zip(pair, reversed(pair), fits, strict=True):
                 moments[outer] += self._moments(y[:, None], guess, self._rounds[folds[fold]])
 
-        errors, inner, chosen = [], [], []
+        errors, inner, owner = [], [], self._owner.argmax(1)
         for fold, rows in enumerate(folds):
             score, best, gain = self._choose(torch.as_tensor(moments[fold]))
             [(y, guess)] = self._predict(features, (fold,))
-            owner = self._owner.argmax(1)
             guess = (
                 guess[:, best[owner], torch.arange(len(owner))] * gain[self._round[rows]][:, owner]
             )
             errors.append((y - guess).square() @ self._owner)
             inner.append(score)
-            chosen.append(self._alphas[best])
-        parts = torch.cat(errors), torch.stack(inner), torch.stack(chosen)
-        return HeldOut(*(part.cpu().numpy() for part in parts))
+        return HeldOut(torch.cat(errors).cpu().numpy(), torch.stack(inner).cpu().numpy())
 
     def _predict(self, features: Features, test: tuple[int, ...]) -> list[tuple[Tensor, Tensor]]:
         """For each test fold: targets (row, k) and predictions (row, alpha, k), in the targets'

@@ -30,17 +30,17 @@ class Scorer:
             (np.ones(rows), (cell, np.arange(rows))), shape=(games * self._rounds, rows)
         )
         self._counts = resamples(games, seed)
-        totals = self._resampled(totals)
+        totals = self._summed(totals, self._counts)
         self._totals = np.where(varies & (totals > 0), totals, np.nan)
 
     def by_round(self, errors: np.ndarray) -> np.ndarray:
-        """(row, target) -> (1 + sample, round, target). NaN where a target does not vary."""
-        return 1 - self._resampled(errors) / self._totals
+        """(row, target) -> (round, target), not resampled. NaN where a target does not vary."""
+        return 1 - self._summed(errors, self._counts[:1])[0] / self._totals[0]
 
     def overall(self, errors: np.ndarray) -> np.ndarray:
         """(row, target) -> (1 + sample, target)."""
-        return np.nanmean(self.by_round(errors), axis=1)
+        return np.nanmean(1 - self._summed(errors, self._counts) / self._totals, axis=1)
 
-    def _resampled(self, squares: np.ndarray) -> np.ndarray:
-        by_game = (self._cells @ squares).reshape(self._counts.shape[1], -1)
-        return (self._counts @ by_game).reshape(len(self._counts), self._rounds, -1)
+    def _summed(self, squares: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        by_game = (self._cells @ squares).reshape(counts.shape[1], -1)
+        return (counts @ by_game).reshape(len(counts), self._rounds, -1)

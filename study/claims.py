@@ -22,10 +22,11 @@ class Claim:
 
 
 def ladder(run: Run, seed: int | None = None) -> dict[str, Claim]:
+    evidence = _uses_evidence(run.fit)
     return {
         "answers_validly": _answers_validly(run, run.seed(seed)),
-        "uses_evidence": _uses_evidence(run.fit),
-        "beta_identified": Claim(_uses_evidence(run.fit).verdict, describe_memory(run.fit)),
+        "uses_evidence": evidence,
+        "beta_identified": Claim(evidence.verdict, describe_memory(run.fit)),
         "decodable": _decodable(run),
         "beyond_baselines": Claim(
             "not_run", "The probes have not been compared with those of an untrained network."

@@ -91,7 +91,7 @@ class Run:
 
     def readouts(self, site: str) -> pd.DataFrame:
         """game, round and mass: the probability that the buttons' tokens had together."""
-        rows = self._rows(one_of("site", site, SOURCES))
+        rows = self._shards.rows(one_of("site", site, SOURCES))
         return rows[["game", "round", "mass"]].sort_values(["game", "round"], ignore_index=True)
 
     def targets(self, site: Site) -> pd.DataFrame:
@@ -123,7 +123,7 @@ class Run:
 
     def tokens(self, site: Site, game: int, round: int) -> list[int]:
         """The ids up to and including the token that was read."""
-        rows = self._rows(one_of("site", site, SITES))
+        rows = self._shards.rows(one_of("site", site, SITES))
         found = rows.index[(rows.game == game) & (rows["round"] == round)]
         if found.empty:
             raise ValueError(f"Game {game} has no {site} readout in round {round}.")
@@ -147,9 +147,6 @@ class Run:
         files = {f"{key}.parquet": as_parquet(table) for key, table in analysis.tables.items()}
         with locked(self.path):
             write_folder(self.path / name, files | {_SUMMARY: as_json(analysis.summary)})
-
-    def _rows(self, site: str) -> pd.DataFrame:
-        return self._shards.readouts[self._shards.readouts.site == site]
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,9 @@ class Shards:
         shard = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
         return pa.concat_tables(tables).to_pandas().assign(shard=shard)
 
+    def rows(self, site: str) -> pd.DataFrame:
+        return self.readouts[self.readouts.site == site]
+
     def tokens(self, row: int) -> list[int]:
         """The tokens of one row of `readouts`."""
         shard = self.readouts.shard[row]
@@ -77,7 +80,7 @@ class Shards:
 
     def layer(self, site: str, names: Sequence[str], layer: int) -> list[np.ndarray]:
         """One layer of each named tensor, as float32, in the order of game and round."""
-        rows = self.readouts[self.readouts.site == site]
+        rows = self.rows(site)
         place = np.lexsort([rows["round"], rows.game]).argsort()
         arrays: dict[str, np.ndarray] = {}
         for shard, at in pd.Series(place).groupby(rows.shard.to_numpy()).indices.items():
