@@ -5,12 +5,49 @@ All of it is float64: at β = −1 the memory reaches 37,000 within 15 rounds.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy.special import softmax
 
-from beliefprobe.tasks.game import Game, deal
-from beliefprobe.tasks.history import GREEN, RED, History, Match
+from beliefprobe.tasks.game import Game
+from beliefprobe.tasks.history import GREEN, RED, History
+
+
+@dataclass(frozen=True)
+class Seen:
+    """All that a player knows of some games: its presses so far, and their outcomes."""
+
+    game: Game
+    choices: np.ndarray  # (game, round)
+    outcomes: np.ndarray  # (game, round)
+
+    @classmethod
+    def of(cls, history: History, game: Game) -> Self:
+        return cls(game, history.choices, history.outcomes)
+
+    @cached_property
+    def pressed(self) -> np.ndarray:
+        """(game, round, button): 1 for the button that was pressed, available or not."""
+        return (self.choices[..., None] == np.arange(self.game.buttons)).astype(float)
+
+    @cached_property
+    def dh(self) -> np.ndarray:
+        """(game, round, button): each round's Δh."""
+        return increments(self.game, self.choices, self.outcomes)
+
+    def showed(self, colour: int) -> np.ndarray:
+        """(game, round, button): 1 where that button showed the colour."""
+        return self.pressed * (self.outcomes == colour)[..., None]
+
+    def counts(self) -> np.ndarray:
+        """(game, button, 2): how often each button has shown GREEN, and RED."""
+        return np.stack([self.showed(GREEN).sum(1), self.showed(RED).sum(1)], -1).astype(int)
+
+    def belief(self) -> np.ndarray:
+        """(game, button): the Bayesian posterior now."""
+        return softmax(latest(self.dh, beta=0), -1)
 
 
 @dataclass(frozen=True)
@@ -31,6 +68,12 @@ class Agent:
     def answer_policy(self, h: np.ndarray) -> np.ndarray:
         """The answer after round t, from h[t]."""
         return softmax(self.kappa_f * h + np.log(self.omega_f), -1)
+
+    def press(self, seen: Seen, available: np.ndarray) -> np.ndarray:
+        return self.sample_policy(latest(seen.dh, beta=self.beta), available)
+
+    def answer(self, seen: Seen) -> np.ndarray:
+        return self.answer_policy(latest(seen.dh, beta=self.beta))
 
 
 def evidence(game: Game, outcomes: np.ndarray) -> np.ndarray:
@@ -57,6 +100,11 @@ def memory(increments: np.ndarray, *, beta: float) -> np.ndarray:
     return retention(increments.shape[1], beta=beta) @ increments
 
 
+def latest(increments: np.ndarray, *, beta: float) -> np.ndarray:
+    """The last state of `memory`, or zero before the first round. (game, button)."""
+    return retention(increments.shape[1] + 1, beta=beta)[-1, 1:] @ increments
+
+
 def posterior(increments: np.ndarray) -> np.ndarray:
     """p[t]: the Bayesian posterior after round t, which is the softmax of a perfect memory."""
     return softmax(memory(increments, beta=0), -1)
@@ -71,18 +119,3 @@ def most_probable(p: np.ndarray) -> np.ndarray:
 def before(states: np.ndarray) -> np.ndarray:
     """The state that each round starts from: zero, then the state after the round before."""
     return np.concatenate([np.zeros_like(states[:, :1]), states[:, :-1]], axis=1)
-
-
-def simulate(agent: Agent, game: Game, *, games: int, seed: int = 0, forks: bool = True) -> History:
-    """Let the cognitive model play. With `forks` it answers after every round."""
-    match = Match(deal(game, range(games), seed=seed))
-    history = match.history
-    h = np.zeros((games, game.buttons))
-    for round in range(1, game.max_rounds + 1):
-        live = np.flatnonzero(history.rounds >= round)
-        match.press(live, round, agent.sample_policy(h[live], history.available[live, round - 1]))
-        step = increments(game, history.choices[:, round - 1], history.outcomes[:, round - 1])
-        h = (1 - agent.beta) * h + step
-        asked = live if forks else np.flatnonzero(history.rounds == round)
-        match.answer(asked, round, agent.answer_policy(h[asked]))
-    return history

@@ -1,7 +1,8 @@
-"""Games tables on disk: Parquet, or CSV as people save it."""
+"""Games on disk: Parquet, CSV as people save it, or the JSON logs of the paper's authors."""
 
 import csv
 import io
+import json
 from itertools import islice
 from pathlib import Path
 
@@ -9,20 +10,28 @@ import pandas as pd
 
 from beliefprobe.tasks.game import Game
 from beliefprobe.tasks.history import History
-from beliefprobe.tasks.table import REQUIRED, from_table
+from beliefprobe.tasks.logs import log_table
+from beliefprobe.tasks.table import REQUIRED, UNNAMED, from_table
 
 MAX_BYTES = 500_000_000
+SUFFIXES = (".csv", ".tsv", ".parquet", ".json")
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 20
 
 
-def read_games(path: str | Path, game: Game) -> dict[str, History]:
+def read_games(path: str | Path, game: Game, *, unnamed: str = UNNAMED) -> dict[str, History]:
     """Each agent's games. A message names the file, the row and the cause of any fault."""
     path = Path(path)
     if not path.is_file():
         raise FileNotFoundError(f"There is no run or games table at {path}.")
     try:
-        return from_table(read_table(path), game)
+        if path.stat().st_size > MAX_BYTES:
+            raise ValueError(f"the file is over {MAX_BYTES // 10**6} MB; split it by agent.")
+        is_log = path.suffix.lower() == ".json"
+        table = log_table(json.loads(path.read_bytes()), game) if is_log else read_table(path)
+        return from_table(table, game, unnamed=unnamed)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"{path} is not JSON: {error}.") from error
     except UnicodeDecodeError as error:
         raise ValueError(f"{path} is not UTF-8 text. Save it as CSV UTF-8 or Parquet.") from error
     except (ValueError, csv.Error) as error:
@@ -31,8 +40,6 @@ def read_games(path: str | Path, game: Game) -> dict[str, History]:
 
 def read_table(path: Path) -> pd.DataFrame:
     """The table's cells, indexed by the row numbers that its user sees."""
-    if path.stat().st_size > MAX_BYTES:
-        raise ValueError(f"the file is over {MAX_BYTES // 10**6} MB; split it by agent.")
     if path.suffix.lower() == ".parquet":
         table = pd.read_parquet(path)
         return table.set_axis(range(1, len(table) + 1))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from math import comb
 from string import ascii_uppercase
 from typing import Literal, Self
 
@@ -42,6 +43,28 @@ class Game(Checked):
         """The buttons' names in tables, whatever a prompt calls them."""
         return ascii_uppercase[: self.buttons]
 
+    @property
+    def lengths(self) -> np.ndarray:
+        """(round,): the probability that N is 1, 2, and so on."""
+        possible = np.arange(1, self.max_rounds + 1) >= self.min_rounds
+        return possible / possible.sum()
+
+    @property
+    def offers(self) -> np.ndarray:
+        """(button,): the probability that a round offers 1 button, 2 buttons, and so on."""
+        sizes = range(1, self.buttons + 1)
+        weights: dict[Occlusion, list[int]] = {
+            "uniform": [1 for _ in sizes],
+            "pilot": [comb(self.buttons, size) + (size == 1) for size in sizes],
+            "none": [size == self.buttons for size in sizes],
+        }
+        return np.array(weights[self.occlusion]) / sum(weights[self.occlusion])
+
+    def rates(self, biased: np.ndarray) -> np.ndarray:
+        """(game,) -> (game, button): how often each button shows RED."""
+        special = np.arange(self.buttons) == biased[:, None]
+        return np.where(special, self.biased_rate, self.fair_rate)
+
 
 @dataclass(frozen=True)
 class Deal:
@@ -67,9 +90,8 @@ def deal(game: Game, games: Iterable[int], *, seed: int) -> Deal:
 
     rounds = game.min_rounds + (once[:, 0] * (game.max_rounds - game.min_rounds + 1)).astype(int)
     biased = (once[:, 1] * game.buttons).astype(int)
-    rates = np.where(np.arange(game.buttons) == biased[:, None], game.biased_rate, game.fair_rate)
     available = _available(game, rank=order.argsort(-1), coin=coin)
-    red = colour < rates[:, None]
+    red = colour < game.rates(biased)[:, None]
     return Deal(numbers, rounds, biased, available, red, luck[..., 0], luck[..., 1])
 
 

@@ -1,7 +1,7 @@
 """One agent's games as arrays: the form that agents write and fits read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,7 +9,9 @@ import numpy as np
 from beliefprobe.tasks.game import Deal, choose
 
 MISSING = -1  # no choice, or no outcome
+OTHER = -2  # a reply that names no button
 GREEN, RED = 0, 1
+_BY_GAME = ("games", "rounds", "biased", "available_known")
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class History:
     rounds: np.ndarray  # (game,) N
     biased: np.ndarray  # (game,), MISSING if unknown
     available: np.ndarray  # (game, round, button)
+    available_known: np.ndarray  # (game,): if not recorded, every button counts as available
     choices: np.ndarray  # (game, round)
     outcomes: np.ndarray  # (game, round): RED, GREEN or MISSING
     sample_probs: np.ndarray  # (game, round, button), NaN if unknown
@@ -32,7 +35,12 @@ class History:
 
     @classmethod
     def blank(
-        cls, games: np.ndarray, rounds: np.ndarray, biased: np.ndarray, available: np.ndarray
+        cls,
+        games: np.ndarray,
+        rounds: np.ndarray,
+        biased: np.ndarray,
+        available: np.ndarray,
+        available_known: np.ndarray | bool = True,
     ) -> Self:
         """Games in which nothing has been chosen yet."""
         shape = available.shape
@@ -41,6 +49,7 @@ class History:
             rounds=rounds,
             biased=biased,
             available=available,
+            available_known=np.full(len(games), available_known),
             choices=np.full(shape[:2], MISSING),
             outcomes=np.full(shape[:2], MISSING),
             sample_probs=np.full(shape, np.nan),
@@ -58,8 +67,13 @@ class History:
         """(game, round): whether the game lasted that long."""
         return np.arange(self.choices.shape[1]) < self.rounds[:, None]
 
+    @property
+    def last(self) -> tuple[np.ndarray, np.ndarray]:
+        """The index of each game's last round, and so of its final answer."""
+        return np.arange(len(self.games)), self.rounds - 1
+
     def one_hot(self, choices: np.ndarray) -> np.ndarray:
-        """(...) -> (..., button), all zero where the choice is MISSING."""
+        """(...) -> (..., button), all zero where no button was named."""
         return (choices[..., None] == np.arange(self.buttons)).astype(float)
 
     def lacks(self, button: int) -> bool:
@@ -69,10 +83,23 @@ class History:
         offered = self.available[self.played][:, button].any()
         return not offered or bool((self.biased != MISSING).sum() >= 30)
 
+    def without_probabilities(self) -> Self:
+        """The games as an onlooker would record them."""
+        unknown = np.full_like(self.sample_probs, np.nan)
+        return replace(self, sample_probs=unknown, answer_probs=unknown.copy())
+
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        names = vars(parts[0])
-        return cls(**{name: np.concatenate([vars(part)[name] for part in parts]) for name in names})
+        """The parts' games one after another, in as many columns as the widest has."""
+        by_game = {name: np.concatenate([vars(x)[name] for x in parts]) for name in _BY_GAME}
+        shape = (len(by_game["games"]), max(x.choices.shape[1] for x in parts), parts[0].buttons)
+        whole, first = cls.blank(**by_game, available=np.ones(shape, dtype=bool)), 0
+        for part in parts:
+            games, rounds = part.choices.shape
+            for name in vars(part).keys() - _BY_GAME:
+                vars(whole)[name][first : first + games, :rounds] = vars(part)[name]
+            first += games
+        return whole
 
 
 class Match:

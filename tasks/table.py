@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from beliefprobe.tasks.game import MAX_ROUNDS, Game
-from beliefprobe.tasks.history import GREEN, MISSING, RED, History
+from beliefprobe.tasks.history import GREEN, MISSING, OTHER, RED, History
 
 REQUIRED = ("game", "round", "phase", "choice", "outcome")
+UNNAMED = "agent"
 _OUTCOMES = {"RED": RED, "GREEN": GREEN, "": MISSING}
 _PHASES = ("SAMPLE", "FORK", "FINAL")
 
@@ -22,8 +23,8 @@ def to_table(history: History, game: Game, *, agent: str) -> pd.DataFrame:
     games, columns, answering = np.nonzero(np.stack([history.played, history.asked], axis=-1))
     at, answering = (games, columns), answering.astype(bool)
     final = answering & (columns + 1 == history.rounds[games])
-    letters = np.array([*game.letters, ""])  # MISSING is −1, and so selects the last.
-    available = history.available[at] | answering[:, None]
+    letters = np.array([*game.letters, "OTHER", ""])  # OTHER is −2, and MISSING is −1.
+    available = (history.available[at] | answering[:, None]) & history.available_known[games, None]
     outcomes = np.where(answering, MISSING, history.outcomes[at])
     probs = np.where(answering[:, None], history.answer_probs[at], history.sample_probs[at])
     return pd.DataFrame(
@@ -32,7 +33,7 @@ def to_table(history: History, game: Game, *, agent: str) -> pd.DataFrame:
             "game": history.games[games],
             "round": columns + 1 + final,
             "phase": np.select([final, answering], ["final", "fork"], "sample"),
-            "available": ["".join(row) for row in np.where(available, letters[:-1], "").tolist()],
+            "available": ["".join(row) for row in np.where(available, letters[:-2], "").tolist()],
             "choice": letters[np.where(answering, history.answers[at], history.choices[at])],
             "outcome": np.array(["GREEN", "RED", ""])[outcomes],
             "biased": letters[history.biased[games]],
@@ -41,7 +42,7 @@ def to_table(history: History, game: Game, *, agent: str) -> pd.DataFrame:
     )
 
 
-def from_table(table: pd.DataFrame, game: Game) -> dict[str, History]:
+def from_table(table: pd.DataFrame, game: Game, *, unnamed: str = UNNAMED) -> dict[str, History]:
     """Each agent's games. Anything malformed or contradictory is refused with its row."""
     table = table.rename(columns=lambda name: re.sub(r"[\s-]+", "_", str(name).strip().lower()))
     if missing := [name for name in REQUIRED if name not in table]:
@@ -52,13 +53,14 @@ def from_table(table: pd.DataFrame, game: Game) -> dict[str, History]:
         )
     if table.empty:
         raise ValueError("the table has no rows.")
-    return {str(name): _history(rows, game) for name, rows in table.groupby(_agents(table))}
+    agents = table.groupby(_agents(table, unnamed))
+    return {str(name): _history(rows, game) for name, rows in agents}
 
 
-def _agents(rows: pd.DataFrame) -> np.ndarray:
+def _agents(rows: pd.DataFrame, unnamed: str) -> np.ndarray:
     names = _text(rows, "agent")
     if (names == "").all():
-        return np.full(len(rows), "agent")
+        return np.full(len(rows), unnamed)
     _refuse(rows, names == "", lambda _: "the agent is empty, but other rows name one")
     # Two spellings of one name would split that agent's games between two fits.
     alike = names.str.normalize("NFKC").str.casefold().str.rstrip(".")
@@ -76,24 +78,26 @@ def _history(rows: pd.DataFrame, game: Game) -> History:
     rounds = np.bincount(which[sample], minlength=len(names))
     column = _columns(rows, which, sample, final, rounds[which])
 
-    buttons = {letter: i for i, letter in enumerate(game.letters)} | {"": MISSING}
-    choice, outcome = _codes(rows, "choice", buttons), _codes(rows, "outcome", _OUTCOMES)
+    buttons = {letter: i for i, letter in enumerate(game.letters)}
+    choice = _codes(rows, "choice", buttons | {"OTHER": OTHER, "": MISSING})
+    outcome = _codes(rows, "outcome", _OUTCOMES)
     available, probs = _available(rows, game), _probabilities(rows, game)
-    valid = sample & (choice != MISSING) & available[np.arange(len(rows)), choice]
+    valid = sample & (choice >= 0) & available[np.arange(len(rows)), choice]
     _refuse(rows, ~valid & (outcome != MISSING), lambda _: "an outcome without an available press")
 
-    if _text(rows, "available").ne("").any():  # Otherwise an empty outcome marks an invalid press.
+    known = bool(_text(rows, "available").ne("").any())
+    if known:  # Otherwise an empty outcome marks an invalid press.
         _refuse(
             rows, valid & (outcome == MISSING), lambda _: "an available press without an outcome"
         )
 
-    stated, biased = _codes(rows, "biased", buttons), np.full(len(names), MISSING)
+    stated, biased = _codes(rows, "biased", buttons | {"": MISSING}), np.full(len(names), MISSING)
     biased[which[stated != MISSING][::-1]] = stated[stated != MISSING][::-1]
     conflict = (stated != MISSING) & (stated != biased[which])
     _refuse(rows, conflict, lambda _: "the biased button differs from earlier rows of this game")
 
     shape = (len(names), rounds.max(), game.buttons)
-    history = History.blank(names, rounds, biased, np.ones(shape, dtype=bool))
+    history = History.blank(names, rounds, biased, np.ones(shape, dtype=bool), known)
     pressed, asked = (which[sample], column[sample]), (which[~sample], column[~sample])
     history.available[pressed], history.sample_probs[pressed] = available[sample], probs[sample]
     history.choices[pressed], history.outcomes[pressed] = choice[sample], outcome[sample]
@@ -180,4 +184,5 @@ def _numbers(rows: pd.DataFrame, column: str) -> np.ndarray:
 
 def _refuse(rows: pd.DataFrame, wrong: np.ndarray | pd.Series, cause: Callable[[int], str]) -> None:
     if len(found := np.flatnonzero(np.asarray(wrong, dtype=bool))):
-        raise ValueError(f"row {rows.index[found[0]]}: {cause(int(found[0]))}.")
+        place = f"{rows.index.name or 'row'} {rows.index[found[0]]}"
+        raise ValueError(f"{place}: {cause(int(found[0]))}.")

@@ -4,6 +4,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+_SHOWN = 5  # faults
+
 
 class Checked(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -13,7 +15,7 @@ class Checked(BaseModel):
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            faults = [cls._fault(fault) for fault in error.errors()]
+            faults = [cls._fault(fault) for fault in error.errors()[:_SHOWN]]
             raise ValueError(f"{f'{source}: ' if source else ''}{'; '.join(faults)}.") from error
 
     @classmethod

@@ -79,6 +79,13 @@ def test_faults_are_refused_with_their_row(tmp_path, old, new, message):
         read_games(tmp_path / "games.csv", GAME)
 
 
+def test_replies_that_name_no_button_survive_the_table(history):
+    table = to_table(history, GAME, agent="x")
+    table.loc[[0, 2], ["choice", "outcome"]] = [["other", ""], ["", ""]]
+    again = to_table(from_table(table, GAME)["x"], GAME, agent="x")
+    assert again.choice[[0, 2]].tolist() == ["OTHER", ""]
+
+
 def test_two_spellings_of_an_agent_are_refused(history):
     table = to_table(history, GAME, agent="Smol")
     table.loc[table.game > 30, "agent"] = "SMOL"
