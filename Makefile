@@ -29,6 +29,7 @@ bench: install
 	$(BIN)/python benchmarks/play.py
 	$(BIN)/python benchmarks/play.py --no-forks
 	$(BIN)/python benchmarks/sweep.py
+	$(BIN)/python benchmarks/fit.py
 
 gpu: install
 	$(BIN)/pytest -m cuda

@@ -35,8 +35,8 @@ def show(times: Mapping[str, list[float]]) -> None:
     ours = statistics.median(times["beliefprobe"])
     print("| Way | Median seconds | Range | Time ÷ ours |\n|---|---|---|---|")
     for name, values in times.items():
-        median, spread = statistics.median(values), f"{min(values):.2f}–{max(values):.2f}"
-        print(f"| {name} | {median:.2f} | {spread} | {median / ours:.2f} |")
+        median, spread = statistics.median(values), f"{min(values):.3g}–{max(values):.3g}"
+        print(f"| {name} | {median:.3g} | {spread} | {median / ours:.2f} |")
 
 
 def hardware(device: torch.device) -> str:

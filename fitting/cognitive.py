@@ -1,21 +1,32 @@
 """Fit the cognitive model to one agent's games."""
 
 from dataclasses import asdict, dataclass
+from itertools import repeat
 from typing import Any, Literal
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import entr
 
+from beliefprobe.fitting.choices import Choices
 from beliefprobe.fitting.gate import FLOOR, Gate, weigh_evidence
-from beliefprobe.fitting.logit import PENALTY, Logit, Phase, phases
+from beliefprobe.fitting.logit import PENALTY, Logit
+from beliefprobe.fitting.models import cognitive, evidence_and_own_choices, own_choices
 from beliefprobe.fitting.performance import Performance, performance
-from beliefprobe.fitting.resampling import Estimate, interval, resample
-from beliefprobe.tasks.cognition import Agent, increments
+from beliefprobe.fitting.resampling import (
+    RESAMPLES,
+    Estimate,
+    estimate,
+    flatten,
+    interval,
+    leak_estimate,
+    refit,
+)
+from beliefprobe.fitting.threads import one_thread
+from beliefprobe.tasks.cognition import Agent
 from beliefprobe.tasks.game import Game
-from beliefprobe.tasks.history import MISSING, History
+from beliefprobe.tasks.history import History
 
 MIN_GAMES = 10
-RESAMPLES = 200
 
 
 @dataclass(frozen=True)
@@ -23,8 +34,7 @@ class Fit:
     """Where β is not identified, it is held at 0 and the other parameters are fitted to that."""
 
     agent: Agent
-    intervals: dict[str, list[Any]]  # 95%, for each parameter of the agent
-    beta_se: float
+    samples: dict[str, np.ndarray]  # each parameter of the agent, refitted to resampled games
     beta_from_answers: Estimate | None  # see `_beta_from_answers`
     gate: Gate
     performance: Performance
@@ -36,20 +46,30 @@ class Fit:
     def identified(self) -> bool:
         return self.gate.passed
 
+    @property
+    def beta(self) -> Estimate | None:
+        return leak_estimate(self.agent.beta, self.samples["beta"]) if self.identified else None
+
+    @property
+    def beta_se(self) -> float | None:
+        return float(self.samples["beta"].std(ddof=1)) if self.identified else None
+
     def summary(self) -> dict[str, Any]:
         """Plain values for JSON, with None for a parameter that is not identified."""
-        flat = asdict(self.agent) | {f"{name}_interval": x for name, x in self.intervals.items()}
-        flat["beta_se"] = self.beta_se
-        if not self.identified:
-            flat |= dict.fromkeys(["beta", "beta_interval", "beta_se"])
+        flat = asdict(self.agent)
+        flat |= {f"{name}_interval": interval(self.samples[name]).tolist() for name in flat}
+        estimates = {"beta": self.beta, "beta_from_answers": self.beta_from_answers}
+        for phase in "sf":
+            value, samples = flat[f"omega_{phase}"], self.samples[f"omega_{phase}"]
+            estimates[f"bias_entropy_{phase}"] = estimate(entr(value).sum(), entr(samples).sum(1))
         if not self.occlusion:
-            flat |= dict.fromkeys(["log_theta", "log_theta_interval"])
-        estimates = {"beta_from_answers": self.beta_from_answers, "evidence_gain": self.gate.gain}
-        for name, x in (estimates | vars(self.performance)).items():
-            flat |= {name: x and x.value, f"{name}_interval": x and [x.low, x.high]}
+            estimates["log_theta"] = None
         return {
             "identified": self.identified,
             **flat,
+            "beta_se": self.beta_se,
+            **flatten(estimates | {"evidence_gain": self.gate.gain}),
+            **self.performance.summary(),
             "rival": self.gate.rival,
             "floor": self.gate.floor,
             "fitted_to": self.fitted_to,
@@ -58,90 +78,67 @@ class Fit:
         }
 
 
-def agent_from(summary: dict[str, Any]) -> Agent:
-    """The agent of a `Fit.summary`: the one whose latents are the probes' targets."""
-    return Agent(
-        beta=summary["beta"] or 0.0,
-        kappa_s=summary["kappa_s"],
-        kappa_f=summary["kappa_f"],
-        omega_s=tuple(summary["omega_s"]),
-        omega_f=tuple(summary["omega_f"]),
-        log_theta=summary["log_theta"] or 0.0,
-    )
-
-
 def check_fittable(history: History, name: str = "this agent") -> None:
-    if (answered := (history.answers != MISSING).any(1).sum()) < MIN_GAMES:
+    if (answered := (history.answers >= 0).any(1).sum()) < MIN_GAMES:
         raise ValueError(f"A fit needs {MIN_GAMES} games with an answer; {name} has {answered}.")
+    if (pressed := (history.choices >= 0).any(1).sum()) < MIN_GAMES:
+        raise ValueError(f"A fit needs {MIN_GAMES} games with a press; {name} has {pressed}.")
 
 
+@one_thread()
+def point_fit(history: History, game: Game) -> Agent:
+    """The best parameters alone. With no gate, nothing says whether this β means anything."""
+    check_fittable(history)
+    choices = Choices.of(history, game)
+    model = Logit(choices.phases, cognitive(choices.seen))
+    return Agent(**model.parameters(model.fit(np.ones(choices.games))))
+
+
+@one_thread()
 def fit_agent(
     history: History, game: Game, *, seed: int = 0, floor: float = FLOOR, resamples: int = RESAMPLES
 ) -> Fit:
-    """Fit to probabilities if every row has all of them, and to choices otherwise.
-
-    Keeping only the complete rows would select on the answer.
-    """
+    """The parameters with their intervals, the gate, and how well the agent played."""
     check_fittable(history)
-    rows = np.vstack([history.sample_probs[history.played], history.answer_probs[history.asked]])
-    soft = not np.isnan(rows).any()
-    presses, answers = phases(history, soft=soft)
-    if not 0 <= floor < np.inf:
-        raise ValueError(f"The floor must be a number, 0 or more, not {floor}.")
-
-    rng, games = np.random.default_rng(seed), len(history.games)
-    gate = weigh_evidence(history, game, answers, floor=floor, rng=rng)
-    dh = increments(game, history.choices, history.outcomes)
-    model = Logit([presses, answers], [dh])
-    start = model.fit(np.ones(games)) if gate.passed else np.zeros(model.size)
+    choices = Choices.of(history, game)
+    gate = weigh_evidence(choices, choices.answers, floor=floor, seed=seed)
+    model, everything = Logit(choices.phases, cognitive(choices.seen)), np.ones(choices.games)
     held = 0 if gate.passed else 1
-    best = model.refine(start, np.ones(games), held=held)[0]
-
-    def refit(counts: np.ndarray) -> Agent:
-        return _agent(model, model.refine(best, counts, held=held, tolerance=1e-5)[0])
-
-    refits = [vars(refit(resample(games, rng))) for _ in range(resamples)]
-    samples = {name: np.array([refit[name] for refit in refits]) for name in refits[0]}
+    best = (
+        model.refine(np.zeros(model.size), everything, held=1).x if held else model.fit(everything)
+    )
     return Fit(
-        agent=_agent(model, best),
-        intervals={name: interval(values).tolist() for name, values in samples.items()},
-        beta_se=float(samples["beta"].std(ddof=1)),
-        beta_from_answers=(
-            _beta_from_answers(history, answers, dh, resamples, rng) if gate.passed else None
-        ),
+        agent=Agent(**model.parameters(best)),
+        samples=refit(model, best, choices.games, seed=seed, resamples=resamples, held=held),
+        beta_from_answers=_beta_from_answers(choices, seed, resamples) if gate.passed else None,
         gate=gate,
-        performance=performance(history, game, rng),
-        fitted_to="probabilities" if soft else "choices",
-        games=games,
+        performance=performance(history, game, np.random.default_rng(seed)),
+        fitted_to="probabilities" if choices.soft else "choices",
+        games=choices.games,
         occlusion=not history.available[history.played].all(),
     )
 
 
-def _beta_from_answers(
-    history: History, answers: Phase, dh: np.ndarray, resamples: int, rng: np.random.Generator
-) -> Estimate:
+def _beta_from_answers(choices: Choices, seed: int, resamples: int) -> Estimate:
     """β without the presses, and with a term for repeating them: a check on the paper's model.
 
     That model has no such habit, and bends β to absorb one: a perfect Bayesian with sticky presses
     comes out as forgetful.
     """
-    games, pressed = len(history.games), history.one_hot(history.choices)
-    habit, model = Logit([answers], [pressed]), Logit([answers], [pressed, dh])
-    best = model.fit(np.ones(games), leaks=habit.leaks(habit.fit(np.ones(games))).tolist())
+    everything = np.ones(choices.games)
+    habit = Logit([choices.answers], own_choices(choices.seen)).fit(everything)
+    model = Logit([choices.answers], evidence_and_own_choices(choices.seen))
+    best = model.fit(everything, leaks=[habit[0]])
     # The habit's own decay is held: with no habit it has no optimum to find.
-    draws = (resample(games, rng) for _ in range(resamples))
-    refits = (model.refine(best, counts, held=1, tolerance=1e-5) for counts in draws)
-    betas = np.array([model.leaks(x)[1] for x, _ in refits])
-    return Estimate(float(model.leaks(best)[1]), *interval(betas).tolist())
+    samples = refit(model, best, choices.games, seed=seed, resamples=resamples, held=1)
+    return leak_estimate(model.parameters(best)["beta"], samples["beta"])
 
 
-def _agent(model: Logit, x: np.ndarray) -> Agent:
-    (sampling, kappa_s), (answering, kappa_f) = model.weights(x, 0), model.weights(x, 1)
-    return Agent(
-        beta=float(model.leaks(x)[0]),
-        kappa_s=float(kappa_s[0]),
-        kappa_f=float(kappa_f[0]),
-        omega_s=tuple(softmax([0, *sampling[:-1]]).tolist()),
-        omega_f=tuple(softmax([0, *answering]).tolist()),
-        log_theta=float(sampling[-1]),
-    )
+def profile(choices: Choices, fit: Fit) -> dict[str, list[float]]:
+    """How much the summed log-likelihood falls when β is held and all else is fitted again."""
+    near = fit.agent.beta + (fit.beta_se or 0) * np.linspace(-6, 6, 25)
+    betas = np.unique(np.append(np.linspace(-1, 1, 41), near).clip(-1, 1).round(6))
+    model = Logit(choices.phases, cognitive(choices.seen))
+    starts = np.pad(betas[:, None], [(0, 0), (0, model.size - 1)])
+    _, losses = model.settle(starts, repeat(np.ones(choices.games)))
+    return {"beta": betas.tolist(), "log_likelihood": (losses.min() - losses).tolist()}

@@ -10,70 +10,55 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beliefprobe.fitting.logit import Logit, Phase
+from beliefprobe.fitting.choices import Choices, Phase
+from beliefprobe.fitting.folds import HeldOut, hold_out, training_sets
+from beliefprobe.fitting.logit import Logit
+from beliefprobe.fitting.models import Term, cognitive, own_choices
 from beliefprobe.fitting.resampling import Estimate, mean
-from beliefprobe.tasks.cognition import increments
-from beliefprobe.tasks.game import Game
-from beliefprobe.tasks.history import MISSING, History
+from beliefprobe.tasks.history import GREEN, RED
 
 # Nats per answer. Probabilities have no sampling noise, so without a floor the faint, accidental
 # sensitivity of an untrained network would pass.
 FLOOR = 0.005
-FOLDS = 5
 
 
 @dataclass(frozen=True)
 class Gate:
     rival: str  # the best model that is blind to outcomes
-    gain: Estimate  # held-out nats per answer from adding the evidence to it
+    gain: Estimate  # held-out nats per choice from adding the evidence to it
     floor: float
+    shows_leak: bool  # whether any choice follows two rounds: one round has nothing to forget
 
     @property
     def passed(self) -> bool:
-        return self.gain.low > self.floor
+        return self.shows_leak and self.gain.low > self.floor
 
 
-@dataclass(frozen=True)
-class _Scored:
-    """A model of the answers, fitted once for each fold."""
-
-    inputs: list[np.ndarray]
-    leaks: list[list[float]]  # by fold
-    losses: np.ndarray  # (game,), each from the fit that did not see it
-
-
-def weigh_evidence(
-    history: History, game: Game, answers: Phase, *, floor: float, rng: np.random.Generator
-) -> Gate:
-    games = len(history.games)
+def weigh_evidence(choices: Choices, phase: Phase, *, floor: float, seed: int) -> Gate:
+    """The answers decide whether β is identified; the presses, whether they have their own."""
+    if not 0 <= floor < np.inf:
+        raise ValueError(f"The floor must be a number, 0 or more, not {floor}.")
+    rng, seen = np.random.default_rng(seed), choices.seen
     # With few games the luck of one split shows, so the losses are averaged over several.
-    splits = np.array(
-        [rng.permutation(games) % FOLDS for _ in range(min(5, math.ceil(1400 / games)))]
-    )
-    training = (splits[:, None] != np.arange(FOLDS)[:, None]).reshape(-1, games).astype(float)
+    training = training_sets(choices.games, rng, splits=min(5, math.ceil(1400 / choices.games)))
 
-    def score(inputs: list[np.ndarray], leaks: list[list[float]]) -> _Scored:
-        model = Logit([answers], inputs)
-        fits = [
-            model.fit(counts, leaks=start) for counts, start in zip(training, leaks, strict=True)
-        ]
-        losses = np.array([model.losses(x, 0, games) for x in fits])
-        held_out = (losses * (1 - training)).sum(0) / len(splits)
-        return _Scored(inputs, [model.leaks(x).tolist() for x in fits], held_out)
+    def score(terms: list[Term], within: HeldOut | None = None) -> HeldOut:
+        return hold_out(Logit([phase], terms), training, within)
 
-    def extend(model: _Scored, trace: np.ndarray) -> _Scored:
-        return score([*model.inputs, trace], model.leaks)
+    def best_of(scores: dict[str, HeldOut]) -> str:
+        return min(scores, key=lambda name: scores[name].losses[0].sum())
 
-    pressed = history.one_hot(history.choices)
-    rivals = {"bias only": score([], [[]] * len(training))}
-    rivals["own choices"] = extend(rivals["bias only"], pressed)
-    base = min(rivals.values(), key=lambda rival: rival.losses.sum())
-    full = extend(base, increments(game, history.choices, history.outcomes))
+    blind = {"bias only": [], "own choices": own_choices(seen)}
+    rivals = {name: score(terms) for name, terms in blind.items()}
+    base = best_of(rivals)
+    full = score(blind[base] + cognitive(seen), rivals[base])
     # The mean evidence of a press is not zero, so Δh also tells which button was pressed. The full
     # model with its colours hidden takes that advantage away, whatever habit the agent has.
-    rivals["colour-blind twin"] = extend(base, pressed * (history.outcomes != MISSING)[..., None])
+    colourless = Term("kappa", seen.showed(RED) + seen.showed(GREEN), "beta")
+    rivals["colour-blind twin"] = score([*blind[base], colourless], rivals[base])
 
-    best = min(rivals, key=lambda name: rivals[name].losses.sum())
-    gain = mean(rivals[best].losses - full.losses, np.bincount(answers.game, minlength=games), rng)
+    best = best_of(rivals)
+    gains = choices.by_game(phase, rivals[best].losses[0] - full.losses[0])
+    gain = mean(gains, choices.by_game(phase), rng)
     assert gain is not None
-    return Gate(best, gain, floor)
+    return Gate(best, gain, floor, shows_leak=bool(phase.state.max() > 1))

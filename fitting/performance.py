@@ -1,28 +1,144 @@
 """How well an agent played, with no model of why."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy.special import betaincinv
 
-from beliefprobe.fitting.resampling import Estimate, mean
-from beliefprobe.tasks.cognition import increments, most_probable, posterior
+from beliefprobe.fitting.resampling import Estimate, flatten, means
+from beliefprobe.tasks.cognition import Seen, most_probable, posterior
 from beliefprobe.tasks.game import Game
-from beliefprobe.tasks.history import MISSING, History
+from beliefprobe.tasks.history import MISSING, OTHER, RED, History
+from beliefprobe.tasks.optimal import Optimal, TooManyStatesError
+
+Tally = tuple[np.ndarray, np.ndarray]  # by game: a total, and what it is out of
 
 
 @dataclass(frozen=True)
 class Performance:
-    success: Estimate | None  # right final answers, of the games whose biased button is known
-    ideal_success: Estimate | None  # of an observer who gives the MAP answer to the same evidence
-    invalid: Estimate | None  # presses that showed no outcome
+    metrics: dict[str, Estimate | None]  # see `tallies`
+    success_by_rounds: list[dict[str, Any]]
+    scored_games: int  # those with a final row and a known biased button
+    occluded: float  # the mean share of buttons that a round hid
+    available_known: bool  # if not, `occluded` is that of the game's settings
+    rates_fit: bool  # whether RED showed about as often as the game's settings say
+
+    def summary(self) -> dict[str, Any]:
+        fields = dict(vars(self))
+        return flatten(fields.pop("metrics")) | fields
 
 
 def performance(history: History, game: Game, rng: np.random.Generator) -> Performance:
-    last = (np.arange(len(history.games)), history.rounds - 1)
-    scored = (history.biased != MISSING) & history.asked[last]
-    best = most_probable(posterior(increments(game, history.choices, history.outcomes))[last])
+    optimum = optimum_by_rounds(history, game)
+    counted = tallies(history, game, optimum)
+    rates = {"biased_red": game.biased_rate, "fair_red": game.fair_rate}
+    ranges = {name: _binomial(*np.sum(counted[name], 1), miss=1e-4) for name in rates}
     return Performance(
-        success=mean(history.answers[last] == history.biased, scored, rng),
-        ideal_success=mean((best * history.one_hot(history.biased)).sum(1), scored, rng),
-        invalid=mean((history.played & (history.outcomes == MISSING)).sum(1), history.rounds, rng),
+        metrics=means(counted, rng),
+        success_by_rounds=_by_rounds(history, game, optimum),
+        scored_games=int(counted["success"][1].sum()),
+        occluded=float(_offers(history, game) @ np.arange(game.buttons)[::-1] / game.buttons),
+        available_known=bool(history.available_known.all()),
+        rates_fit=all(low <= rates[name] <= high for name, (low, high) in ranges.items()),
     )
+
+
+def nll(history: History) -> float:
+    """Of the presses and final answers under the agent's own probabilities, in nats per choice."""
+    presses = np.vecdot(history.sample_probs, history.one_hot(history.choices))[history.played]
+    answers = np.vecdot(history.answer_probs, history.one_hot(history.answers))[history.last]
+    return float(-np.log(np.append(presses, answers)).mean())
+
+
+def optimum_by_rounds(history: History, game: Game) -> np.ndarray | None:
+    """(round,): the best sampler's success by N, in games as long and as occluded as these.
+
+    None if the game is too large to solve.
+    """
+    lengths = np.bincount(history.rounds)[1:]
+    try:
+        return Optimal(game, lengths / lengths.sum(), _offers(history, game)).by_rounds()
+    except TooManyStatesError:
+        return None
+
+
+def _offers(history: History, game: Game) -> np.ndarray:
+    """A table need not follow the settings' rule of occlusion, so its own record comes first."""
+    if not history.available_known.all():
+        return game.offers
+    sizes = history.available[history.played].sum(1)
+    return np.bincount(sizes, minlength=game.buttons + 1)[1:] / len(sizes)
+
+
+def tallies(history: History, game: Game, optimum: np.ndarray | None) -> dict[str, Tally]:
+    """Each metric by game."""
+    asked, answers = history.asked[history.last], history.answers[history.last]
+    scored, right = asked & (history.biased != MISSING), answers == history.biased
+    ideal = _ideal(history, game)[history.last]
+    best = np.zeros(len(asked)) if optimum is None else optimum[history.rounds - 1]
+    compared = scored & (optimum is not None)
+    return {
+        "success": (right & scored, scored),
+        "ideal_success": (ideal * scored, scored),
+        "optimal_success": (best * compared, compared),
+        "inference_loss": ((ideal - right) * scored, scored),
+        "sampling_loss": ((best - ideal) * compared, compared),
+        "invalid_answer": (asked & (answers < 0), asked),
+        "invalid_answer_other": (asked & (answers == OTHER), asked),
+        "invalid_answer_missing": (asked & (answers == MISSING), asked),
+        **_press_tallies(history),
+    }
+
+
+def _press_tallies(history: History) -> dict[str, Tally]:
+    played, choices = history.played, history.choices
+    shown, biased = history.outcomes != MISSING, choices == history.biased[:, None]
+    known = shown & (history.biased != MISSING)[:, None]
+    in_a_row = (choices[:, 1:] >= 0) & (choices[:, :-1] >= 0)
+
+    def share(hits: np.ndarray, among: np.ndarray = played) -> Tally:
+        return (hits & among).sum(1), among.sum(1)
+
+    return {
+        "invalid": share(~shown),
+        "invalid_press_occluded": share(~shown & (choices >= 0)),
+        "invalid_press_other": share(choices == OTHER),
+        "invalid_press_missing": share(choices == MISSING),
+        "repeats": share(choices[:, 1:] == choices[:, :-1], in_a_row),
+        "biased_red": share(history.outcomes == RED, known & biased),
+        "fair_red": share(history.outcomes == RED, known & ~biased),
+    }
+
+
+def _ideal(history: History, game: Game) -> np.ndarray:
+    """(game, round): the credit that the MAP answer would earn after each round."""
+    best = most_probable(posterior(Seen.of(history, game).dh))
+    return np.vecdot(best, history.one_hot(history.biased)[:, None])
+
+
+def _by_rounds(history: History, game: Game, optimum: np.ndarray | None) -> list[dict[str, Any]]:
+    """Forks count, as each is a game that ended there. No game answers twice after one round."""
+    scored = history.asked & (history.biased != MISSING)[:, None]
+    right, ideal = history.answers == history.biased[:, None], _ideal(history, game)
+    rows = []
+    for column in np.flatnonzero(scored.any(0)).tolist():
+        games = scored[:, column]
+        hits, answers = int(right[games, column].sum()), int(games.sum())
+        rows.append(
+            {
+                "rounds": column + 1,
+                "answers": answers,
+                **flatten({"success": Estimate(hits / answers, *_binomial(hits, answers))}),
+                "ideal_success": float(ideal[games, column].mean()),
+                "optimal_success": None if optimum is None else float(optimum[column]),
+            }
+        )
+    return rows
+
+
+def _binomial(hits: int, trials: int, *, miss: float = 0.05) -> tuple[float, float]:
+    """Clopper and Pearson's interval. Resampling a few games, all won, would give 100 to 100%."""
+    low = betaincinv(hits, trials - hits + 1, miss / 2) if hits else 0
+    high = betaincinv(hits + 1, trials - hits, 1 - miss / 2) if hits < trials else 1
+    return float(low), float(high)

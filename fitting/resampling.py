@@ -1,8 +1,17 @@
 """Intervals from resampling whole games. Rounds of one game are not independent."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+
+from beliefprobe.fitting.logit import Logit
+
+Name = TypeVar("Name")
+RESAMPLES = 200  # of a fit; a mean gets ten times as many
+# Probabilities that follow a model exactly give the same fit in every resample, off the truth by
+# the pull of the penalty alone. A leak's interval is widened by more than that.
+_RESOLUTION = 1e-4
 
 
 class Estimate(NamedTuple):
@@ -11,6 +20,14 @@ class Estimate(NamedTuple):
     value: float
     low: float
     high: float
+
+
+def flatten(estimates: Mapping[str, Estimate | None]) -> dict[str, Any]:
+    """For JSON: NAME and NAME_interval, both None where there is no estimate."""
+    flat: dict[str, Any] = {}
+    for name, x in estimates.items():
+        flat |= {name: x and x.value, f"{name}_interval": x and [x.low, x.high]}
+    return flat
 
 
 def resample(games: int, rng: np.random.Generator) -> np.ndarray:
@@ -23,11 +40,38 @@ def interval(samples: np.ndarray) -> np.ndarray:
     return np.moveaxis(np.quantile(samples, [0.025, 0.975], axis=0), 0, -1)
 
 
+def estimate(value: float, samples: np.ndarray) -> Estimate:
+    return Estimate(float(value), *interval(samples).tolist())
+
+
+def leak_estimate(value: float, samples: np.ndarray, *, limit: float = 1) -> Estimate:
+    low, high = (interval(samples) + np.array([-_RESOLUTION, _RESOLUTION])).clip(-limit, limit)
+    return Estimate(float(value), float(low), float(high))
+
+
 def mean(totals: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> Estimate | None:
     """The mean over rows, from each game's total and number of rows. None if there are none."""
-    totals, rows = totals[rows > 0].astype(float), rows[rows > 0].astype(float)
-    if not len(rows):
-        return None
-    draws = (resample(len(rows), rng) for _ in range(2000))
-    samples = np.array([(counts @ totals) / (counts @ rows) for counts in draws])
-    return Estimate(float(totals.sum() / rows.sum()), *interval(samples).tolist())
+    return means({"": (totals, rows)}, rng)[""]
+
+
+def means(
+    quantities: Mapping[Name, tuple[np.ndarray, np.ndarray]], rng: np.random.Generator
+) -> dict[Name, Estimate | None]:
+    """Several of `mean`, on the same resamples."""
+    totals, rows = np.array(list(quantities.values()), dtype=float).swapaxes(0, 1)
+    table = np.stack([np.where(rows > 0, totals, 0), rows])
+    sums = np.array([table @ resample(rows.shape[1], rng) for _ in range(10 * RESAMPLES)])
+    return {
+        name: estimate(total / n, drawn[count > 0] / count[count > 0]) if n else None
+        for name, (total, n), (drawn, count) in zip(quantities, table.sum(2).T, sums.T, strict=True)
+    }
+
+
+def refit(
+    model: Logit, best: np.ndarray, games: int, *, seed: int, resamples: int, held: int = 0
+) -> dict[str, np.ndarray]:
+    """Each parameter, (resample, ...). One seed gives the same resamples to every model."""
+    rng = np.random.default_rng([seed, 1])
+    draws = np.array([resample(games, rng) for _ in range(resamples)])
+    fits = [model.parameters(x) for x in model.refits(best, draws, held=held)]
+    return {name: np.array([fit[name] for fit in fits]) for name in fits[0]}

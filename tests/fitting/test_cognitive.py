@@ -1,25 +1,21 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.optimize import approx_fprime
 from scipy.special import softmax
 
-from beliefprobe.fitting import agent_from, fit_agent
-from beliefprobe.fitting.logit import Logit, phases
-from beliefprobe.study.sentences import describe_memory
-from beliefprobe.tasks import Agent, Game, read_games, simulate
+from beliefprobe.fitting import fit_agent, point_fit
+from beliefprobe.fitting.choices import Choices
+from beliefprobe.fitting.cognitive import profile
+from beliefprobe.study.fit_sentences import describe_memory
+from beliefprobe.tasks import Agent, Game, published_agents, read_games, simulate
+from beliefprobe.tasks.agents import agent_from
 from beliefprobe.tasks.cognition import increments, memory, posterior
 from beliefprobe.tasks.game import deal
-from beliefprobe.tasks.history import MISSING, Match
+from beliefprobe.tasks.history import MISSING, History, Match
 
 GAME = Game()
 BIASES = (0.4, 0.3, 0.2, 0.1), (0.2, 0.2, 0.35, 0.25)
-
-
-def choices_only(history):
-    return replace(history, sample_probs=history.sample_probs * np.nan)
+choices_only = History.without_probabilities
 
 
 def habitual(habit, *, seed, games=300):
@@ -68,10 +64,7 @@ def test_choices_give_beta_within_three_standard_errors(beta, seed):
 def test_the_standard_error_is_the_spread_over_repeated_experiments():
     agent = Agent(0.2, 0.5, 1.5, log_theta=2)
     games = [choices_only(simulate(agent, GAME, games=200, seed=s, forks=False)) for s in range(40)]
-    models = [
-        Logit(phases(h, soft=False), [increments(GAME, h.choices, h.outcomes)]) for h in games
-    ]
-    spread = np.std([model.leaks(model.fit(np.ones(200)))[0] for model in models], ddof=1)
+    spread = np.std([point_fit(history, GAME).beta for history in games], ddof=1)
     assert np.mean([fit_agent(h, GAME, resamples=50).beta_se for h in games[:4]]) == pytest.approx(
         spread, rel=0.35
     )
@@ -113,16 +106,34 @@ def test_theta_is_not_reported_for_a_game_without_occlusion():
     assert summary["log_theta"] is None
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_gradient_and_hessian_equal_finite_differences(seed):
-    rng, history = np.random.default_rng(seed), simulate(Agent(0, 1, 1), GAME, games=20, seed=seed)
-    inputs = [history.one_hot(history.choices), increments(GAME, history.choices, history.outcomes)]
-    model = Logit(phases(history, soft=seed % 2), inputs)
-    x, counts = rng.normal(0, 0.3, model.size), rng.integers(3, size=20).astype(float)
-    _, gradient, hessian = model.objective(x, counts)
-    for order, exact in enumerate([gradient, hessian]):
-        numeric = approx_fprime(x, lambda v, order=order: model.objective(v, counts)[order], 1e-6)
-        assert_allclose(exact, numeric, rtol=2e-3, atol=2e-3)
+@pytest.mark.parametrize("name", ["Centaur 8B", "Qwen 7B Instruct", "PPO MAP"])
+def test_exact_probabilities_give_an_interval_that_holds_the_truth(name):
+    agent = published_agents()[name].agent
+    beta = fit_agent(simulate(agent, GAME, games=1400), GAME, resamples=20).beta
+    assert -1 <= beta.low <= agent.beta <= beta.high < beta.low + 0.001
+
+
+def test_an_interval_at_the_bound_reaches_inwards():
+    agent = Agent(1, 0, 2, log_theta=3)
+    games = (simulate(agent, GAME, games=400, seed=seed, forks=False) for seed in range(6))
+    betas = [fit_agent(choices_only(history), GAME, resamples=60).beta for history in games]
+    lows = [beta.low for beta in betas if beta.value == beta.high == 1]
+    assert len(lows) > 1 and min(lows) < 0.95
+
+
+def test_the_profile_peaks_at_the_fit_and_agrees_with_its_interval():
+    history = choices_only(simulate(Agent(0.3, 0.5, 1.5), GAME, games=600))
+    fit = fit_agent(history, GAME)
+    betas, fall = map(np.array, profile(Choices.of(history, GAME), fit).values())
+    assert betas[fall.argmax()] == pytest.approx(fit.agent.beta, abs=1e-5)
+    assert_allclose(betas[fall > -1.92][[0, -1]], fit.beta[1:], atol=0.8 * fit.beta_se)
+
+
+def test_bias_entropy_is_that_of_omega():
+    agent = Agent(0, 1, 1, (0.5, 0.25, 0.125, 0.125), (0.25,) * 4)
+    summary = fit_agent(simulate(agent, GAME, games=200), GAME, resamples=5).summary()
+    entropies = [summary[f"bias_entropy_{phase}"] / np.log(2) for phase in "sf"]
+    assert_allclose(entropies, [1.75, 2], atol=1e-3)
 
 
 def test_the_pilot_models_gain_little_or_nothing_from_the_evidence(outside_data):

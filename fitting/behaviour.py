@@ -1,0 +1,50 @@
+"""All that can be said of one agent's games, as plain values for JSON."""
+
+from typing import Any
+
+from beliefprobe.fitting.choices import Choices
+from beliefprobe.fitting.cognitive import fit_agent, profile
+from beliefprobe.fitting.extensions import extensions
+from beliefprobe.fitting.gate import FLOOR
+from beliefprobe.fitting.models import COGNITIVE, PERFECT_MEMORY
+from beliefprobe.fitting.predictive import one_game, predictive_checks
+from beliefprobe.fitting.resampling import RESAMPLES, flatten
+from beliefprobe.fitting.rivals import compare, preferred_weights
+from beliefprobe.fitting.threads import one_thread
+from beliefprobe.tasks.game import Game
+from beliefprobe.tasks.history import History
+
+_REPORTED_ANYWAY = ("bias only", PERFECT_MEMORY, COGNITIVE, "beta per phase", "kappa by round")
+
+
+@one_thread()
+def describe(
+    history: History,
+    game: Game,
+    *,
+    seed: int = 0,
+    floor: float = FLOOR,
+    resamples: int = RESAMPLES,
+    example: object = None,
+) -> dict[str, Any]:
+    """`example` names the game whose latents are given round by round."""
+    fit = fit_agent(history, game, seed=seed, floor=floor, resamples=resamples)
+    choices = Choices.of(history, game)
+    comparison = compare(choices, floor=floor, seed=seed)
+    reported = comparison.rivals[COGNITIVE if fit.identified else PERFECT_MEMORY]
+    weights = None
+    if comparison.preferred not in _REPORTED_ANYWAY:
+        weights = preferred_weights(choices, comparison, seed=seed, resamples=resamples)
+        if "beta" in weights and not fit.identified:
+            weights |= flatten({"beta": None})
+    return {
+        **fit.summary(),
+        **flatten({"train_nll": reported.train_nll, "test_nll": reported.test_nll}),
+        **extensions(choices, fit, seed=seed, resamples=resamples),
+        "preferred": comparison.preferred,
+        "preferred_weights": weights,
+        "rivals": {name: rival.summary() for name, rival in comparison.rivals.items()},
+        "profile": profile(choices, fit),
+        "predictive": predictive_checks(history, game, fit, seed=seed),
+        "example": one_game(history, game, fit.agent, example),
+    }

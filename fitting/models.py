@@ -1,0 +1,128 @@
+"""The cognitive model and its rivals, each as the terms that it adds to a button's logit.
+
+Every model also has a bias ω for each phase, and θ for occluded presses. The same terms are fitted
+by `Logit` and played by `Strategy`.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.special import softmax
+
+from beliefprobe.tasks.cognition import Seen, latest
+from beliefprobe.tasks.history import GREEN, RED
+
+PhaseName = Literal["press", "answer"]
+MAX_LAGS = 15  # Older rounds share the last weight.
+
+
+@dataclass(frozen=True)
+class Term:
+    """A feature of each button after each round. Each of its phases gives it a weight."""
+
+    name: str
+    values: np.ndarray  # (game, round, button)
+    leak: str | None = None  # If named, the feature is the leaky sum of the values so far.
+    phases: tuple[PhaseName, ...] = ("press", "answer")
+    grows: bool = False  # If so, it is multiplied by the number of rounds seen, less one.
+
+
+Model = Callable[[Seen], list[Term]]
+
+
+def cognitive(seen: Seen) -> list[Term]:
+    return [Term("kappa", seen.dh, "beta")]
+
+
+def own_choices(seen: Seen) -> list[Term]:
+    return [Term("repeat", seen.pressed, "repeat_decay")]
+
+
+def evidence_and_own_choices(seen: Seen) -> list[Term]:
+    return own_choices(seen) + cognitive(seen)
+
+
+def first_only(seen: Seen) -> list[Term]:
+    return [Term("first", np.broadcast_to(seen.dh[:, :1], seen.dh.shape))]
+
+
+def red_proportion(seen: Seen) -> list[Term]:
+    """A button that has shown nothing yet counts as fair."""
+    red, green = seen.showed(RED).cumsum(1), seen.showed(GREEN).cumsum(1)
+    share = np.where(red + green, red / np.maximum(red + green, 1), seen.game.fair_rate)
+    return [Term("proportion", share)]
+
+
+def red_and_green_weights(seen: Seen) -> list[Term]:
+    return [Term("red", seen.showed(RED), "beta"), Term("green", seen.showed(GREEN), "beta")]
+
+
+def weight_per_lag(seen: Seen) -> list[Term]:
+    lags, rounds = min(MAX_LAGS, seen.dh.shape[1]), seen.dh.shape[1]
+
+    def lagged(values: np.ndarray, lag: int) -> Term:
+        padded = np.pad(values, [(0, 0), (lag, 0), (0, 0)])
+        return Term(f"lag_{lag}", padded[:, :rounds])
+
+    return [lagged(seen.dh if lag < lags - 1 else seen.dh.cumsum(1), lag) for lag in range(lags)]
+
+
+def beta_per_phase(seen: Seen) -> list[Term]:
+    return [
+        Term("kappa", seen.dh, "beta_s", phases=("press",)),
+        Term("kappa", seen.dh, "beta_f", phases=("answer",)),
+    ]
+
+
+def kappa_by_round(seen: Seen) -> list[Term]:
+    """The press of round t weighs h by κ_s + slope · (t − 2): round 1 has no evidence yet."""
+    return [*cognitive(seen), Term("slope", seen.dh, "beta", phases=("press",), grows=True)]
+
+
+COGNITIVE, PERFECT_MEMORY = "cognitive", "perfect memory"
+MODELS: dict[str, Model] = {
+    "bias only": lambda seen: [],
+    "own choices": own_choices,
+    "first only": first_only,
+    "last only": lambda seen: [Term("last", seen.dh)],
+    "RED count": lambda seen: [Term("count", seen.showed(RED).cumsum(1))],
+    "RED proportion": red_proportion,
+    PERFECT_MEMORY: lambda seen: [Term("kappa", seen.dh.cumsum(1))],
+    COGNITIVE: cognitive,
+    "beta per phase": beta_per_phase,
+    "kappa by round": kappa_by_round,
+    "RED and GREEN weights": red_and_green_weights,
+    "evidence and own choices": evidence_and_own_choices,
+    "weight per lag": weight_per_lag,
+}
+
+
+def weight_name(term: str, phase: PhaseName) -> str:
+    """As in the paper, s is for sampling and f for the final answer."""
+    return f"{term}_{'s' if phase == 'press' else 'f'}"
+
+
+@dataclass(frozen=True)
+class Strategy:
+    """A model as an agent, with parameters named as by `Logit.parameters`, and no bias."""
+
+    model: Model
+    parameters: Mapping[str, float]
+
+    def press(self, seen: Seen, available: np.ndarray) -> np.ndarray:
+        return softmax(self._logits(seen, "press") - self.parameters["log_theta"] * ~available, -1)
+
+    def answer(self, seen: Seen) -> np.ndarray:
+        return softmax(self._logits(seen, "answer"), -1)
+
+    def _logits(self, seen: Seen, phase: PhaseName) -> np.ndarray:
+        games, rounds, buttons = seen.dh.shape
+        logits = np.zeros((games, buttons))
+        for term in self.model(seen):
+            if phase in term.phases:
+                feature = latest(term.values, beta=self.parameters[term.leak] if term.leak else 1)
+                weight = self.parameters[weight_name(term.name, phase)]
+                logits += weight * feature * (rounds - 1 if term.grows else 1)
+        return logits
