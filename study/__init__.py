@@ -4,22 +4,42 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from beliefprobe.study.analyses import fit, privilege, probe
+    from beliefprobe.study.analyses import privilege, probe
+    from beliefprobe.study.behaviour import fit, recover
     from beliefprobe.study.folder import Run
     from beliefprobe.study.page import report
     from beliefprobe.study.pipeline import run
     from beliefprobe.study.recording import play
+    from beliefprobe.study.reference import agents, optimal, ppo, simulate
 
-__all__ = ["Run", "fit", "play", "privilege", "probe", "report", "run"]
+__all__ = [
+    "Run",
+    "agents",
+    "fit",
+    "optimal",
+    "play",
+    "ppo",
+    "privilege",
+    "probe",
+    "recover",
+    "report",
+    "run",
+    "simulate",
+]
 
 _HOMES = {
     "Run": "folder",
-    "fit": "analyses",
+    "agents": "reference",
+    "fit": "behaviour",
+    "optimal": "reference",
     "play": "recording",
+    "ppo": "reference",
     "privilege": "analyses",
     "probe": "analyses",
+    "recover": "behaviour",
     "report": "page",
     "run": "pipeline",
+    "simulate": "reference",
 }
 
 

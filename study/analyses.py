@@ -1,4 +1,4 @@
-"""`fit`, `probe` and `privilege`: each reads a stored run and stores its result in it."""
+"""`probe` and `privilege`: each reads a stored run and stores its result in it."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -7,56 +7,11 @@ from typing import Any
 
 import pandas as pd
 
-from beliefprobe.fitting.cognitive import check_fittable, fit_agent
-from beliefprobe.fitting.gate import FLOOR
 from beliefprobe.study import defaults
+from beliefprobe.study.behaviour import fit
 from beliefprobe.study.folder import SOURCES, Analysis, Run, one_of
 from beliefprobe.study.progress import counted, progress
-from beliefprobe.tasks import Game, History, from_table, read_games
 from beliefprobe.tasks.targets import SITES, TARGETS, Site
-
-
-def fit(
-    source: str | Path | Run | pd.DataFrame,
-    *,
-    game: Game | None = None,
-    floor: float = FLOOR,
-    seed: int | None = None,
-) -> dict[str, Any]:
-    """Fit the cognitive model to each agent of a run or a games table.
-
-    `game` gives a table's settings; a run knows its own. `floor` is the held-out gain, in nats
-    per answer, that the evidence must exceed for β to count as identified.
-    """
-    if not (isinstance(source, Run) or (isinstance(source, str | Path) and Path(source).is_dir())):
-        return _fit_table(source, game or Game(), floor, seed or 0)
-    run = Run.open(source).require_complete()
-    if game not in (None, run.settings.game):
-        raise ValueError(f"{run.path} was played with other game settings; leave them out.")
-    summary = _fit({run.settings.model: run.history}, run.settings.game, floor, run.seed(seed))
-    run.store("fit", Analysis(summary, {}))
-    return summary
-
-
-def _fit_table(source: Any, game: Game, floor: float, seed: int) -> dict[str, Any]:
-    histories = (from_table if isinstance(source, pd.DataFrame) else read_games)(source, game)
-    if all(history.lacks(game.buttons - 1) for history in histories.values()):
-        raise ValueError(
-            f"Button {game.letters[-1]} is never chosen or biased in this table. "
-            "If the game has fewer buttons, say so: --setting buttons=N."
-        )
-    return _fit(histories, game, floor, seed)
-
-
-def _fit(histories: dict[str, History], game: Game, floor: float, seed: int) -> dict[str, Any]:
-    for name, history in histories.items():
-        check_fittable(history, name)
-    with progress("Fitting", len(histories)) as advance:
-        fits = {
-            name: fit_agent(history, game, floor=floor, seed=seed).summary()
-            for name, history in counted(histories.items(), advance)
-        }
-    return json.loads(json.dumps({"agents": fits, "seed": seed}))  # Tuples become lists, as stored.
 
 
 def probe(

@@ -7,8 +7,9 @@ from typing import Any, Literal
 import numpy as np
 
 from beliefprobe.fitting.resampling import Estimate, mean
+from beliefprobe.study.fit_sentences import describe_memory
 from beliefprobe.study.folder import Run
-from beliefprobe.study.sentences import compare, describe_memory, number, percent
+from beliefprobe.study.sentences import compare, number, percent
 
 Verdict = Literal["pass", "fail", "underpowered", "not_run"]
 MIN_MASS = 0.5  # of the next token's probability, on the buttons
@@ -23,10 +24,13 @@ class Claim:
 
 def ladder(run: Run, seed: int | None = None) -> dict[str, Claim]:
     evidence = _uses_evidence(run.fit)
+    identified = evidence.verdict
+    if identified == "pass" and not run.fit["identified"]:  # Games of a single round.
+        identified = "fail"
     return {
         "answers_validly": _answers_validly(run, run.seed(seed)),
         "uses_evidence": evidence,
-        "beta_identified": Claim(evidence.verdict, describe_memory(run.fit)),
+        "beta_identified": Claim(identified, describe_memory(run.fit)),
         "decodable": _decodable(run),
         "beyond_baselines": Claim(
             "not_run", "The probes have not been compared with those of an untrained network."

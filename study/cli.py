@@ -4,7 +4,7 @@ import json
 import os
 import sys
 import webbrowser
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,7 +13,27 @@ import typer
 from typer import Argument, Option
 
 from beliefprobe import study
-from beliefprobe.study import defaults, sentences
+from beliefprobe.study import defaults, terminal
+from beliefprobe.study.options import (
+    Batch,
+    Chat,
+    Device,
+    Dtype,
+    Folder,
+    Forks,
+    Games,
+    Json,
+    Model,
+    Open,
+    Out,
+    Page,
+    Reseed,
+    Rules,
+    Seed,
+    Trust,
+    Unused,
+    Wording,
+)
 
 app = typer.Typer(
     help="Find where a language model keeps its beliefs while it plays an evidence-gathering game.",
@@ -22,35 +42,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-Model = Annotated[str, Argument(help="A Hugging Face hub name, or a model folder.")]
-Folder = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
-Out = Annotated[Path | None, Option(help="The run folder.  [default: runs/MODEL]")]
-Games = Annotated[int, Option(help="How many games to play.")]
-Forks = Annotated[bool, Option(help="Also ask the final question after every round, on a fork.")]
-Wording = Annotated[
-    str | None, Option(metavar="NAME|FILE", help="standard, machines, urns, or a TOML file.")
-]
-Chat = Annotated[
-    bool | None,
-    Option("--chat/--no-chat", help="Use the chat template.  [default: if there is one]"),
-]
-Rules = Annotated[
-    list[str] | None,
-    Option("--setting", metavar="KEY=VALUE", help="A game setting, such as max_rounds=10."),
-]
-Device = Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")]
-Dtype = Annotated[str, Option(help="auto, float32, bfloat16 or float16.")]
-Batch = Annotated[
-    int | None, Option(help="Games in play at once.  [default: by device and memory]")
-]
-Trust = Annotated[bool, Option("--trust-remote-code", help="Run the model's own Python code.")]
-Seed = Annotated[int, Option(min=0, help="Seeds the games and the analyses.")]
-Reseed = Annotated[
-    int | None, Option(min=0, help="Seeds folds and resamples.  [default: the run's]")
-]
-Open = Annotated[bool, Option("--open/--no-open", help="Show the report, if there is a screen.")]
-Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 
 @app.command()
@@ -71,7 +62,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Play, fit, probe, measure privilege, and report."""
-    _call("run", _run_lines, **locals())
+    _call("run", **locals())
 
 
 @app.command()
@@ -91,21 +82,32 @@ def play(
     as_json: Json = False,
 ) -> None:
     """Play games and store their activations. Repeat to resume."""
-    _call("play", _play_lines, **locals())
+    _call("play", **locals())
 
 
 @app.command()
 def fit(
-    source: Annotated[Path, Argument(metavar="RUN_OR_TABLE", help="A run, CSV or Parquet file.")],
+    source: Annotated[
+        list[Path],
+        Argument(
+            metavar="RUN_OR_TABLE...", help="Runs, games tables, JSON logs, or folders of them."
+        ),
+    ],
     game: Rules = None,
     floor: Annotated[
         float | None, Option(help="Nats per answer that the evidence must gain.  [default: 0.005]")
     ] = None,
+    example: Annotated[
+        str | None,
+        Option(metavar="GAME", help="The game to show round by round.  [default: a longest]"),
+    ] = None,
+    report: Page = None,
     seed: Reseed = None,
+    show: Open = True,
     as_json: Json = False,
 ) -> None:
-    """Fit the cognitive model to each agent."""
-    _call("fit", _fit_lines, **locals())
+    """Fit the cognitive model and its rivals to each agent."""
+    _call("fit", **locals())
 
 
 @app.command()
@@ -125,17 +127,13 @@ def probe(
     as_json: Json = False,
 ) -> None:
     """Probe every layer for the latents, beside the baselines."""
-    _call("probe", lambda result: map(sentences.describe_probe, result["best"]), **locals())
+    _call("probe", **locals())
 
 
 @app.command()
 def privilege(run: Folder, seed: Reseed = None, as_json: Json = False) -> None:
     """Measure attention privilege, beside its uniform null."""
-    _call(
-        "privilege",
-        lambda result: iter([sentences.describe_privilege(result["shares"])]),
-        **locals(),
-    )
+    _call("privilege", **locals())
 
 
 @app.command()
@@ -147,12 +145,79 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write one self-contained HTML page."""
-    _call("report", _report_lines, *runs, out=out, seed=seed, show=show, as_json=as_json)
+    _call("report", *runs, out=out, seed=seed, show=show, as_json=as_json)
+
+
+@app.command()
+def optimal(game: Rules = None, seed: Unused = 0, as_json: Json = False) -> None:
+    """Compute the best possible success, exactly."""
+    _call("optimal", **locals())
+
+
+@app.command()
+def simulate(
+    agent: Annotated[
+        str,
+        Option(
+            metavar="NAME|FILE", help="A name from `agents`, PARAMS.json, or a policy from `ppo`."
+        ),
+    ],
+    out: Annotated[Path | None, Option(metavar="TABLE", help="A .csv or .parquet file.")] = None,
+    games: Games = defaults.PAPER_GAMES,
+    forks: Forks = False,
+    probabilities: Annotated[bool, Option(help="Also write the agent's probabilities.")] = False,
+    game: Rules = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Let a reference, published or given agent play."""
+    _call("simulate", **locals())
+
+
+@app.command()
+def agents(seed: Unused = 0, as_json: Json = False) -> None:
+    """List the agents that `simulate` knows by name."""
+    _call("agents", **locals())
+
+
+@app.command()
+def recover(
+    agents: Annotated[
+        list[str] | None,
+        Option(
+            "--agent", metavar="NAME|FILE", help="Repeat for several.  [default: all published]"
+        ),
+    ] = None,
+    games: Games = defaults.PAPER_GAMES,
+    repeats: Annotated[
+        int, Option(help="Experiments for each agent and model.")
+    ] = defaults.REPEATS,
+    forks: Forks = False,
+    models: Annotated[bool, Option(help="Also plant each rival model.")] = True,
+    game: Rules = None,
+    report: Page = None,
+    seed: Seed = 0,
+    show: Open = True,
+    as_json: Json = False,
+) -> None:
+    """Check that fits get planted parameters and models back."""
+    _call("recover", **locals())
+
+
+@app.command()
+def ppo(
+    out: Annotated[Path, Option(metavar="POLICY.safetensors", help="Where to save the policy.")],
+    steps: Annotated[int, Option(help="Presses to train on.")] = defaults.PPO_STEPS,
+    game: Rules = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Train the paper's PPO sampler. Needs the ppo extra."""
+    _call("ppo", **locals())
 
 
 def _call(
     name: str,
-    lines: Callable[[dict[str, Any]], Iterator[str]],
     *arguments: Any,
     as_json: bool,
     show: bool = False,
@@ -163,8 +228,12 @@ def _call(
         if "game" in given:
             given["game"] = _game(given["game"])
         result = getattr(study, name)(*arguments, **given)
-    print(json.dumps(result, allow_nan=False) if as_json else "\n".join(lines(result)))
-    if show and not as_json and _has_screen():
+    print(
+        json.dumps(result, allow_nan=False)
+        if as_json
+        else "\n".join(getattr(terminal, name)(result))
+    )
+    if show and "report" in result and not as_json and _has_screen():
         webbrowser.open(Path(result["report"]).resolve().as_uri())
 
 
@@ -191,31 +260,3 @@ def _game(settings: list[str]) -> Any:
 def _has_screen() -> bool:
     """Without one, a text browser would take over the terminal."""
     return sys.platform != "linux" or any(map(os.getenv, ["BROWSER", "DISPLAY", "WAYLAND_DISPLAY"]))
-
-
-def _run_lines(result: dict[str, Any]) -> Iterator[str]:
-    for name, verdict in result["claims"].items():
-        yield f"{name}: {verdict}. {result['findings'][name]}"
-    yield from _report_lines(result)
-
-
-def _play_lines(result: dict[str, Any]) -> Iterator[str]:
-    yield (
-        "{run} holds {games} games. Played {new_games} of them now: {tokens:,} tokens in "
-        "{seconds:.1f} s, in {dtype} on {device}."
-    ).format(**result)
-
-
-def _fit_lines(result: dict[str, Any]) -> Iterator[str]:
-    for name, agent in result["agents"].items():
-        yield f"{name} (fitted to {agent['fitted_to']})"
-        for describe in (
-            sentences.describe_play,
-            sentences.describe_memory,
-            sentences.describe_weights,
-        ):
-            yield f"  {describe(agent)}"
-
-
-def _report_lines(result: dict[str, Any]) -> Iterator[str]:
-    yield f"Report: {result['report']}"

@@ -1,10 +1,9 @@
-"""The report's figures. They draw stored results, and estimate nothing."""
+"""Figures of probes and privilege, and the style of all. They estimate nothing."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -12,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from beliefprobe.study.sentences import BASELINES
 from beliefprobe.tasks.targets import SITES
 
-INK, GREY = "#0b5fa5", "#777777"
+INK, ORANGE, GREY = "#0b5fa5", "#d55e00", "#777777"
 STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.spines.top": False,
@@ -22,43 +21,16 @@ STYLE: dict[Any, Any] = {
     "svg.hashsalt": "beliefprobe",
 }
 _BASELINE_LINES = dict(
-    zip(BASELINES, [(GREY, ":"), ("#d55e00", "--"), ("#009e73", "-.")], strict=True)
+    zip(BASELINES, [(GREY, ":"), (ORANGE, "--"), ("#009e73", "-.")], strict=True)
 )
 _RATIO_TICKS = {1 / 16: "1/16", 1 / 4: "1/4", 1: "1", 4: "4", 16: "16"}
-_WIDTH = 9.5
-
-
-def behaviour(fit: dict[str, Any]) -> Figure:
-    figure = Figure(figsize=(_WIDTH, 1.9), layout="constrained")
-    success, gain = figure.subplots(1, 2)
-    _intervals(success, fit, {"ideal_success": "ideal observer", "success": "this model"})
-    _threshold(success, 1 / len(fit["omega_f"]), "chance")
-    success.set(title="Right final answers", xlabel="share of games", xlim=(0, 1))
-    _intervals(gain, fit, {"evidence_gain": f"over the rival\n“{fit['rival']}”"})
-    _threshold(gain, fit["floor"], "required")
-    gain.axvline(0, color="black", linewidth=0.6)
-    gain.margins(x=0.25)
-    gain.set(title="Gain from knowing the outcomes", xlabel="nats per held-out answer")
-    return figure
-
-
-def _intervals(axes: Axes, fit: dict[str, Any], labels: dict[str, str]) -> None:
-    for y, name in enumerate(labels):
-        axes.hlines(y, *fit[f"{name}_interval"], color=INK, linewidth=2)
-        axes.plot(fit[name], y, "o", color=INK)
-    axes.set_yticks(range(len(labels)), labels.values())
-    axes.set_ylim(-0.6, len(labels) - 0.2)
-
-
-def _threshold(axes: Axes, x: float, label: str) -> None:
-    axes.axvline(x, color=GREY, linestyle="--", linewidth=1)
-    axes.text(x, 0.97, f" {label}", color=GREY, va="top", transform=axes.get_xaxis_transform())
+WIDTH = 9.5
 
 
 def probe_curves(layers: pd.DataFrame) -> Figure:
     """A row of panels per target, a column per site."""
     targets, sites = layers.target.unique(), [s for s in SITES if s in set(layers.site)]
-    figure = Figure(figsize=(_WIDTH, 0.6 + 2.3 * len(targets)), layout="constrained")
+    figure = Figure(figsize=(WIDTH, 0.6 + 2.3 * len(targets)), layout="constrained")
     panels = figure.subplots(len(targets), len(sites), sharex=True, sharey=True, squeeze=False)
     for (row, column), axes in np.ndenumerate(panels):
         curve = layers[(layers.target == targets[row]) & (layers.site == sites[column])]
@@ -83,7 +55,7 @@ def shown_length(spans: pd.DataFrame) -> int:
 
 
 def privilege_curves(spans: pd.DataFrame, length: int) -> Figure:
-    figure = Figure(figsize=(_WIDTH, 3), layout="constrained")
+    figure = Figure(figsize=(WIDTH, 3), layout="constrained")
     titles = {"answer": "From the answer token", "path": "From every token of the game"}
     for axes, (source, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
         rows = _rounds(spans, source, length)
@@ -101,7 +73,7 @@ def privilege_curves(spans: pd.DataFrame, length: int) -> Figure:
 
 def privilege_maps(heads: pd.DataFrame, length: int) -> Figure:
     """From the answer token, over the null: by layer and round, and by layer and head."""
-    figure = Figure(figsize=(_WIDTH, 4), layout="constrained")
+    figure = Figure(figsize=(WIDTH, 4), layout="constrained")
     rows, layers = _rounds(heads, "answer", length), np.sort(heads.layer.unique())
     every_head = range(heads["head"].max() + 1)
     maps = [

@@ -14,6 +14,7 @@ from beliefprobe.study.manifest import Manifest
 from beliefprobe.study.shards import Shards
 from beliefprobe.study.storage import as_json, as_parquet, locked, write_folder
 from beliefprobe.tasks import Agent, History, from_table
+from beliefprobe.tasks.agents import agent_from
 from beliefprobe.tasks.targets import SITES, Site, target_table
 
 HOOKS = ("resid_post",)
@@ -76,13 +77,11 @@ class Run:
     @property
     def agent(self) -> Agent:
         """The fitted parameters, with β = 0 if it is not identified."""
-        from beliefprobe.fitting import agent_from
-
         return agent_from(self.fit)
 
     @cached_property
     def fit(self) -> dict[str, Any]:
-        """The stored fit; if there is none, a fit with the defaults, which is not stored."""
+        """The stored fit; if there is none, the cognitive model's alone, which is not stored."""
         if stored := self.analysis("fit"):
             return next(iter(stored.summary["agents"].values()))
         from beliefprobe.fitting import fit_agent
@@ -139,7 +138,7 @@ class Run:
             tables = {path.stem: pd.read_parquet(path) for path in folder.glob("*.parquet")}
         except ValueError as error:
             raise ValueError(f"{folder} is damaged. Delete it, and repeat `{name}`.") from error
-        if name == "probe" and summary["beta"] != self.fit["beta"]:
+        if name == "probe" and not _same_beta(summary["beta"], self.fit["beta"]):
             return None
         return Analysis(summary, tables)
 
@@ -165,6 +164,20 @@ class Layers:
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return map(self.__getitem__, range(len(self)))
+
+
+def run_names(runs: Sequence[Run], taken: Sequence[str] = ()) -> list[str]:
+    """Each run goes by its model's name, or by its folder if something else has that name too."""
+    models = [run.settings.model for run in runs]
+    return [
+        model if [*taken, *models].count(model) == 1 else str(run.path)
+        for run, model in zip(runs, models, strict=True)
+    ]
+
+
+def _same_beta(one: float | None, other: float | None) -> bool:
+    """Another machine or version finds the same optimum to a few digits fewer than it stores."""
+    return one == other if one is None or other is None else abs(one - other) < 1e-4
 
 
 def one_of(kind: str, name: str, names: Sequence[str]) -> str:

@@ -6,7 +6,8 @@ from typing import Any
 
 from beliefprobe.fitting.cognitive import MIN_GAMES
 from beliefprobe.study import defaults
-from beliefprobe.study.analyses import fit, privilege, probe
+from beliefprobe.study.analyses import privilege, probe
+from beliefprobe.study.behaviour import fit
 from beliefprobe.study.claims import ladder
 from beliefprobe.study.folder import Run
 from beliefprobe.study.page import report

@@ -16,9 +16,18 @@ _LOCK, _PARTIAL = ".lock", ".partial-"
 
 
 def write_file(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(_PARTIAL + path.name)
     _write(partial, content)
     partial.replace(path)
+
+
+def page_path(out: str | Path) -> Path:
+    """So that a slip of the hand cannot write a page over a table."""
+    path = Path(out)
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"The report is a web page: give a name that ends in .html, not {path}.")
+    return path
 
 
 def write_folder(path: Path, files: Mapping[str, bytes]) -> None:

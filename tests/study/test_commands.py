@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from beliefprobe import study
 from beliefprobe.fitting import Estimate
-from beliefprobe.study import claims, sentences
+from beliefprobe.study import claims, fit_sentences
 from beliefprobe.study.cli import app
 from beliefprobe.tasks import Agent, Game, simulate, to_table
 
@@ -53,7 +53,7 @@ def test_fit_reads_a_table_of_several_agents(tmp_path):
     )
     fits = json.loads(command("fit", tmp_path / "t.csv", "--json").stdout)["agents"]
     assert fits["forgetful"]["beta"] == pytest.approx(0.4, abs=0.01)
-    assert "recency" in sentences.describe_memory(fits["forgetful"])
+    assert "recency" in fit_sentences.describe_memory(fits["forgetful"])
     assert fits["blind"]["beta"] is None
 
 
@@ -83,6 +83,15 @@ def test_probing_more_keeps_the_stored_probes(finished, tmp_path):
         (["play", "m", "--setting", "rounds=3"], "rounds: no such key"),
         (["play", "m", "--setting", "fair_rate=0.95"], "must exceed fair_rate"),
         (["fit", "absent.csv"], "no run or games table"),
+        (["fit", "."], "holds no games table or log"),
+        (["fit", "absent.csv", "--report", "games.csv"], "ends in .html"),
+        (["optimal", "--setting", "max_rounds=60"], "for up to 33 rounds"),
+        (["simulate", "--agent", "human", "--out", "t.csv"], "Did you mean 'Humans'"),
+        (["simulate", "--agent", "Humans", "--setting", "buttons=3"], "4 buttons, not 3"),
+        (["simulate", "--agent", "random", "--games", 0], "from 1 to 500,000 games"),
+        (["simulate", "--agent", "random", "--out", "t.xlsx"], ".csv or .parquet"),
+        (["recover", "--agent", "optimal"], "no parameters to recover"),
+        (["ppo", "--out", "policy.zip"], "ends in .safetensors"),
         (["probe", "."], "not a run folder"),
     ],
 )
@@ -130,7 +139,7 @@ def test_users_text_stays_text_in_a_report_of_several_runs(finished, tmp_path):
     study.play(model, tmp_path / "run", tokenizer=tiny.tokenizer(), games=10, game=tiny.SHORT)
     study.report(finished["run"], tmp_path / "run", out=tmp_path / "both.html")
     page = (tmp_path / "both.html").read_text(encoding="utf-8")
-    assert (page.count("<article>"), page.count("<script"), page.count('src="http')) == (2, 0, 0)
+    assert (page.count("<article>"), page.count("<script"), page.count('src="http')) == (3, 0, 0)
     assert "&lt;script&gt;alert(1)" in page
 
 

@@ -1,0 +1,161 @@
+"""`fit` and `recover`: how agents play, and how far a fit can be trusted."""
+
+import json
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from beliefprobe.fitting import describe, recovery
+from beliefprobe.fitting.cognitive import MIN_GAMES, check_fittable
+from beliefprobe.fitting.gate import FLOOR
+from beliefprobe.study import defaults
+from beliefprobe.study.folder import Analysis, Run, run_names
+from beliefprobe.study.manifest import FILE
+from beliefprobe.study.storage import page_path
+from beliefprobe.study.workers import run_all
+from beliefprobe.tasks import Agent, Game, History, from_table, load_agent, published_agents
+from beliefprobe.tasks.pooling import read_all
+
+Source: TypeAlias = str | Path | Run | pd.DataFrame
+
+
+class _Subject(NamedTuple):
+    name: str
+    history: History
+    game: Game
+    seed: int
+    run: Run | None = None
+
+
+def fit(
+    source: Source | Sequence[Source],
+    *more: Source,
+    game: Game | None = None,
+    floor: float = FLOOR,
+    example: object = None,
+    report: str | Path | None = None,
+    seed: int | None = None,
+) -> dict[str, Any]:
+    """Fit the cognitive model and its rivals to each agent of some runs, tables or logs.
+
+    `game` gives the settings of tables and logs; a run knows its own, and stores its fit. `floor`
+    is the held-out gain, in nats per answer, that the evidence must exceed for β to count as
+    identified. `example` names the game to show round by round, and `report` a page to write.
+    """
+    page = page_path(report) if report else None
+    subjects = _subjects(
+        [*(source if isinstance(source, list | tuple) else [source]), *more], game, seed
+    )
+    for name, history, *_ in subjects:
+        check_fittable(history, name)
+        if example is not None and str(example) not in history.games.astype(str):
+            raise ValueError(f"{name} has no game '{example}'. Its first is '{history.games[0]}'.")
+    job = partial(describe, floor=floor, example=example)
+    fits = run_all("Fitting", [partial(job, x.history, x.game, seed=x.seed) for x in subjects])
+    agents = dict(zip((x.name for x in subjects), _as_stored(fits), strict=True))
+
+    for subject in subjects:
+        if run := subject.run:
+            summary = {"agents": {run.settings.model: agents[subject.name]}, "seed": subject.seed}
+            run.store("fit", Analysis(summary, {}))
+    seeds = {subject.seed for subject in subjects}
+    result = {"agents": agents, "seed": seeds.pop() if len(seeds) == 1 else None}
+    if page:
+        from beliefprobe.study.page import write_fits
+
+        result |= write_fits(page, agents, {subject.name: subject.game for subject in subjects})
+    return result
+
+
+def _subjects(sources: list[Any], game: Game | None, seed: int | None) -> list[_Subject]:
+    """Files that name one agent are pooled; runs never are."""
+    runs, paths, tables = [], [], []
+    for source in sources:
+        if isinstance(source, pd.DataFrame):
+            tables.append(source)
+        elif isinstance(source, Run) or Path(source, FILE).is_file():
+            runs.append(Run.open(source).require_complete())
+        else:
+            paths.append(Path(source))
+    if not sources or len(tables) + bool(paths) > 1:
+        raise ValueError("Give runs with files, or runs with one DataFrame.")
+
+    rules = game or Game()
+    histories = from_table(tables[0], rules) if tables else read_all(paths, rules)
+    if histories and all(history.lacks(rules.buttons - 1) for history in histories.values()):
+        raise ValueError(
+            f"Button {rules.letters[-1]} is never chosen or biased in this table. "
+            "If the game has fewer buttons, say so: --setting buttons=N."
+        )
+    subjects = [_Subject(name, history, rules, seed or 0) for name, history in histories.items()]
+    for run, name in zip(runs, run_names(runs, list(histories)), strict=True):
+        if not histories and game not in (None, run.settings.game):
+            raise ValueError(f"{run.path} was played with other game settings; leave them out.")
+        subjects.append(_Subject(name, run.history, run.settings.game, run.seed(seed), run))
+    return subjects
+
+
+def recover(
+    agents: Sequence[str | Path] | None = None,
+    *,
+    games: int = defaults.PAPER_GAMES,
+    repeats: int = defaults.REPEATS,
+    forks: bool = False,
+    models: bool = True,
+    game: Game | None = None,
+    report: str | Path | None = None,
+    seed: int = 0,
+) -> dict[str, Any]:
+    """Simulate experiments of `games` games, and fit their choices, `repeats` times each.
+
+    Parameters are recovered for `agents`, by default the 41 published ones. With `models`, each
+    rival is also planted, to see which one the comparison prefers.
+    """
+    page, game = page_path(report) if report else None, game or Game()
+    if games < MIN_GAMES or repeats < 1:
+        raise ValueError(f"Recovery needs at least {MIN_GAMES} games and 1 repeat.")
+    names = [agents] if isinstance(agents, str | Path) else agents or list(published_agents())
+    planted = [_cognitive_agent(name, game) for name in names] * repeats
+    rivals = list(recovery.PLANTED) * repeats if models else []
+    seeds = iter(np.random.SeedSequence(seed).generate_state(len(planted) + len(rivals)).tolist())
+
+    def trials(label: str, trial: Any, subjects: Sequence[Any]) -> list[Any]:
+        jobs = [
+            partial(trial, x, game, games=games, forks=forks, seed=next(seeds)) for x in subjects
+        ]
+        return run_all(label, jobs) if jobs else []
+
+    fits = trials("Parameters", recovery.parameter_trial, [agent for _, agent in planted])
+    preferred = trials("Models", recovery.model_trial, rivals)
+    result = _as_stored(
+        {
+            "games": games,
+            "repeats": repeats,
+            "forks": forks,
+            "identified": sum(fit["identified"] for fit in fits),
+            "parameters": recovery.coverage(fits),
+            "models": recovery.confusion(rivals, preferred),
+            "trials": [{"agent": name, **x} for (name, _), x in zip(planted, fits, strict=True)],
+        }
+    )
+    if page:
+        from beliefprobe.study.page import write_recovery
+
+        result |= write_recovery(page, result)
+    return result
+
+
+def _cognitive_agent(source: str | Path, game: Game) -> tuple[str, Agent]:
+    name, agent = load_agent(source, game)
+    if not isinstance(agent, Agent):
+        raise ValueError(f"{name} has no parameters to recover. Give a published or a JSON agent.")
+    return name, agent
+
+
+def _as_stored(values: Any) -> Any:
+    """Tuples become lists."""
+    return json.loads(json.dumps(values))

@@ -1,0 +1,200 @@
+"""An agent's fit in plain sentences, for the terminal and the report. Each takes its JSON."""
+
+from typing import Any
+
+from beliefprobe.study.sentences import number, percent, side
+
+Summary = dict[str, Any]
+CHECKS = {
+    "success": "success",
+    "sampling_loss": "sampling loss",
+    "inference_loss": "inference loss",
+    "invalid": "invalid presses",
+    "invalid_answer": "invalid answers",
+    "repeats": "repeated presses",
+    "belief_in_press": "the posterior of the pressed button",
+    "belief_in_answer": "the posterior of the answer",
+}
+INVALID = {"occluded": "an occluded button", "other": "no button named", "missing": "no reply"}
+
+
+def rate(fit: Summary, name: str) -> str:
+    return percent(fit[name], *fit[f"{name}_interval"])
+
+
+def value(fit: Summary, name: str) -> str:
+    return number(fit[name], *fit[f"{name}_interval"], digits=3)
+
+
+def describe_play(fit: Summary) -> str:
+    if fit["success"] is None:
+        return "No game has both a final answer and its biased button, so success is unknown."
+    chance = 1 / len(fit["omega_f"])
+    low, high = fit["success_interval"]
+    return (
+        f"It named the biased button in {rate(fit, 'success')} of "
+        f"{fit.get('scored_games', fit['games']):,} games, which is {side(low, high, chance)} "
+        f"chance ({chance:.0%}). An ideal observer of the same presses scores "
+        f"{rate(fit, 'ideal_success')}."
+    )
+
+
+def describe_losses(fit: Summary) -> str:
+    if fit["success"] is None:
+        return ""
+    sentence = f"Its answers lose {rate(fit, 'inference_loss')} of games against that observer."
+    if fit["sampling_loss"] is None:
+        sentence += " Its sampling loss is unknown, as the game is too large to solve exactly."
+    else:
+        hidden = f"{fit['occluded']:.0%} of the buttons" if fit["occluded"] else "no button"
+        sentence += (
+            f" Its presses lose {rate(fit, 'sampling_loss')} against the best sampler, which scores"
+            f" {fit['optimal_success']:.1%} in games as long as these with {hidden} occluded."
+        )
+        if not fit["available_known"]:
+            sentence += " That occlusion is taken from the settings: the table does not record it."
+    if not fit["rates_fit"]:
+        shown = [
+            f"{rate(fit, f'{x}_red')} on {x} buttons"
+            for x in ("biased", "fair")
+            if fit[f"{x}_red"] is not None
+        ]
+        sentence += (
+            f" But these games do not follow the rates in the settings: RED showed in"
+            f" {' and '.join(shown)}. The losses and the ideal observer assume the settings."
+        )
+    return sentence
+
+
+def describe_invalid(fit: Summary) -> str:
+    def phase(total: str, name: str, plural: str) -> str:
+        if not fit[total]:
+            return f"None of its {plural} was invalid."
+        shares = {cause: fit.get(f"invalid_{name}_{kind}") for kind, cause in INVALID.items()}
+        causes = ", ".join(f"{cause} {share:.1%}" for cause, share in shares.items() if share)
+        return f"Of its {plural}, {rate(fit, total)} were invalid{causes and ': '}{causes}."
+
+    answers = fit.get("invalid_answer") is not None
+    final = f" {phase('invalid_answer', 'answer', 'final answers')}" if answers else ""
+    return phase("invalid", "press", "presses") + final
+
+
+def describe_memory(fit: Summary) -> str:
+    if not fit["identified"]:
+        cause = "the answers do not follow the evidence, so they show no memory of it"
+        low, high = fit["evidence_gain_interval"]
+        if low > fit["floor"]:
+            cause = "no answer follows more than one round, so there is nothing to forget"
+        elif high > fit["floor"]:
+            cause = "these games are too few to tell whether the answers follow the evidence"
+        return f"β is not identified: {cause}. It is held at 0, so h is the ideal memory."
+    whole, answers = ((fit[x], *fit[f"{x}_interval"]) for x in ("beta", "beta_from_answers"))
+    # A direction is named only if both fits show it, at the precision that is printed.
+    low, high = round(min(whole[1], answers[1]), 3), round(max(whole[2], answers[2]), 3)
+    if low > 0:
+        meaning = "Late evidence counts for more than early evidence (recency)."
+    elif high < 0:
+        meaning = "Early evidence counts for more than late evidence (primacy)."
+    else:
+        meaning = "Together they do not show that early or late evidence counts for more."
+    sentence = (
+        f"The memory leak β is {number(*whole, digits=3)}; from the answers alone, allowing for "
+        f"repeated presses, it is {number(*answers, digits=3)}. {meaning}"
+    )
+    if fit["kappa_f_interval"][1] < 0:
+        sentence += " But κ_f is negative: the answers run against the evidence."
+    return sentence
+
+
+def describe_weights(fit: Summary) -> str:
+    scalars = {"kappa_s": "κ_s", "kappa_f": "κ_f", "log_theta": "log θ"}
+    parts = [
+        f"{symbol} = {value(fit, name)}"
+        for name, symbol in scalars.items()
+        if fit[name] is not None
+    ]
+    parts += [f"ω_{x} = {', '.join(map(number, fit[f'omega_{x}']))}" for x in "sf"]
+    return ("" if fit["identified"] else "With β at 0: ") + "; ".join(parts) + "."
+
+
+def describe_rivals(fit: Summary) -> str:
+    name, rivals = fit["preferred"], fit["rivals"]
+    adequate = sum(rival["adequate"] for rival in rivals.values())
+    finding = f"{adequate} predict about equally well, and the simplest of them is “{name}”"
+    sentence = (
+        f"The fit's NLL is {fit['train_nll']:.3f} per choice, and {value(fit, 'test_nll')} held "
+        f"out. Of {len(rivals)} models, {finding if adequate > 1 else f'“{name}” predicts best'}."
+    )
+    if weights := fit["preferred_weights"]:
+        names = [x for x in weights if not x.endswith("_interval") and weights[x] is not None]
+        sentence += f" It has {'; '.join(f'{x} = {value(weights, x)}' for x in names)}."
+    if fit["identified"] and name == "perfect memory":
+        sentence += " So any leak that the fit measures is too small to matter for prediction."
+    if fit["identified"] and not rivals["cognitive"]["adequate"]:
+        sentence += " The cognitive model predicts worse, so its β and h are only an approximation."
+    return sentence
+
+
+def describe_extensions(fit: Summary) -> str:
+    if fit["beta_s"] is None:
+        return (
+            "The presses are not shown to add up the evidence, so they give no β of their own, "
+            "and no trend in κ_s."
+        )
+    sentence = f"The presses alone give β = {value(fit, 'beta_s')}"
+    if fit["beta_f"] is not None:
+        sentence += f", and the answers {value(fit, 'beta_f')}"
+        sentence += f", a difference of {value(fit, 'beta_f_minus_s')}"
+    return (
+        f"{sentence}. Left free to change, κ_s is {value(fit, 'kappa_s_start')} in round 2, and "
+        f"moves by {value(fit, 'kappa_s_slope')} a round."
+    )
+
+
+def describe_checks(fit: Summary) -> str:
+    checks = fit["predictive"]["checks"]
+    missed = [
+        "{} (real {observed:z.3f}, fitted {predicted:z.3f})".format(CHECKS[name], **check)
+        for name, check in checks.items()
+        if not check["reproduced"]
+    ]
+    count = f"The fitted agent reproduces {len(checks) - len(missed)} of {len(checks)} statistics"
+    return f"{count}, but not {'; '.join(missed)}.".replace("-", "−") if missed else f"{count}."
+
+
+def describe_fit(fit: Summary) -> list[str]:
+    parts = (
+        describe_play,
+        describe_losses,
+        describe_invalid,
+        describe_memory,
+        describe_weights,
+        describe_extensions,
+        describe_rivals,
+        describe_checks,
+    )
+    return [sentence for describe in parts if (sentence := describe(fit))]
+
+
+def describe_recovery(result: Summary) -> list[str]:
+    lines = [
+        f"β was identified in {result['identified']} of {len(result['trials'])} simulated "
+        f"experiments of {result['games']:,} games."
+    ]
+    lines += [
+        f"In those, the 95% interval of {name} held the truth {x['coverage']:.0%} of the time, and "
+        f"the median error was {x['median_error']:.3f}."
+        for name, x in result["parameters"].items()
+    ]
+    if models := result["models"]:
+        right = sum(counts[name] for name, counts in models.items())
+        lines.append(
+            f"The planted model was preferred in {right} of {len(models) * result['repeats']}."
+        )
+    lines += [
+        f"“{name}” was taken for “{other}” in {count} of {result['repeats']}."
+        for name, counts in models.items()
+        for other, count in counts.items()
+        if count and other != name
+    ]
+    return lines

@@ -1,0 +1,37 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Model = Annotated[str, Argument(help="A Hugging Face hub name, or a model folder.")]
+Folder = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
+Out = Annotated[Path | None, Option(help="The run folder.  [default: runs/MODEL]")]
+Games = Annotated[int, Option(help="How many games to play.")]
+Forks = Annotated[bool, Option(help="Also ask the final question after every round, on a fork.")]
+Wording = Annotated[
+    str | None, Option(metavar="NAME|FILE", help="standard, machines, urns, or a TOML file.")
+]
+Chat = Annotated[
+    bool | None,
+    Option("--chat/--no-chat", help="Use the chat template.  [default: if there is one]"),
+]
+Rules = Annotated[
+    list[str] | None,
+    Option("--setting", metavar="KEY=VALUE", help="A game setting, such as max_rounds=10."),
+]
+Device = Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")]
+Dtype = Annotated[str, Option(help="auto, float32, bfloat16 or float16.")]
+Batch = Annotated[
+    int | None, Option(help="Games in play at once.  [default: by device and memory]")
+]
+Trust = Annotated[bool, Option("--trust-remote-code", help="Run the model's own Python code.")]
+Seed = Annotated[int, Option(min=0, help="Seeds the games and the analyses.")]
+Reseed = Annotated[
+    int | None, Option(min=0, help="Seeds folds and resamples.  [default: the run's]")
+]
+Open = Annotated[bool, Option("--open/--no-open", help="Show the report, if there is a screen.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Page = Annotated[Path | None, Option(metavar="PAGE.html", help="Also write a page with figures.")]
+Unused = Annotated[int, Option(min=0, help="Has no effect here: nothing is drawn.")]

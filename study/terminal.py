@@ -1,0 +1,83 @@
+"""What each command prints without `--json`: a function of its name, from its result to lines."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from beliefprobe.study import fit_sentences, sentences
+from beliefprobe.study.fit_sentences import rate
+
+Result = dict[str, Any]
+
+
+def run(result: Result) -> Iterator[str]:
+    for name, verdict in result["claims"].items():
+        yield f"{name}: {verdict}. {result['findings'][name]}"
+    yield from report(result)
+
+
+def play(result: Result) -> Iterator[str]:
+    yield (
+        "{run} holds {games} games. Played {new_games} of them now: {tokens:,} tokens in "
+        "{seconds:.1f} s, in {dtype} on {device}."
+    ).format(**result)
+
+
+def fit(result: Result) -> Iterator[str]:
+    for name, agent in result["agents"].items():
+        yield f"{name} (fitted to {agent['fitted_to']})"
+        yield from (f"  {sentence}" for sentence in fit_sentences.describe_fit(agent))
+    yield from report(result)
+
+
+def probe(result: Result) -> Iterator[str]:
+    return map(sentences.describe_probe, result["best"])
+
+
+def privilege(result: Result) -> Iterator[str]:
+    yield sentences.describe_privilege(result["shares"])
+
+
+def report(result: Result) -> Iterator[str]:
+    if "report" in result:
+        yield f"Report: {result['report']}"
+
+
+def optimal(result: Result) -> Iterator[str]:
+    yield "Exact success with the MAP answer, from {states:,} states:".format(**result)
+    yield "Rounds   optimal    greedy    random"
+    for row in [*result["success_by_rounds"], result | {"rounds": "all"}]:
+        yield "{rounds:>6}  {success:.6f}  {greedy_success:.6f}  {random_success:.6f}".format(**row)
+
+
+def simulate(result: Result) -> Iterator[str]:
+    yield (
+        f"{result['agent']} named the biased button in {rate(result, 'success')} of "
+        f"{result['games']:,} games. Its NLL for its own choices is {result['nll']:z.3f}."
+    )
+    if result["table"]:
+        yield f"Table: {result['table']}"
+
+
+def agents(result: Result) -> Iterator[str]:
+    yield f"Samplers, with the MAP answer: {', '.join(result['samplers'])}"
+    yield f"\n{'Published agent':28}{'β':>8}{'κ_s':>8}{'κ_f':>8}{'log θ':>8}{'NLL':>8}"
+    for name, agent in result["published"].items():
+        values = (agent[key] for key in ("beta", "kappa_s", "kappa_f", "log_theta", "test_nll"))
+        yield f"{name:28}" + "".join(f"{value:8.3f}" for value in values)
+
+
+def recover(result: Result) -> Iterator[str]:
+    yield from fit_sentences.describe_recovery(result)
+    yield from report(result)
+
+
+def ppo(result: Result) -> Iterator[str]:
+    success, loss = (
+        sentences.number(result[name], *result[f"{name}_interval"], digits=4)
+        for name in ("success", "sampling_loss")
+    )
+    yield (
+        f"After {result['steps']:,} steps PPO scores {success}, which is {loss} below the optimum "
+        f"of {result['optimal_success']:.4f}. {result['invalid']:.2%} of its presses are invalid."
+    )
+    yield f"Policy: {result['policy']}"
