@@ -79,7 +79,7 @@ def _rows(
             return ""
         return reply if accepted or reply in letters.values() else "OTHER"
 
-    biased = letters.get(trial.correct_quadrant, trial.correct_quadrant)
+    biased = letters.get(trial.correct_quadrant.removesuffix(".0"), trial.correct_quadrant)
     if biased not in letters.values():
         raise ValueError(f"game {game}: correct_quadrant '{biased}' is not a button, from 1 or A.")
     reply = answers.get(trial.final_choice or "", trial.final_choice)

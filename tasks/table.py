@@ -58,7 +58,7 @@ def from_table(table: pd.DataFrame, game: Game, *, unnamed: str = UNNAMED) -> di
 
 
 def _agents(rows: pd.DataFrame, unnamed: str) -> np.ndarray:
-    names = _text(rows, "agent")
+    names = _text(rows, "agent").str.normalize("NFC")
     if (names == "").all():
         return np.full(len(rows), unnamed)
     _refuse(rows, names == "", lambda _: "the agent is empty, but other rows name one")
