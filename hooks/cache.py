@@ -21,15 +21,17 @@ class Store:
 
     def take(self, slots: np.ndarray) -> Tensor:
         """(slot, layer, ...), on the CPU."""
-        return torch.stack([part.cpu() for part in self._parts(slots)], dim=1)
+        return self._gather(slots).transpose(0, 1).cpu()
 
     def total(self, slots: np.ndarray) -> Tensor:
         """(layer, ...): the float32 sum over the slots, on the CPU."""
-        return torch.stack([part.sum(0, dtype=torch.float32).cpu() for part in self._parts(slots)])
+        return self._gather(slots).sum(1, dtype=torch.float32).cpu()
 
-    def _parts(self, slots: np.ndarray) -> list[Tensor]:
-        index = torch.as_tensor(slots)
-        return [held.index_select(0, index.to(held.device)) for held in self.layers.values()]
+    def _gather(self, slots: np.ndarray) -> Tensor:
+        """(layer, slot, ...), on one device: each copy to or from a GPU waits for it."""
+        index = torch.as_tensor(slots, device=self.layers[0].device)
+        parts = [held.index_select(0, index.to(held.device)) for held in self.layers.values()]
+        return torch.stack([part.to(index.device) for part in parts])
 
 
 class Cache:

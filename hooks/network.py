@@ -95,12 +95,12 @@ class Network:
         self.tokens_computed += len(tokens)
         self.device = kept[0].device
 
-        resid = torch.stack([state.to(kept[0].device) for state in kept], dim=1).cpu()
+        resid = torch.stack([state.to(kept[0].device) for state in kept], dim=1)
         logprobs = output.logits[0].float().log_softmax(-1)
         logprobs = logprobs.gather(1, wanted.to(logprobs.device)).cpu()
         _check_finite(resid, logprobs)
         answers = [row[: len(c)].clone() for row, (_, c) in zip(logprobs, scored, strict=True)]
-        return Pass(resid, answers, getattr(output, "attentions", None) or ())
+        return Pass(resid.cpu(), answers, getattr(output, "attentions", None) or ())
 
     @contextmanager
     def _inference(self, attention: str) -> Iterator[None]:

@@ -31,9 +31,9 @@ class Query:
         object.__setattr__(self, "candidates", tuple(map(int, self.candidates)))
 
     def text(self) -> tuple[np.ndarray, np.ndarray]:
-        """Tokens and spans from the start of the context."""
-        tokens = np.asarray(self.tokens, dtype=np.int64)
-        spans = np.zeros_like(tokens) if self.spans is None else np.asarray(self.spans)
+        """Tokens and spans from the start of the context, as copies: the tree keeps them."""
+        tokens = np.array(self.tokens, dtype=np.int64)
+        spans = np.zeros_like(tokens) if self.spans is None else np.array(self.spans)
         if self.after is None:
             return tokens, spans
         return np.append(self.after.tokens, tokens), np.append(self.after.spans, spans)

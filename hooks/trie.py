@@ -1,6 +1,7 @@
 """Which tokens the tree holds, and in which slots. Bookkeeping only: no tensors."""
 
 import weakref
+from collections.abc import Callable
 
 import numpy as np
 
@@ -20,6 +21,7 @@ class Trie:
         self._edges: dict[int, _Edge] = {}
         self._free: list[int] = []
         self._dropped: list[np.ndarray] = []
+        self._latest: Callable[[], Context | None] = lambda: None
 
     def __len__(self) -> int:
         return len(self._slots)
@@ -30,7 +32,9 @@ class Trie:
 
     def insert(self, query: Query) -> Context:
         tokens, spans = query.text()
-        path = [] if query.after is None else query.after.slots.tolist()
+        path = (
+            self._known_start(tokens, spans) if query.after is None else query.after.slots
+        ).tolist()
         slot, known = path[-1] if path else _ROOT, len(path)
         for token, span in zip(tokens[known:].tolist(), spans[known:].tolist(), strict=True):
             edge = (slot, token, span)
@@ -40,6 +44,7 @@ class Trie:
         self._users[context.slots] += 1
         # The collector may run at any moment, so it only leaves a note for `prune`.
         weakref.finalize(context, self._dropped.append, context.slots)
+        self._latest = weakref.ref(context)
         return context
 
     def holds(self, context: Context) -> bool:
@@ -60,6 +65,14 @@ class Trie:
         self.computed[freed] = False
         self._free += freed
         return freed
+
+    def _known_start(self, tokens: np.ndarray, spans: np.ndarray) -> np.ndarray:
+        """The slots that a text shares with the one before it, which saves walking them."""
+        if (latest := self._latest()) is None:
+            return np.zeros(0, dtype=int)
+        both = np.s_[: min(len(tokens), len(latest.tokens))]
+        same = (tokens[both] == latest.tokens[both]) & (spans[both] == latest.spans[both])
+        return latest.slots[: np.logical_and.accumulate(same).sum()]
 
     def _add(self, edge: _Edge) -> int:
         if not self._free:

@@ -148,3 +148,12 @@ def test_a_context_of_another_tree_is_refused(engine):
     [stranger], tree = engine.read([Query([4, 5, 6])]), engine.reader(longest=99)
     with pytest.raises(ValueError, match="reader that made it"):
         tree.read([Query([7], after=stranger.context)])
+
+
+def test_a_text_that_its_owner_edits_in_place_is_a_new_text(engine):
+    tree, text = engine.reader(longest=99), np.arange(10, 40)
+    held = tree.read([Query(text)])
+    text[5] = 3
+    [edited] = tree.read([Query(text)])
+    assert distance(edited.resid, plain_pass(engine.model, text)[0][:, -1]) < 1e-5
+    assert held[0].context.tokens[5] == 15
