@@ -1,24 +1,35 @@
-"""Can a fit be trusted? Coverage of β, false identification, and the paper's NLL, by simulation.
+"""Can a fit be trusted? Coverage of β, false findings, and the paper's NLL, by simulation.
 
 python benchmarks/calibration.py
 """
 
 import argparse
+from collections.abc import Callable
 from functools import partial
 from itertools import count
 
 import numpy as np
+from scipy.special import softmax
 
 from beliefprobe.fitting import fit_agent
 from beliefprobe.fitting.choices import Choices
 from beliefprobe.fitting.gate import FLOOR, weigh_evidence
-from beliefprobe.fitting.models import Strategy, Term, own_choices
+from beliefprobe.fitting.models import (
+    Strategy,
+    Term,
+    evidence_and_own_choices,
+    own_choices,
+    red_proportion,
+)
 from beliefprobe.fitting.performance import nll
+from beliefprobe.fitting.recovery import PLANTED
 from beliefprobe.fitting.threads import one_thread
+from beliefprobe.study.fit_sentences import describe_memory
 from beliefprobe.study.workers import run_all
 from beliefprobe.tasks import Agent, Game, History, published_agents, simulate
-from beliefprobe.tasks.cognition import Seen
+from beliefprobe.tasks.cognition import Seen, most_probable
 from beliefprobe.tasks.history import GREEN, RED
+from beliefprobe.tasks.samplers import Greedy, Random
 from beliefprobe.tasks.simulation import Policy
 
 GAME = Game()
@@ -46,6 +57,35 @@ BLIND: dict[str, Policy] = {
 }
 
 
+class Lapsing:
+    """A perfect Bayesian who gives the MAP answer, but guesses a fifth of the time."""
+
+    def __init__(self, sampler: Policy) -> None:
+        self.press = sampler.press
+
+    def answer(self, seen: Seen) -> np.ndarray:
+        return 0.8 * most_probable(seen.belief()) + 0.2 / GAME.buttons
+
+
+class Tallying(Lapsing):
+    """Follows the square roots of the counts, as none of the fitted models does."""
+
+    def answer(self, seen: Seen) -> np.ndarray:
+        return softmax(np.sqrt(seen.counts()) @ [-2, 2], -1)
+
+
+ORDERLESS: dict[str, Policy] = {
+    "MAP with lapses, random presses": Lapsing(Random()),
+    "MAP with lapses, greedy presses": Lapsing(Greedy()),
+    "RED proportion": Strategy(red_proportion, {"log_theta": 3, **PLANTED["RED proportion"]}),
+    "roots of counts, greedy presses": Tallying(Greedy()),
+    "Bayesian, sticky presses": Strategy(
+        evidence_and_own_choices,
+        STICKY | {"beta": 0, "kappa_s": 0.5, "kappa_f": 1.5, "repeat_f": 0},
+    ),
+}
+
+
 def played(agent: Policy, design: str, games: int, seed: int) -> History:
     forks, probabilities = DESIGNS[design]
     history = simulate(agent, GAME, games=games, seed=seed, forks=forks)
@@ -63,13 +103,27 @@ def passes(agent: Policy, design: str, games: int, seed: int) -> bool:
         return weigh_evidence(choices, choices.answers, floor=FLOOR, seed=seed).passed
 
 
+def names_a_direction(agent: Policy, design: str, games: int, seed: int) -> bool:
+    fit = fit_agent(played(agent, design, games, seed), GAME, seed=seed)
+    return any(word in describe_memory(fit.summary()) for word in ("primacy", "recency"))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--games", type=int, default=1400)
     parser.add_argument("--repeats", type=int, default=10, help="for each published agent")
-    parser.add_argument("--blind", type=int, default=200, help="simulations of each blind agent")
-    options, seeds = parser.parse_args(), count()
-    published = published_agents()
+    parser.add_argument("--blind", type=int, default=200, help="for each agent blind to colours")
+    parser.add_argument("--orderless", type=int, default=20, help="for each agent blind to order")
+    options, seeds, published = parser.parse_args(), count(), published_agents()
+
+    def row(name: str, trial: Callable[..., bool | None], agents: list[Policy]) -> None:
+        """How many trials said yes, of those that said anything."""
+        cells = []
+        for design in DESIGNS:
+            jobs = [partial(trial, agent, design, options.games, next(seeds)) for agent in agents]
+            found = [x for x in run_all(name, jobs) if x is not None] if jobs else []
+            cells.append(f"{sum(found)} of {len(found)}")
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
     print("| Agent | Simulated NLL, 50,000 games | Table 2, train and test |\n|---|---|---|")
     for name in ("PPO MAP", "Humans", "Humans:extended"):
@@ -77,22 +131,22 @@ def main() -> None:
         simulated = nll(simulate(agent, GAME, games=50_000, forks=False))
         print(f"| {name} | {simulated:.3f} | {train:.3f}, {test:.3f} |")
 
-    print("\n| Fitted to | Experiments | β identified | Covered |\n|---|---|---|---|")
-    for design in DESIGNS:
-        agents = [x.agent for x in published.values()] * options.repeats
-        jobs = [partial(covers, x, design, options.games, next(seeds)) for x in agents]
-        found = [x for x in run_all(design, jobs) if x is not None]
-        print(f"| {design} | {len(jobs)} | {len(found)} | {np.mean(found):.1%} |", flush=True)
-
-    print(f"\n| Identified, of {options.blind} | {' | '.join(DESIGNS)} |\n|---|---|---|---|")
+    print(f"\n| Fitted to | {' | '.join(DESIGNS)} |\n|---|---|---|---|")
+    row(
+        "β covered, where identified",
+        covers,
+        [x.agent for x in published.values()] * options.repeats,
+    )
     for name, blind in BLIND.items():
-        hits = []
-        for design in DESIGNS:
-            trial = partial(passes, blind, design, options.games)
-            hits.append(
-                sum(run_all(name, [partial(trial, next(seeds)) for _ in range(options.blind)]))
-            )
-        print(f"| {name} | {' | '.join(map(str, hits))} |", flush=True)
+        row(f"Identified: {name}", passes, [blind] * options.blind)
+    for name, orderless in ORDERLESS.items():
+        row(f"Primacy or recency: {name}", names_a_direction, [orderless] * options.orderless)
+    for name in ("gpt-oss-20b", "Qwen 14B Instruct"):
+        row(
+            f"Primacy or recency, rightly: {name}",
+            names_a_direction,
+            [published[name].agent] * options.orderless,
+        )
 
 
 if __name__ == "__main__":

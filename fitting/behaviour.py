@@ -6,7 +6,14 @@ from beliefprobe.fitting.choices import Choices
 from beliefprobe.fitting.cognitive import fit_agent, profile
 from beliefprobe.fitting.extensions import extensions
 from beliefprobe.fitting.gate import FLOOR
-from beliefprobe.fitting.models import COGNITIVE, PERFECT_MEMORY
+from beliefprobe.fitting.models import (
+    BIAS_ONLY,
+    BY_ROUND,
+    COGNITIVE,
+    PER_PHASE,
+    PERFECT_MEMORY,
+    WITH_HABIT,
+)
 from beliefprobe.fitting.predictive import one_game, predictive_checks
 from beliefprobe.fitting.resampling import RESAMPLES, flatten
 from beliefprobe.fitting.rivals import compare, preferred_weights
@@ -14,7 +21,7 @@ from beliefprobe.fitting.threads import one_thread
 from beliefprobe.tasks.game import Game
 from beliefprobe.tasks.history import History
 
-_REPORTED_ANYWAY = ("bias only", PERFECT_MEMORY, COGNITIVE, "beta per phase", "kappa by round")
+_REPORTED_ANYWAY = (BIAS_ONLY, PERFECT_MEMORY, COGNITIVE, PER_PHASE, BY_ROUND)
 
 
 @one_thread()
@@ -32,7 +39,8 @@ def describe(
     choices = Choices.of(history, game)
     comparison = compare(choices, floor=floor, seed=seed)
     reported = comparison.rivals[COGNITIVE if fit.identified else PERFECT_MEMORY]
-    weights = None
+    gain = comparison.rivals[WITH_HABIT].gain
+    habit, weights = bool(gain and gain.low > 0), None
     if comparison.preferred not in _REPORTED_ANYWAY:
         weights = preferred_weights(choices, comparison, seed=seed, resamples=resamples)
         if "beta" in weights and not fit.identified:
@@ -40,7 +48,7 @@ def describe(
     return {
         **fit.summary(),
         **flatten({"train_nll": reported.train_nll, "test_nll": reported.test_nll}),
-        **extensions(choices, fit, seed=seed, resamples=resamples),
+        **extensions(choices, fit, habit=habit, seed=seed, resamples=resamples),
         "preferred": comparison.preferred,
         "preferred_weights": weights,
         "rivals": {name: rival.summary() for name, rival in comparison.rivals.items()},

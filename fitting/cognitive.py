@@ -1,6 +1,6 @@
 """Fit the cognitive model to one agent's games."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import repeat
 from typing import Any, Literal
 
@@ -10,17 +10,15 @@ from scipy.special import entr
 from beliefprobe.fitting.choices import Choices
 from beliefprobe.fitting.gate import FLOOR, Gate, weigh_evidence
 from beliefprobe.fitting.logit import PENALTY, Logit
-from beliefprobe.fitting.models import cognitive, evidence_and_own_choices, own_choices
-from beliefprobe.fitting.performance import Performance, performance
-from beliefprobe.fitting.resampling import (
-    RESAMPLES,
-    Estimate,
-    estimate,
-    flatten,
-    interval,
-    leak_estimate,
-    refit,
+from beliefprobe.fitting.models import (
+    Model,
+    cognitive,
+    evidence_and_own_choices,
+    order_beyond_counts,
 )
+from beliefprobe.fitting.performance import Performance, performance
+from beliefprobe.fitting.refits import Refitted, fit_and_refit, refit
+from beliefprobe.fitting.resampling import RESAMPLES, Estimate, estimate, flatten, interval
 from beliefprobe.fitting.threads import one_thread
 from beliefprobe.tasks.cognition import Agent
 from beliefprobe.tasks.game import Game
@@ -33,9 +31,11 @@ MIN_GAMES = 10
 class Fit:
     """Where β is not identified, it is held at 0 and the other parameters are fitted to that."""
 
-    agent: Agent
-    samples: dict[str, np.ndarray]  # each parameter of the agent, refitted to resampled games
-    beta_from_answers: Estimate | None  # see `_beta_from_answers`
+    refitted: Refitted
+    # The paper's model bends β to absorb what it lacks. A perfect Bayesian comes out as forgetful
+    # if its presses are sticky, or if it lapses. These two say whether the order really matters:
+    beta_from_answers: Estimate | None  # without the presses, and with a term for repeating them
+    order_effect: Estimate | None  # see `order_beyond_counts`
     gate: Gate
     performance: Performance
     fitted_to: Literal["probabilities", "choices"]
@@ -43,32 +43,42 @@ class Fit:
     occlusion: bool  # whether any button was ever occluded: if not, θ means nothing
 
     @property
+    def agent(self) -> Agent:
+        return Agent(**self.refitted.values)
+
+    @property
     def identified(self) -> bool:
         return self.gate.passed
 
     @property
     def beta(self) -> Estimate | None:
-        return leak_estimate(self.agent.beta, self.samples["beta"]) if self.identified else None
+        return self.refitted.estimate("beta") if self.identified else None
 
     @property
     def beta_se(self) -> float | None:
-        return float(self.samples["beta"].std(ddof=1)) if self.identified else None
+        return float(self.refitted.samples["beta"].std(ddof=1)) if self.identified else None
 
     def summary(self) -> dict[str, Any]:
         """Plain values for JSON, with None for a parameter that is not identified."""
-        flat = asdict(self.agent)
-        flat |= {f"{name}_interval": interval(self.samples[name]).tolist() for name in flat}
-        estimates = {"beta": self.beta, "beta_from_answers": self.beta_from_answers}
+        estimates = {
+            "beta": self.beta,
+            "beta_from_answers": self.beta_from_answers,
+            "order_effect": self.order_effect,
+            "kappa_s": self.refitted.estimate("kappa_s"),
+            "kappa_f": self.refitted.estimate("kappa_f"),
+            "log_theta": self.refitted.estimate("log_theta") if self.occlusion else None,
+        }
+        biases: dict[str, Any] = {}
         for phase in "sf":
-            value, samples = flat[f"omega_{phase}"], self.samples[f"omega_{phase}"]
-            estimates[f"bias_entropy_{phase}"] = estimate(entr(value).sum(), entr(samples).sum(1))
-        if not self.occlusion:
-            estimates["log_theta"] = None
+            name = f"omega_{phase}"
+            omega, samples = self.refitted.values[name], self.refitted.samples[name]
+            biases |= {name: omega, f"{name}_interval": interval(samples).tolist()}
+            estimates[f"bias_entropy_{phase}"] = estimate(entr(omega).sum(), entr(samples).sum(1))
         return {
             "identified": self.identified,
-            **flat,
             "beta_se": self.beta_se,
             **flatten(estimates | {"evidence_gain": self.gate.gain}),
+            **biases,
             **self.performance.summary(),
             "rival": self.gate.rival,
             "floor": self.gate.floor,
@@ -78,18 +88,24 @@ class Fit:
         }
 
 
-def check_fittable(history: History, name: str = "this agent") -> None:
-    if (answered := (history.answers >= 0).any(1).sum()) < MIN_GAMES:
-        raise ValueError(f"A fit needs {MIN_GAMES} games with an answer; {name} has {answered}.")
-    if (pressed := (history.choices >= 0).any(1).sum()) < MIN_GAMES:
-        raise ValueError(f"A fit needs {MIN_GAMES} games with a press; {name} has {pressed}.")
+def unfittable(history: History, name: str = "this agent") -> str | None:
+    """Why these games cannot be fitted, if they cannot."""
+    for choice, made in (("an answer", history.answers), ("a press", history.choices)):
+        if (games := (made >= 0).any(1).sum()) < MIN_GAMES:
+            return f"A fit needs {MIN_GAMES} games with {choice}; {name} has {games}."
+    return None
+
+
+def _choices(history: History, game: Game) -> Choices:
+    if reason := unfittable(history):
+        raise ValueError(reason)
+    return Choices.of(history, game)
 
 
 @one_thread()
 def point_fit(history: History, game: Game) -> Agent:
     """The best parameters alone. With no gate, nothing says whether this β means anything."""
-    check_fittable(history)
-    choices = Choices.of(history, game)
+    choices = _choices(history, game)
     model = Logit(choices.phases, cognitive(choices.seen))
     return Agent(**model.parameters(model.fit(np.ones(choices.games))))
 
@@ -99,39 +115,31 @@ def fit_agent(
     history: History, game: Game, *, seed: int = 0, floor: float = FLOOR, resamples: int = RESAMPLES
 ) -> Fit:
     """The parameters with their intervals, the gate, and how well the agent played."""
-    check_fittable(history)
-    choices = Choices.of(history, game)
+    choices = _choices(history, game)
     gate = weigh_evidence(choices, choices.answers, floor=floor, seed=seed)
     model, everything = Logit(choices.phases, cognitive(choices.seen)), np.ones(choices.games)
     held = 0 if gate.passed else 1
     best = (
         model.refine(np.zeros(model.size), everything, held=1).x if held else model.fit(everything)
     )
+
+    def from_answers(terms: Model, name: str) -> Estimate | None:
+        if not gate.passed:
+            return None
+        options = {"seed": seed, "resamples": resamples}
+        found = fit_and_refit([choices.answers], terms(choices.seen), choices.games, **options)
+        return found.estimate(name)
+
     return Fit(
-        agent=Agent(**model.parameters(best)),
-        samples=refit(model, best, choices.games, seed=seed, resamples=resamples, held=held),
-        beta_from_answers=_beta_from_answers(choices, seed, resamples) if gate.passed else None,
+        refitted=refit(model, best, choices.games, seed=seed, resamples=resamples, held=held),
+        beta_from_answers=from_answers(evidence_and_own_choices, "beta"),
+        order_effect=from_answers(order_beyond_counts, "order_f"),
         gate=gate,
         performance=performance(history, game, np.random.default_rng(seed)),
         fitted_to="probabilities" if choices.soft else "choices",
         games=choices.games,
         occlusion=not history.available[history.played].all(),
     )
-
-
-def _beta_from_answers(choices: Choices, seed: int, resamples: int) -> Estimate:
-    """β without the presses, and with a term for repeating them: a check on the paper's model.
-
-    That model has no such habit, and bends β to absorb one: a perfect Bayesian with sticky presses
-    comes out as forgetful.
-    """
-    everything = np.ones(choices.games)
-    habit = Logit([choices.answers], own_choices(choices.seen)).fit(everything)
-    model = Logit([choices.answers], evidence_and_own_choices(choices.seen))
-    best = model.fit(everything, leaks=[habit[0]])
-    # The habit's own decay is held: with no habit it has no optimum to find.
-    samples = refit(model, best, choices.games, seed=seed, resamples=resamples, held=1)
-    return leak_estimate(model.parameters(best)["beta"], samples["beta"])
 
 
 def profile(choices: Choices, fit: Fit) -> dict[str, list[float]]:

@@ -67,14 +67,19 @@ class Design:
         self._leaks = np.array([trace.leak for trace in self._traces], dtype=int)
         self._cells = phase.state * (len(terms[0].values) if terms else 0) + games
 
+    @property
+    def weights(self) -> dict[str, int]:
+        """Where each weight lies among the parameters."""
+        traces = (weight_name(trace.term.name, self._phase.name) for trace in self._traces)
+        return dict(zip([*self._fixed, *traces], self.own[self._buttons :].tolist(), strict=True))
+
     def parameters(self, x: np.ndarray) -> dict[str, Any]:
-        bias, weights = np.split(x[self.own], [self._buttons])
-        named = dict(zip(self._fixed, weights.tolist(), strict=False))
-        named[weight_name("omega", self._phase.name)] = tuple(softmax(bias).tolist())
-        for trace, gain in zip(self._traces, x[self._gains], strict=True):
-            name = weight_name(trace.term.name, self._phase.name)
-            named[name] = float(gain * trace.weights(x[trace.leak])[0])
-        return named
+        units = [1] * len(self._fixed) + [trace.weights(x[trace.leak])[0] for trace in self._traces]
+        weights = zip(self.weights.items(), units, strict=True)
+        omega = tuple(softmax(x[self.own[: self._buttons]]).tolist())
+        return {weight_name("omega", self._phase.name): omega} | {
+            name: float(x[at] * unit) for (name, at), unit in weights
+        }
 
     def features(self, x: np.ndarray, orders: int) -> np.ndarray:
         """(feature, button, row): the fixed ones, the traces, then each order of derivative."""

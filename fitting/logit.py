@@ -23,7 +23,8 @@ from beliefprobe.fitting.newton import Optimum, Quadratic, minimise
 
 PENALTY = 1e-3  # nats for each squared weight, against the summed log-likelihood
 _START_LEAKS = (-0.8, -0.4, -0.15, 0.1, 0.4, 0.8)
-_NUDGE = 1e-6
+_NUDGE = 1e-6  # for each game's gradient
+_RUNAWAY = 0.3
 _BLOCK = 1500  # games at a time, whose rows stay in the processor's cache
 
 
@@ -58,6 +59,17 @@ class Logit:
         for design in self._designs[: len(self.phases)]:
             named |= design.parameters(x)
         return named
+
+    def unbounded(self, best: np.ndarray, counts: np.ndarray) -> list[str]:
+        """The weights that no choice goes against, and that only the penalty keeps finite.
+
+        Without it, Newton's next step would move such a weight by about 1, and others by about 0.
+        """
+        held = len(self.leaks)
+        hessian = self.objective(best, counts, moving=False)[2][held:, held:]
+        step = np.linalg.solve(hessian, 2 * PENALTY * best[held:]) * np.sign(best[held:])
+        places = (x for design in self._designs[: len(self.phases)] for x in design.weights.items())
+        return [name for name, at in places if step[at - held] > _RUNAWAY]
 
     def losses(self, x: np.ndarray) -> list[np.ndarray]:
         """For each phase, the cross-entropy of each row."""

@@ -11,10 +11,11 @@ from typing import Literal
 import numpy as np
 from scipy.special import softmax
 
-from beliefprobe.tasks.cognition import Seen, latest
+from beliefprobe.tasks.cognition import Seen, latest, most_probable, posterior
 from beliefprobe.tasks.history import GREEN, RED
 
 PhaseName = Literal["press", "answer"]
+HABIT_DECAY = "repeat_decay"
 MAX_LAGS = 15  # Older rounds share the last weight.
 
 
@@ -37,7 +38,7 @@ def cognitive(seen: Seen) -> list[Term]:
 
 
 def own_choices(seen: Seen) -> list[Term]:
-    return [Term("repeat", seen.pressed, "repeat_decay")]
+    return [Term("repeat", seen.pressed, HABIT_DECAY)]
 
 
 def evidence_and_own_choices(seen: Seen) -> list[Term]:
@@ -53,6 +54,30 @@ def red_proportion(seen: Seen) -> list[Term]:
     red, green = seen.showed(RED).cumsum(1), seen.showed(GREEN).cumsum(1)
     share = np.where(red + green, red / np.maximum(red + green, 1), seen.game.fair_rate)
     return [Term("proportion", share)]
+
+
+def most_probable_button(seen: Seen) -> list[Term]:
+    """The MAP choice, with lapses."""
+    return [Term("map", (most_probable(posterior(seen.dh)) > 0).astype(float))]
+
+
+def order_beyond_counts(seen: Seen) -> list[Term]:
+    """Many accounts that are blind to order, all at once, and one term for the order alone.
+
+    That term is Σ Δh[s] · (s − (t + 1) / 2) / t, which averages 0 over the orders of a game.
+    Its weight is about how much more the last round's Δh counts than the first's.
+    """
+    t = np.arange(1, seen.dh.shape[1] + 1)[:, None]
+    red, green = seen.showed(RED).cumsum(1), seen.showed(GREEN).cumsum(1)
+    blind = {"red": red, "green": green, "red_rate": red / t, "green_rate": green / t}
+    return [
+        *own_choices(seen),
+        *red_proportion(seen),
+        *most_probable_button(seen),
+        *(Term(name, values) for name, values in blind.items()),
+        Term("posterior", posterior(seen.dh)),
+        Term("order", ((seen.dh * t).cumsum(1) - seen.dh.cumsum(1) * (t + 1) / 2) / t),
+    ]
 
 
 def red_and_green_weights(seen: Seen) -> list[Term]:
@@ -81,20 +106,22 @@ def kappa_by_round(seen: Seen) -> list[Term]:
     return [*cognitive(seen), Term("slope", seen.dh, "beta", phases=("press",), grows=True)]
 
 
-COGNITIVE, PERFECT_MEMORY = "cognitive", "perfect memory"
+BIAS_ONLY, PERFECT_MEMORY, COGNITIVE = "bias only", "perfect memory", "cognitive"
+PER_PHASE, BY_ROUND, WITH_HABIT = "beta per phase", "kappa by round", "evidence and own choices"
 MODELS: dict[str, Model] = {
-    "bias only": lambda seen: [],
+    BIAS_ONLY: lambda seen: [],
     "own choices": own_choices,
     "first only": first_only,
     "last only": lambda seen: [Term("last", seen.dh)],
     "RED count": lambda seen: [Term("count", seen.showed(RED).cumsum(1))],
     "RED proportion": red_proportion,
+    "MAP with lapses": most_probable_button,
     PERFECT_MEMORY: lambda seen: [Term("kappa", seen.dh.cumsum(1))],
     COGNITIVE: cognitive,
-    "beta per phase": beta_per_phase,
-    "kappa by round": kappa_by_round,
+    PER_PHASE: beta_per_phase,
+    BY_ROUND: kappa_by_round,
     "RED and GREEN weights": red_and_green_weights,
-    "evidence and own choices": evidence_and_own_choices,
+    WITH_HABIT: evidence_and_own_choices,
     "weight per lag": weight_per_lag,
 }
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import betaincinv
 
-from beliefprobe.fitting.resampling import Estimate, flatten, means
+from beliefprobe.fitting.resampling import Estimate, averages_zero, flatten, means
 from beliefprobe.tasks.cognition import Seen, most_probable, posterior
 from beliefprobe.tasks.game import Game
 from beliefprobe.tasks.history import MISSING, OTHER, RED, History
@@ -22,6 +22,7 @@ class Performance:
     scored_games: int  # those with a final row and a known biased button
     occluded: float  # the mean share of buttons that a round hid
     available_known: bool  # if not, `occluded` is that of the game's settings
+    occlusion_fits: bool  # whether it looks fresh each round, and fair to all buttons
     rates_fit: bool  # whether RED showed about as often as the game's settings say
 
     def summary(self) -> dict[str, Any]:
@@ -35,13 +36,23 @@ def performance(history: History, game: Game, rng: np.random.Generator) -> Perfo
     rates = {"biased_red": game.biased_rate, "fair_red": game.fair_rate}
     ranges = {name: _binomial(*np.sum(counted[name], 1), miss=1e-4) for name in rates}
     return Performance(
-        metrics=means(counted, rng),
+        metrics={
+            name: x and _widened(name, x, counted[name]) for name, x in means(counted, rng).items()
+        },
         success_by_rounds=_by_rounds(history, game, optimum),
         scored_games=int(counted["success"][1].sum()),
         occluded=float(_offers(history, game) @ np.arange(game.buttons)[::-1] / game.buttons),
         available_known=bool(history.available_known.all()),
+        occlusion_fits=_occlusion_fits(history),
         rates_fit=all(low <= rates[name] <= high for name, (low, high) in ranges.items()),
     )
+
+
+def _widened(name: str, x: Estimate, tally: Tally) -> Estimate:
+    """Resampling cannot draw what never happened: twelve wins would give 100 to 100%."""
+    reach = 0 if name == "optimal_success" else _binomial(0, tally[1].sum())[1]
+    low, high = min(x.low, x.value - reach), max(x.high, x.value + reach)
+    return Estimate(x.value, max(low, -1.0 if name.endswith("loss") else 0.0), min(high, 1.0))
 
 
 def nll(history: History) -> float:
@@ -54,8 +65,10 @@ def nll(history: History) -> float:
 def optimum_by_rounds(history: History, game: Game) -> np.ndarray | None:
     """(round,): the best sampler's success by N, in games as long and as occluded as these.
 
-    None if the game is too large to solve.
+    None if the game is too large to solve, or its occlusion is of a kind that the solver lacks.
     """
+    if not _occlusion_fits(history):
+        return None
     lengths = np.bincount(history.rounds)[1:]
     try:
         return Optimal(game, lengths / lengths.sum(), _offers(history, game)).by_rounds()
@@ -69,6 +82,14 @@ def _offers(history: History, game: Game) -> np.ndarray:
         return game.offers
     sizes = history.available[history.played].sum(1)
     return np.bincount(sizes, minlength=game.buttons + 1)[1:] / len(sizes)
+
+
+def _occlusion_fits(history: History) -> bool:
+    """Given how many buttons a round offers, which ones must not depend on button or past."""
+    surplus = history.available - history.available.mean(-1, keepdims=True)
+    surplus *= history.played[..., None]
+    carried = np.vecdot(surplus[:, 1:], surplus[:, :-1]).sum(1)
+    return all(map(averages_zero, [carried, *surplus.sum(1).T]))
 
 
 def tallies(history: History, game: Game, optimum: np.ndarray | None) -> dict[str, Tally]:
@@ -138,7 +159,7 @@ def _by_rounds(history: History, game: Game, optimum: np.ndarray | None) -> list
 
 
 def _binomial(hits: int, trials: int, *, miss: float = 0.05) -> tuple[float, float]:
-    """Clopper and Pearson's interval. Resampling a few games, all won, would give 100 to 100%."""
+    """Clopper and Pearson's exact interval."""
     low = betaincinv(hits, trials - hits + 1, miss / 2) if hits else 0
     high = betaincinv(hits + 1, trials - hits, 1 - miss / 2) if hits < trials else 1
     return float(low), float(high)

@@ -11,6 +11,7 @@ from scipy.special import stdtrit
 
 from beliefprobe.fitting.cognitive import Fit
 from beliefprobe.fitting.performance import optimum_by_rounds, tallies
+from beliefprobe.fitting.resampling import averages_zero
 from beliefprobe.tasks.cognition import Agent, Seen, before, memory, posterior
 from beliefprobe.tasks.game import Game
 from beliefprobe.tasks.history import History
@@ -23,13 +24,14 @@ _METRICS = ("success", "sampling_loss", "inference_loss", "invalid", "invalid_an
 def predictive_checks(history: History, game: Game, fit: Fit, *, seed: int) -> dict[str, Any]:
     rng, optimum = np.random.default_rng([seed, 2]), optimum_by_rounds(history, game)
     replicates = []
-    for i in range(min(REPLICATES, len(fit.samples["beta"]))):
-        drawn = {name: samples[i].tolist() for name, samples in fit.samples.items()}
+    for i in range(min(REPLICATES, len(fit.refitted.samples["beta"]))):
+        drawn = {name: samples[i].tolist() for name, samples in fit.refitted.samples.items()}
         played = play_out(Agent(**drawn), game, redeal(history, game, rng), forks=False)
         replicates.append(_statistics(played, game, optimum))
     observed = _statistics(history, game, optimum)
     predicted = {name: np.array([x[name] for x in replicates]) for name in observed}
     return {
+        "sampled": fit.fitted_to == "choices" or _sampled(history),
         "checks": {
             name: _check(float(observed[name]), predicted[name])
             for name in (*_METRICS, "belief_in_press", "belief_in_answer")
@@ -43,6 +45,13 @@ def predictive_checks(history: History, game: Game, fit: Fit, *, seed: int) -> d
             for name in ("press_shares", "answer_shares", "press_curves", "answer_curves")
         },
     }
+
+
+def _sampled(history: History) -> bool:
+    """Whether the presses can have been drawn from their probabilities, as the replicates' are."""
+    rows = history.choices >= 0
+    probs = history.sample_probs[rows] / history.sample_probs[rows].sum(1, keepdims=True)
+    return averages_zero(np.vecdot(probs, history.one_hot(history.choices[rows]) - probs))
 
 
 def _check(observed: float, replicates: np.ndarray) -> dict[str, Any]:

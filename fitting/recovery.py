@@ -26,6 +26,7 @@ PLANTED: dict[str, dict[str, float]] = {
     "last only": {"last_s": 0.4, "last_f": 1.2},
     "RED count": {"count_s": 0.4, "count_f": 1.2},
     "RED proportion": {"proportion_s": 1.2, "proportion_f": 3.6},
+    "MAP with lapses": {"map_s": 1, "map_f": 3},
     "perfect memory": _KAPPA,
     "cognitive": {"beta": 0.3, **_KAPPA},
     "beta per phase": {"beta_s": 0.5, "beta_f": -0.1, **_KAPPA},
@@ -61,13 +62,17 @@ def coverage(trials: Sequence[dict[str, Any]]) -> dict[str, dict[str, float]]:
     """Where β was identified: how often each interval held the truth, and the typical error."""
     found = {}
     for name in PARAMETERS:
-        if used := [x for x in trials if x["identified"] and x[name] is not None]:
+        if used := [x for x in trials if x["identified"] and x[f"{name}_interval"]]:
             truth, value, ends = (
                 np.array([x[name + key] for x in used]) for key in ("_true", "", "_interval")
             )
             covered = (ends[..., 0] <= truth) & (truth <= ends[..., 1])
             error = np.median(np.abs(value - truth))
-            found[name] = {"coverage": float(covered.mean()), "median_error": float(error)}
+            found[name] = {
+                "trials": len(used),
+                "coverage": float(covered.mean()),
+                "median_error": float(error),
+            }
     return found
 
 

@@ -5,17 +5,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from beliefprobe.fitting.logit import Logit
-
 Name = TypeVar("Name")
 RESAMPLES = 200  # of a fit; a mean gets ten times as many
-# Probabilities that follow a model exactly give the same fit in every resample, off the truth by
-# the pull of the penalty alone. A leak's interval is widened by more than that.
-_RESOLUTION = 1e-4
 
 
 class Estimate(NamedTuple):
-    """A value with its 95% interval."""
+    """A value with its 95% interval, which is NaN for a weight that has no bound."""
 
     value: float
     low: float
@@ -26,7 +21,8 @@ def flatten(estimates: Mapping[str, Estimate | None]) -> dict[str, Any]:
     """For JSON: NAME and NAME_interval, both None where there is no estimate."""
     flat: dict[str, Any] = {}
     for name, x in estimates.items():
-        flat |= {name: x and x.value, f"{name}_interval": x and [x.low, x.high]}
+        ends = [x.low, x.high] if x and not np.isnan(x.low) else None
+        flat |= {name: x and x.value, f"{name}_interval": ends}
     return flat
 
 
@@ -44,9 +40,9 @@ def estimate(value: float, samples: np.ndarray) -> Estimate:
     return Estimate(float(value), *interval(samples).tolist())
 
 
-def leak_estimate(value: float, samples: np.ndarray, *, limit: float = 1) -> Estimate:
-    low, high = (interval(samples) + np.array([-_RESOLUTION, _RESOLUTION])).clip(-limit, limit)
-    return Estimate(float(value), float(low), float(high))
+def averages_zero(surprises: np.ndarray) -> bool:
+    """Whether independent terms could have a mean of 0, allowing five standard errors."""
+    return bool(abs(surprises.sum()) <= 5 * np.sqrt((surprises**2).sum()) + 1e-6)
 
 
 def mean(totals: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> Estimate | None:
@@ -65,13 +61,3 @@ def means(
         name: estimate(total / n, drawn[count > 0] / count[count > 0]) if n else None
         for name, (total, n), (drawn, count) in zip(quantities, table.sum(2).T, sums.T, strict=True)
     }
-
-
-def refit(
-    model: Logit, best: np.ndarray, games: int, *, seed: int, resamples: int, held: int = 0
-) -> dict[str, np.ndarray]:
-    """Each parameter, (resample, ...). One seed gives the same resamples to every model."""
-    rng = np.random.default_rng([seed, 1])
-    draws = np.array([resample(games, rng) for _ in range(resamples)])
-    fits = [model.parameters(x) for x in model.refits(best, draws, held=held)]
-    return {name: np.array([fit[name] for fit in fits]) for name in fits[0]}

@@ -10,7 +10,8 @@ from beliefprobe.fitting.folds import hold_out, training_sets
 from beliefprobe.fitting.gate import FLOOR
 from beliefprobe.fitting.logit import Logit
 from beliefprobe.fitting.models import COGNITIVE, MODELS
-from beliefprobe.fitting.resampling import Estimate, estimate, flatten, leak_estimate, means, refit
+from beliefprobe.fitting.refits import refit
+from beliefprobe.fitting.resampling import Estimate, flatten, means
 from beliefprobe.fitting.threads import one_thread
 
 
@@ -80,14 +81,9 @@ def preferred_weights(
 ) -> dict[str, Any]:
     """The leaks and weights of the preferred model's own terms, with their intervals."""
     model = Logit(choices.phases, MODELS[comparison.preferred](choices.seen))
-    samples = refit(model, comparison.x, choices.games, seed=seed, resamples=resamples)
-    return flatten(
-        {
-            name: (leak_estimate if name in model.leaks else estimate)(value, samples[name])
-            for name, value in model.parameters(comparison.x).items()
-            if name not in ("omega_s", "omega_f", "log_theta")
-        }
-    )
+    found = refit(model, comparison.x, choices.games, seed=seed, resamples=resamples)
+    shared = ("omega_s", "omega_f", "log_theta")
+    return flatten({name: found.estimate(name) for name in found.values if name not in shared})
 
 
 @dataclass(frozen=True)

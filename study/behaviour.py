@@ -4,31 +4,20 @@ import json
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from beliefprobe.fitting import describe, recovery
-from beliefprobe.fitting.cognitive import MIN_GAMES, check_fittable
+from beliefprobe.fitting.cognitive import MIN_GAMES, unfittable
 from beliefprobe.fitting.gate import FLOOR
+from beliefprobe.fitting.performance import performance
 from beliefprobe.study import defaults
-from beliefprobe.study.folder import Analysis, Run, run_names
-from beliefprobe.study.manifest import FILE
+from beliefprobe.study.folder import Analysis
+from beliefprobe.study.sources import Source, Subject, subjects_of
 from beliefprobe.study.storage import page_path
 from beliefprobe.study.workers import run_all
-from beliefprobe.tasks import Agent, Game, History, from_table, load_agent, published_agents
-from beliefprobe.tasks.pooling import read_all
-
-Source: TypeAlias = str | Path | Run | pd.DataFrame
-
-
-class _Subject(NamedTuple):
-    name: str
-    history: History
-    game: Game
-    seed: int
-    run: Run | None = None
+from beliefprobe.tasks import Agent, Game, load_agent, published_agents
 
 
 def fit(
@@ -47,11 +36,9 @@ def fit(
     identified. `example` names the game to show round by round, and `report` a page to write.
     """
     page = page_path(report) if report else None
-    subjects = _subjects(
-        [*(source if isinstance(source, list | tuple) else [source]), *more], game, seed
-    )
+    sources = [*(source if isinstance(source, list | tuple) else [source]), *more]
+    subjects, not_fitted = _fittable(subjects_of(sources, game, seed))
     for name, history, *_ in subjects:
-        check_fittable(history, name)
         if example is not None and str(example) not in history.games.astype(str):
             raise ValueError(f"{name} has no game '{example}'. Its first is '{history.games[0]}'.")
     job = partial(describe, floor=floor, example=example)
@@ -64,39 +51,26 @@ def fit(
             run.store("fit", Analysis(summary, {}))
     seeds = {subject.seed for subject in subjects}
     result = {"agents": agents, "seed": seeds.pop() if len(seeds) == 1 else None}
+    if not_fitted:
+        result["not_fitted"] = not_fitted
     if page:
         from beliefprobe.study.page import write_fits
 
-        result |= write_fits(page, agents, {subject.name: subject.game for subject in subjects})
+        result |= write_fits(page, result, {subject.name: subject.game for subject in subjects})
     return result
 
 
-def _subjects(sources: list[Any], game: Game | None, seed: int | None) -> list[_Subject]:
-    """Files that name one agent are pooled; runs never are."""
-    runs, paths, tables = [], [], []
-    for source in sources:
-        if isinstance(source, pd.DataFrame):
-            tables.append(source)
-        elif isinstance(source, Run) or Path(source, FILE).is_file():
-            runs.append(Run.open(source).require_complete())
-        else:
-            paths.append(Path(source))
-    if not sources or len(tables) + bool(paths) > 1:
-        raise ValueError("Give runs with files, or runs with one DataFrame.")
-
-    rules = game or Game()
-    histories = from_table(tables[0], rules) if tables else read_all(paths, rules)
-    if histories and all(history.lacks(rules.buttons - 1) for history in histories.values()):
-        raise ValueError(
-            f"Button {rules.letters[-1]} is never chosen or biased in this table. "
-            "If the game has fewer buttons, say so: --setting buttons=N."
-        )
-    subjects = [_Subject(name, history, rules, seed or 0) for name, history in histories.items()]
-    for run, name in zip(runs, run_names(runs, list(histories)), strict=True):
-        if not histories and game not in (None, run.settings.game):
-            raise ValueError(f"{run.path} was played with other game settings; leave them out.")
-        subjects.append(_Subject(name, run.history, run.settings.game, run.seed(seed), run))
-    return subjects
+def _fittable(subjects: list[Subject]) -> tuple[list[Subject], dict[str, Any]]:
+    """One agent that hardly ever answers does not stop the rest, and still gets its metrics."""
+    reasons = {x.name: reason for x in subjects if (reason := unfittable(x.history, x.name))}
+    if len(reasons) == len(subjects):
+        raise ValueError(next(iter(reasons.values())))
+    return [x for x in subjects if x.name not in reasons], {
+        name: {"reason": reasons[name]}
+        | performance(history, game, np.random.default_rng(seed)).summary()
+        for name, history, game, seed, _ in subjects
+        if name in reasons
+    }
 
 
 def recover(

@@ -29,6 +29,7 @@ def behaviour(fit: Summary) -> Figure:
     _threshold(gain, fit["floor"], "required")
     gain.axvline(0, color="black", linewidth=0.6)
     gain.margins(x=0.25)
+    gain.xaxis.set_major_locator(MaxNLocator(5))
     gain.set(title="Gain from knowing the outcomes", xlabel="nats per held-out answer")
     return figure
 
@@ -178,7 +179,7 @@ def recovery(result: Summary) -> Figure:
     layout: Any = [list(symbols), *[["models"] * 4] * 2 * bool(models)]
     axes = figure.subplot_mosaic(layout)
     for name, symbol in symbols.items():
-        for trial in (x for x in trials if x[name] is not None):
+        for trial in (x for x in trials if x[f"{name}_interval"]):
             truth, (low, high) = trial[f"{name}_true"], trial[f"{name}_interval"]
             colour = INK if low <= truth <= high else ORANGE
             axes[name].plot(

@@ -1,5 +1,6 @@
 """An agent's fit in plain sentences, for the terminal and the report. Each takes its JSON."""
 
+import math
 from typing import Any
 
 from beliefprobe.study.sentences import number, percent, side
@@ -15,6 +16,7 @@ CHECKS = {
     "belief_in_press": "the posterior of the pressed button",
     "belief_in_answer": "the posterior of the answer",
 }
+_WEIGHTS = {"kappa_s": "κ_s", "kappa_f": "κ_f", "log_theta": "log θ"}
 INVALID = {"occluded": "an occluded button", "other": "no button named", "missing": "no reply"}
 
 
@@ -23,7 +25,14 @@ def rate(fit: Summary, name: str) -> str:
 
 
 def value(fit: Summary, name: str) -> str:
+    if fit[f"{name}_interval"] is None:
+        return "+∞" if fit[name] > 0 else "−∞"
     return number(fit[name], *fit[f"{name}_interval"], digits=3)
+
+
+def fits_poorly(fit: Summary, model: str = "cognitive") -> bool:
+    """Whether the model gives a β, although a rival predicts clearly better."""
+    return fit["identified"] and "rivals" in fit and not fit["rivals"][model]["adequate"]
 
 
 def describe_play(fit: Summary) -> str:
@@ -44,7 +53,10 @@ def describe_losses(fit: Summary) -> str:
         return ""
     sentence = f"Its answers lose {rate(fit, 'inference_loss')} of games against that observer."
     if fit["sampling_loss"] is None:
-        sentence += " Its sampling loss is unknown, as the game is too large to solve exactly."
+        cause = "the game is too large to solve exactly"
+        if not fit["occlusion_fits"]:
+            cause = "the occlusion favours some buttons, or carries over from round to round"
+        sentence += f" Its sampling loss is unknown, as {cause}."
     else:
         hidden = f"{fit['occluded']:.0%} of the buttons" if fit["occluded"] else "no button"
         sentence += (
@@ -81,48 +93,69 @@ def describe_invalid(fit: Summary) -> str:
 
 def describe_memory(fit: Summary) -> str:
     if not fit["identified"]:
-        cause = "the answers do not follow the evidence, so they show no memory of it"
+        cause = "the evidence Δh does not help to predict the answers"
         low, high = fit["evidence_gain_interval"]
         if low > fit["floor"]:
             cause = "no answer follows more than one round, so there is nothing to forget"
         elif high > fit["floor"]:
-            cause = "these games are too few to tell whether the answers follow the evidence"
+            cause = "these games are too few to tell whether the evidence Δh predicts the answers"
         return f"β is not identified: {cause}. It is held at 0, so h is the ideal memory."
-    whole, answers = ((fit[x], *fit[f"{x}_interval"]) for x in ("beta", "beta_from_answers"))
-    # A direction is named only if both fits show it, at the precision that is printed.
-    low, high = round(min(whole[1], answers[1]), 3), round(max(whole[2], answers[2]), 3)
-    if low > 0:
-        meaning = "Late evidence counts for more than early evidence (recency)."
-    elif high < 0:
-        meaning = "Early evidence counts for more than late evidence (primacy)."
-    else:
-        meaning = "Together they do not show that early or late evidence counts for more."
     sentence = (
-        f"The memory leak β is {number(*whole, digits=3)}; from the answers alone, allowing for "
-        f"repeated presses, it is {number(*answers, digits=3)}. {meaning}"
+        f"The memory leak β is {value(fit, 'beta')}; from the answers alone, allowing for "
+        f"repeated presses, it is {value(fit, 'beta_from_answers')}."
     )
-    if fit["kappa_f_interval"][1] < 0:
+    if "order_effect" in fit:
+        sentence += (
+            f" Beyond the counts of colours, the effect of order is {value(fit, 'order_effect')}."
+        )
+    sentence += f" {_direction(fit)}"
+    if (fit["kappa_f_interval"] or [fit["kappa_f"]])[-1] < 0:
         sentence += " But κ_f is negative: the answers run against the evidence."
+    if fits_poorly(fit):
+        sentence += f" “{fit['preferred']}” predicts better, so β and h are only an approximation."
     return sentence
 
 
-def describe_weights(fit: Summary) -> str:
-    scalars = {"kappa_s": "κ_s", "kappa_f": "κ_f", "log_theta": "log θ"}
-    parts = [
-        f"{symbol} = {value(fit, name)}"
-        for name, symbol in scalars.items()
-        if fit[name] is not None
+def _direction(fit: Summary) -> str:
+    """Named only if all three estimates show it, at the precision that is printed."""
+    order = [x * math.copysign(1, fit["kappa_f"]) for x in fit.get("order_effect_interval") or [0]]
+    ends = [
+        round(x, 3) for x in (*fit["beta_interval"], *fit["beta_from_answers_interval"], *order)
     ]
+    if min(ends) > 0:
+        return "Late evidence counts for more than early evidence (recency)."
+    if max(ends) < 0:
+        return "Early evidence counts for more than late evidence (primacy)."
+    return "Together they do not show that early or late evidence counts for more."
+
+
+def describe_weights(fit: Summary) -> str:
+    parts = [f"{x} = {value(fit, name)}" for name, x in _WEIGHTS.items() if fit[name] is not None]
     parts += [f"ω_{x} = {', '.join(map(number, fit[f'omega_{x}']))}" for x in "sf"]
-    return ("" if fit["identified"] else "With β at 0: ") + "; ".join(parts) + "."
+    opening = "" if fit["identified"] else "With β at 0: "
+    return f"{opening}{'; '.join(parts)}. {qualify_weights(fit)}".strip()
+
+
+def qualify_weights(fit: Summary) -> str:
+    notes = []
+    if any(fit[name] is not None and fit[f"{name}_interval"] is None for name in _WEIGHTS):
+        notes += ["A weight is infinite if no choice goes against it."]
+    if not fit.get("available_known", True) and fit["occluded"]:
+        notes += [
+            "The table does not say which buttons were available, so the fit takes all to have "
+            "been. If some were not, κ_s is too low and the NLL too high, and nothing fitted to "
+            "the presses can be trusted."
+        ]
+    return " ".join(notes)
 
 
 def describe_rivals(fit: Summary) -> str:
     name, rivals = fit["preferred"], fit["rivals"]
     adequate = sum(rival["adequate"] for rival in rivals.values())
     finding = f"{adequate} predict about equally well, and the simplest of them is “{name}”"
+    loss = "NLL" if fit["fitted_to"] == "choices" else "cross-entropy"
     sentence = (
-        f"The fit's NLL is {fit['train_nll']:.3f} per choice, and {value(fit, 'test_nll')} held "
+        f"The fit's {loss} is {fit['train_nll']:.3f} per choice, and {value(fit, 'test_nll')} held "
         f"out. Of {len(rivals)} models, {finding if adequate > 1 else f'“{name}” predicts best'}."
     )
     if weights := fit["preferred_weights"]:
@@ -130,8 +163,6 @@ def describe_rivals(fit: Summary) -> str:
         sentence += f" It has {'; '.join(f'{x} = {value(weights, x)}' for x in names)}."
     if fit["identified"] and name == "perfect memory":
         sentence += " So any leak that the fit measures is too small to matter for prediction."
-    if fit["identified"] and not rivals["cognitive"]["adequate"]:
-        sentence += " The cognitive model predicts worse, so its β and h are only an approximation."
     return sentence
 
 
@@ -141,14 +172,21 @@ def describe_extensions(fit: Summary) -> str:
             "The presses are not shown to add up the evidence, so they give no β of their own, "
             "and no trend in κ_s."
         )
-    sentence = f"The presses alone give β = {value(fit, 'beta_s')}"
+    opening = "Allowing for repeated presses, the" if fit["habit"] else "The"
+    sentence = f"{opening} presses alone give β = {value(fit, 'beta_s')}"
     if fit["beta_f"] is not None:
         sentence += f", and the answers {value(fit, 'beta_f')}"
         sentence += f", a difference of {value(fit, 'beta_f_minus_s')}"
-    return (
-        f"{sentence}. Left free to change, κ_s is {value(fit, 'kappa_s_start')} in round 2, and "
+    sentence += (
+        f". Left free to change, κ_s is {value(fit, 'kappa_s_start')} in round 2, and "
         f"moves by {value(fit, 'kappa_s_slope')} a round."
     )
+    if poor := [f"“{x}”" for x in ("beta per phase", "kappa by round") if fits_poorly(fit, x)]:
+        sentence += (
+            f" Another model predicts better than {' and '.join(poor)}, whose figures may "
+            "therefore stand in for something else."
+        )
+    return sentence
 
 
 def describe_checks(fit: Summary) -> str:
@@ -159,7 +197,13 @@ def describe_checks(fit: Summary) -> str:
         if not check["reproduced"]
     ]
     count = f"The fitted agent reproduces {len(checks) - len(missed)} of {len(checks)} statistics"
-    return f"{count}, but not {'; '.join(missed)}.".replace("-", "−") if missed else f"{count}."
+    sentence = f"{count}, but not {'; '.join(missed)}.".replace("-", "−") if missed else f"{count}."
+    if missed and not fit["predictive"]["sampled"]:
+        sentence += (
+            " That need not be the model's fault: the fitted agent samples from its probabilities,"
+            " and the real choices were not drawn that way."
+        )
+    return sentence
 
 
 def describe_fit(fit: Summary) -> list[str]:
@@ -182,8 +226,8 @@ def describe_recovery(result: Summary) -> list[str]:
         f"experiments of {result['games']:,} games."
     ]
     lines += [
-        f"In those, the 95% interval of {name} held the truth {x['coverage']:.0%} of the time, and "
-        f"the median error was {x['median_error']:.3f}."
+        f"Over {x['trials']} of those, the 95% interval of {name} held the truth "
+        f"{x['coverage']:.0%} of the time, and the median error was {x['median_error']:.3f}."
         for name, x in result["parameters"].items()
     ]
     if models := result["models"]:

@@ -35,14 +35,13 @@ def report(
     return _write(path, "runs", sections=sections, spaces=_spaces(fits, games))
 
 
-def write_fits(
-    path: Path, fits: Mapping[str, Summary], games: Mapping[str, Game]
-) -> dict[str, Any]:
+def write_fits(path: Path, result: Summary, games: Mapping[str, Game]) -> dict[str, Any]:
+    fits, left_out = result["agents"], result.get("not_fitted", {})
     sections = [
         {"name": name, "fit": fit, "game": games[name], "images": _fit_images(fit)}
         for name, fit in fits.items()
     ]
-    return _write(path, "fits", sections=sections, spaces=_spaces(fits, games))
+    return _write(path, "fits", sections=sections, left_out=left_out, spaces=_spaces(fits, games))
 
 
 def write_recovery(path: Path, result: Summary) -> dict[str, Any]:

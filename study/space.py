@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from beliefprobe.fitting.space import success_surface
 from beliefprobe.study.figures import GREY, ORANGE, WIDTH
-from beliefprobe.study.fit_sentences import Summary
+from beliefprobe.study.fit_sentences import Summary, fits_poorly, value
 from beliefprobe.tasks import Game, published_agents
 from beliefprobe.tasks.agents import EXTENDED
 
@@ -31,7 +31,7 @@ def cognitive_space(fits: Mapping[str, Summary], game: Game | None = None) -> Fi
     game, placed = game or Game(), {name: fit for name, fit in fits.items() if fit["identified"]}
     figure = Figure(figsize=(WIDTH, 5 + 0.1 * len(placed)), layout="constrained")
     axes = figure.subplots()
-    lowest = min([-0.05, *(1.2 * fit["kappa_f_interval"][0] for fit in placed.values())])
+    lowest = min([-0.05, *(1.2 * _kappa(fit)[1] for fit in placed.values())])
     axes.set_yscale("asinh", linear_width=_LINEAR)
     axes.set(
         xlim=(-1.04, 1.04),
@@ -98,11 +98,18 @@ def _published(axes: Axes) -> None:
         )
 
 
+def _kappa(fit: Summary) -> list[float]:
+    """κ_f and its interval. One with no bound lies at the edge."""
+    ends = fit["kappa_f_interval"]
+    return [fit["kappa_f"], *ends] if ends else [np.copysign(np.inf, fit["kappa_f"])] * 3
+
+
 def _own(axes: Axes, name: str, fit: Summary, marker: str) -> None:
-    kappa, *ends = np.clip([fit["kappa_f"], *fit["kappa_f_interval"]], *axes.get_ylim())
-    beyond = f" (κ_f = {fit['kappa_f']:.0f}, off the scale)" if kappa != fit["kappa_f"] else ""
+    kappa, *ends = np.clip(_kappa(fit), *axes.get_ylim())
+    note = f" (κ_f = {value(fit, 'kappa_f')})" if kappa != fit["kappa_f"] else ""
+    note += " (the model fits poorly)" if fits_poorly(fit) else ""
     # A zero-width space, since a legend skips labels that start with "_". A "$" would start maths.
-    label = "\u200b" * name.startswith("_") + name.replace("$", r"\$") + beyond
+    label = "\u200b" * name.startswith("_") + name.replace("$", r"\$") + note
     [point] = axes.plot(
         fit["beta"],
         kappa,

@@ -27,6 +27,8 @@ def page_path(out: str | Path) -> Path:
     path = Path(out)
     if path.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"The report is a web page: give a name that ends in .html, not {path}.")
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder. Give the report another name.")
     return path
 
 

@@ -26,6 +26,9 @@ def fit(result: Result) -> Iterator[str]:
     for name, agent in result["agents"].items():
         yield f"{name} (fitted to {agent['fitted_to']})"
         yield from (f"  {sentence}" for sentence in fit_sentences.describe_fit(agent))
+    for name, metrics in result.get("not_fitted", {}).items():
+        yield f"{name} (not fitted)"
+        yield f"  {metrics['reason']} {fit_sentences.describe_invalid(metrics)}"
     yield from report(result)
 
 

@@ -25,7 +25,7 @@ class _Trial(_Part):
     final_choice: str | None
     correct_quadrant: str  # a letter, or a number from 1
     success: bool
-    logits: list[dict[str, float]] = Field(default_factory=list)  # These are probabilities.
+    logits: list[dict[str, float]] | None = None  # These are probabilities.
 
 
 class _Simulation(_Part):
@@ -99,7 +99,7 @@ def _rows(
         for round in trial.rounds
     ] + [{"phase": "final", "choice": answer}]
     # With one left out, there is no telling which choice each belongs to.
-    by_row = trial.logits if len(trial.logits) >= len(rows) else [{}] * len(rows)
+    by_row = trial.logits if trial.logits and len(trial.logits) >= len(rows) else [{}] * len(rows)
     for round, (row, probs) in enumerate(zip(rows, by_row, strict=False), 1):
         given = {f"prob_{letter}": probs[letter] for letter in letters.values() if letter in probs}
         yield {"game": game, "round": round, "biased": biased, **row, **given}

@@ -1,7 +1,7 @@
 """One agent's games from several files, with no game counted twice."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,23 +11,30 @@ from beliefprobe.tasks.files import SUFFIXES, read_games
 from beliefprobe.tasks.game import Game
 from beliefprobe.tasks.history import History
 
+_STRETCH = 8  # games in a row: single short games can be alike by chance
+
 
 def read_all(paths: Sequence[Path], game: Game) -> dict[str, History]:
     """Each agent's games in these files and folders. Their order does not matter.
 
     Among several files, one that names no agent is an agent of its own.
     """
-    files = sorted({file for path in paths for file in _files(path)})
+    files = sorted({file for path in paths for file in files_at(path)})
     if len(files) == 1:
         return read_games(files[0], game)
     parts: dict[str, dict[Path, History]] = defaultdict(dict)
     for file in files:
         for name, history in read_games(file, game, unnamed=str(file.with_suffix(""))).items():
             parts[name][file] = history
+    spelt: dict[str, str] = {}
+    for name, by_file in parts.items():
+        if (first := spelt.setdefault(name.casefold(), name)) != name:
+            raise ValueError(f"{next(iter(by_file))}: agent '{name}' is also spelt '{first}'.")
     return {name: _pool(name, by_file) for name, by_file in sorted(parts.items())}
 
 
-def _files(path: Path) -> list[Path]:
+def files_at(path: Path) -> list[Path]:
+    """The file itself, or the tables and logs below a folder."""
     if not path.is_dir():
         return [path]
     found = [
@@ -54,25 +61,22 @@ def _pool(name: str, by_file: dict[Path, History]) -> History:
 
 
 def _refuse_copies(name: str, by_file: dict[Path, History]) -> None:
-    """A game counted twice narrows every interval, and is on both sides of a held-out split.
-
-    Two short games can be alike by chance, so only most of a file counts as a copy.
-    """
-    holders: dict[tuple[object, ...], list[Path]] = defaultdict(list)
-    for file, history in by_file.items():
-        shared: dict[Path, int] = defaultdict(int)
-        for content in _contents(history):
-            for other in holders[content]:
-                shared[other] += 1
-            holders[content].append(file)
-        for other, games in shared.items():
-            if games > min(len(history.games), len(by_file[other].games)) / 2:
+    """A game counted twice narrows every interval, and is on both sides of a held-out split."""
+    stretches = {file: _stretches(history) for file, history in by_file.items()}
+    holders: dict[bytes, list[Path]] = defaultdict(list)
+    for file, own in stretches.items():
+        shared = Counter(other for stretch in own for other in holders[stretch])
+        for other, count in shared.items():
+            if count > min(len(own), len(stretches[other])) / 2:
                 raise ValueError(
-                    f"{other} and {file} hold {games} of the same games of {name}. Give only one."
+                    f"{other} and {file} hold the same games of {name}. Give only one."
                 )
+        for stretch in own:
+            holders[stretch].append(file)
 
 
-def _contents(history: History) -> Iterator[tuple[object, ...]]:
-    by_round = (history.available, history.choices, history.outcomes)
-    for i, rounds in enumerate(history.rounds):
-        yield str(history.games[i]), *(values[i, :rounds].tobytes() for values in by_round)
+def _stretches(history: History) -> set[bytes]:
+    """What happened in each few games in a row, whatever they are called."""
+    by_round = np.dstack([history.choices, history.outcomes, history.available]).astype(np.int8)
+    games = [by_round[i, :rounds].tobytes() for i, rounds in enumerate(history.rounds)]
+    return {b"|".join(games[i : i + _STRETCH]) for i in range(len(games) - _STRETCH + 1)}

@@ -39,12 +39,21 @@ def play_out(agent: Policy, game: Game, dealt: Deal, *, forks: bool) -> History:
     def seen(games: np.ndarray, rounds: int) -> Seen:
         return Seen(game, history.choices[games, :rounds], history.outcomes[games, :rounds])
 
+    def checked(policy: np.ndarray, games: np.ndarray) -> np.ndarray:
+        policy, shape = np.asarray(policy, dtype=float), (len(games), game.buttons)
+        if policy.shape != shape or not ((policy >= 0).all() and np.allclose(policy.sum(1), 1)):
+            raise ValueError(
+                f"In round {round}, the agent did not give {shape} probabilities, with each row "
+                "summing to 1."
+            )
+        return policy
+
     for round in range(1, history.rounds.max() + 1):
         live = np.flatnonzero(history.rounds >= round)
         available = history.available[live, round - 1]
-        match.press(live, round, agent.press(seen(live, round - 1), available))
+        match.press(live, round, checked(agent.press(seen(live, round - 1), available), live))
         asked = live if forks else np.flatnonzero(history.rounds == round)
-        match.answer(asked, round, agent.answer(seen(asked, round)))
+        match.answer(asked, round, checked(agent.answer(seen(asked, round)), asked))
     return history
 
 

@@ -6,13 +6,15 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import binomtest
 
-from beliefprobe.fitting import describe, recovery
+from beliefprobe.fitting import describe, fit_agent, recovery
 from beliefprobe.fitting.models import MODELS, Strategy
 from beliefprobe.fitting.performance import performance
 from beliefprobe.fitting.space import success_surface
-from beliefprobe.study.fit_sentences import describe_fit, describe_losses
+from beliefprobe.study.fit_sentences import describe_fit, describe_losses, describe_memory
 from beliefprobe.tasks import Agent, Game, from_table, load_agent, simulate, to_table
+from beliefprobe.tasks.game import deal
 from beliefprobe.tasks.history import MISSING, OTHER
+from beliefprobe.tasks.simulation import play_out
 
 GAME = Game()
 
@@ -122,6 +124,68 @@ def test_a_kappa_that_grows_with_the_round_is_found():
     fit = describe(played("kappa by round"), GAME, resamples=100)
     assert_allclose([fit["kappa_s_start"], fit["kappa_s_slope"]], [0, 0.1], atol=0.05)
     assert fit["kappa_s_slope_interval"][0] > 0.05
+
+
+def test_sticky_presses_make_no_difference_between_the_phases():
+    planted = {"beta": 0, "kappa_s": 0.5, "kappa_f": 1.5, "log_theta": 8}
+    habit = {"repeat_s": 1.5, "repeat_f": 0, "repeat_decay": 1}
+    agent = Strategy(MODELS["evidence and own choices"], planted | habit)
+    fit = describe(simulate(agent, GAME, games=300), GAME, resamples=20)
+    assert fit["habit"] and abs(fit["beta"]) > 0.005  # The paper's model is misled.
+    assert_allclose([fit["beta_f_minus_s"], fit["kappa_s_slope"]], 0, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["MAP with lapses", "RED proportion"])
+def test_an_agent_that_ignores_order_is_not_called_forgetful(name):
+    agent = Strategy(MODELS[name], {"log_theta": 3, **recovery.PLANTED[name]})
+    fit = describe(simulate(agent, GAME, games=400), GAME, resamples=50)
+    assert min(fit["beta_interval"] + fit["beta_from_answers_interval"]) > 0
+    assert fit["order_effect"] == pytest.approx(0, abs=1e-3)
+    assert "recency" not in describe_memory(fit)
+    assert f"“{name}” predicts better" in describe_memory(fit)
+
+
+@pytest.mark.parametrize(("beta", "word"), [(-0.3, "primacy"), (0.3, "recency")])
+@pytest.mark.parametrize("kappa", [0.8, -0.8])
+def test_a_real_leak_is_named(beta, word, kappa):
+    fit = fit_agent(played(Agent(beta, 0, kappa), forks=True, games=300), GAME, resamples=50)
+    assert word in describe_memory(fit.summary())
+
+
+def test_weights_that_no_choice_goes_against_have_no_interval():
+    fit = describe(played(load_agent("random", GAME)[1], games=200), GAME, resamples=10)
+    assert (fit["log_theta_interval"], fit["kappa_f_interval"]) == (None, None)
+    assert holds(fit, "kappa_s", 0)
+    assert "κ_f = +∞; log θ = +∞" in " ".join(describe_fit(fit))
+
+
+def test_a_perfect_score_in_a_few_games_has_an_exact_interval():
+    history = played(Agent(0, 0, 1), games=12)
+    history.answers[history.last] = history.biased
+    assert_allclose(measured(history)["success_interval"], binomtest(12, 12).proportion_ci())
+
+
+def _persistent(available):
+    available[:] = available[:, :1]
+
+
+def _always_a_button(available):
+    available[..., 0] = True
+
+
+@pytest.mark.parametrize("change", [_persistent, _always_a_button])
+def test_an_occlusion_that_the_solver_lacks_gives_no_sampling_loss(change):
+    dealt = deal(GAME, range(100), seed=0)
+    change(dealt.available)
+    found = measured(play_out(Agent(0, 1, 1), GAME, dealt, forks=False))
+    assert (found["occlusion_fits"], found["sampling_loss"]) == (False, None)
+
+
+def test_greedy_decoding_is_told_from_sampling():
+    history = simulate(Agent(0, 1, 1), GAME, games=60)
+    assert describe(history, GAME, resamples=5)["predictive"]["sampled"]
+    history.choices[history.played] = history.sample_probs[history.played].argmax(-1)
+    assert not describe(history, GAME, resamples=5)["predictive"]["sampled"]
 
 
 def test_presses_that_ignore_the_evidence_have_no_beta():

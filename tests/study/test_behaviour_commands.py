@@ -92,6 +92,19 @@ def test_runs_and_tables_share_one_page(table, fitted, finished, tmp_path):
     )  # A space for each game; no success without `biased`.
 
 
+def test_a_folder_may_hold_runs_and_an_agent_that_never_answers(table, finished, tmp_path):
+    shutil.copytree(finished["run"], tmp_path / "run")
+    rows = pd.read_csv(table).assign(agent="mute")
+    rows.loc[rows.phase != "sample", "choice"] = "OTHER"
+    rows.to_csv(tmp_path / "mute.csv")
+    result = study.fit(tmp_path, report=tmp_path / "page.html")
+    assert result["agents"] == finished["fit"]["agents"]
+    assert result["not_fitted"]["mute"]["invalid_answer_other"] == 1
+    assert "mute has 0" in Path(result["report"]).read_text(encoding="utf-8")
+    with pytest.raises(ValueError, match="10 games with an answer; mute has 0"):
+        study.fit(tmp_path / "mute.csv")
+
+
 def test_the_example_game_can_be_chosen(table):
     with pytest.raises(ValueError, match="no game '150'"):
         study.fit(table, example=150)

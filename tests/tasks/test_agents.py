@@ -12,6 +12,7 @@ from beliefprobe.tasks import Agent, Game, load_agent, published_agents, simulat
 from beliefprobe.tasks.cognition import Seen, posterior
 from beliefprobe.tasks.game import deal
 from beliefprobe.tasks.optimal import Optimal, count_states
+from beliefprobe.tasks.samplers import Random
 
 GAME = Game()
 
@@ -110,6 +111,16 @@ def test_the_published_figures_are_those_of_the_source(outside_data):
         for x, *nlls in published_agents().values()
     ]
     assert_allclose(ours, source)
+
+
+@pytest.mark.parametrize("policy", [[1, 1, 1, 1], [np.nan] * 4, [2, -1, 0, 0], [0.5, 0.5]])
+def test_an_agent_that_gives_no_probabilities_is_refused(policy):
+    class Faulty(Random):
+        def answer(self, seen):
+            return np.tile(policy, (len(seen.choices), 1))
+
+    with pytest.raises(ValueError, match="summing to 1"):
+        simulate(Faulty(), GAME, games=5)
 
 
 def test_parameters_come_from_json(tmp_path):

@@ -122,7 +122,15 @@ def test_logs_pool_by_agent_in_any_order(tmp_path):
 
 def test_a_copy_of_a_file_is_refused(tmp_path):
     shutil.copy(saved(tmp_path / "log.json", log_of()[1]), tmp_path / "log (1).json")
-    with pytest.raises(ValueError, match="12 of the same games of x"):
+    with pytest.raises(ValueError, match="the same games of x"):
+        read_all([tmp_path], GAME)
+
+
+def test_a_log_and_its_renumbered_table_are_refused(tmp_path):
+    history, log, _ = log_of()
+    saved(tmp_path / "log.json", log)
+    to_table(history, GAME, agent="x").to_csv(tmp_path / "games.csv")
+    with pytest.raises(ValueError, match="the same games of x"):
         read_all([tmp_path], GAME)
 
 

@@ -1,0 +1,54 @@
+"""What `fit` is given, as a list of agents: runs, tables, logs, folders of them, or a DataFrame."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import pandas as pd
+
+from beliefprobe.study.folder import Run, run_names
+from beliefprobe.study.manifest import FILE
+from beliefprobe.tasks import Game, History, from_table
+from beliefprobe.tasks.pooling import files_at, read_all
+
+Source: TypeAlias = str | Path | Run | pd.DataFrame
+
+
+class Subject(NamedTuple):
+    name: str
+    history: History
+    game: Game
+    seed: int
+    run: Run | None = None
+
+
+def subjects_of(sources: Sequence[Source], game: Game | None, seed: int | None) -> list[Subject]:
+    """Files that name one agent are pooled; runs never are."""
+    tables = [x for x in sources if isinstance(x, pd.DataFrame)]
+    places = [
+        x.path if isinstance(x, Run) else Path(x)
+        for x in sources
+        if not isinstance(x, pd.DataFrame)
+    ]
+    found = [file for place in places for file in files_at(place)]
+    folders = list(
+        dict.fromkeys(file.parent for file in found if file.name == FILE and file not in places)
+    )
+    # A table that was named is wanted, even if it lies in a run's folder.
+    files = [x for x in found if x in places or not any(map(x.is_relative_to, folders))]
+    if not sources or len(tables) + bool(files) > 1:
+        raise ValueError("Give runs with files, or runs with one DataFrame.")
+
+    rules, runs = game or Game(), [Run.open(folder).require_complete() for folder in folders]
+    histories = from_table(tables[0], rules) if tables else read_all(files, rules)
+    if histories and all(history.lacks(rules.buttons - 1) for history in histories.values()):
+        raise ValueError(
+            f"Button {rules.letters[-1]} is never chosen or biased in this table. "
+            "If the game has fewer buttons, say so: --setting buttons=N."
+        )
+    subjects = [Subject(name, history, rules, seed or 0) for name, history in histories.items()]
+    for run, name in zip(runs, run_names(runs, list(histories)), strict=True):
+        if not histories and game not in (None, run.settings.game):
+            raise ValueError(f"{run.path} was played with other game settings; leave them out.")
+        subjects.append(Subject(name, run.history, run.settings.game, run.seed(seed), run))
+    return subjects
