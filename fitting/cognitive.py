@@ -31,6 +31,7 @@ MIN_GAMES = 10
 class Fit:
     """Where β is not identified, it is held at 0 and the other parameters are fitted to that."""
 
+    identified: bool
     refitted: Refitted
     # The paper's model bends β to absorb what it lacks. A perfect Bayesian comes out as forgetful
     # if its presses are sticky, or if it lapses. These two say whether the order really matters:
@@ -45,10 +46,6 @@ class Fit:
     @property
     def agent(self) -> Agent:
         return Agent(**self.refitted.values)
-
-    @property
-    def identified(self) -> bool:
-        return self.gate.passed
 
     @property
     def beta(self) -> Estimate | None:
@@ -76,6 +73,7 @@ class Fit:
             estimates[f"bias_entropy_{phase}"] = estimate(entr(omega).sum(), entr(samples).sum(1))
         return {
             "identified": self.identified,
+            "confounded": self.gate.passed and not self.identified,
             "beta_se": self.beta_se,
             **flatten(estimates | {"evidence_gain": self.gate.gain}),
             **biases,
@@ -117,27 +115,35 @@ def fit_agent(
     """The parameters with their intervals, the gate, and how well the agent played."""
     choices = _choices(history, game)
     gate = weigh_evidence(choices, choices.answers, floor=floor, seed=seed)
-    model, everything = Logit(choices.phases, cognitive(choices.seen)), np.ones(choices.games)
-    held = 0 if gate.passed else 1
-    best = (
-        model.refine(np.zeros(model.size), everything, held=1).x if held else model.fit(everything)
-    )
+    model, games = Logit(choices.phases, cognitive(choices.seen)), choices.games
+    options = {"games": games, "seed": seed, "resamples": resamples}
 
-    def from_answers(terms: Model, name: str) -> Estimate | None:
-        if not gate.passed:
-            return None
-        options = {"seed": seed, "resamples": resamples}
-        found = fit_and_refit([choices.answers], terms(choices.seen), choices.games, **options)
-        return found.estimate(name)
+    def of_answers(terms: Model) -> Refitted:
+        return fit_and_refit([choices.answers], terms(choices.seen), **options)
 
+    identified, beta_from_answers, order_effect = False, None, None
+    if gate.passed:
+        refitted = refit(model, model.fit(np.ones(games)), **options)
+        beside_habit = of_answers(evidence_and_own_choices)
+        # The gate allows for a habit, and the paper's model does not. If the habit outweighs the
+        # evidence there, its κ_f loses or changes its sign, and its β describes the habit.
+        sign = np.sign(beside_habit.values["kappa_f"])
+        identified = bool(interval(sign * refitted.samples["kappa_f"])[0] > 0)
+    if identified:
+        beta_from_answers = beside_habit.estimate("beta")
+        order_effect = of_answers(order_beyond_counts).estimate("order_f")
+    else:
+        best = model.refine(np.zeros(model.size), np.ones(games), held=1).x
+        refitted = refit(model, best, held=1, **options)
     return Fit(
-        refitted=refit(model, best, choices.games, seed=seed, resamples=resamples, held=held),
-        beta_from_answers=from_answers(evidence_and_own_choices, "beta"),
-        order_effect=from_answers(order_beyond_counts, "order_f"),
+        identified=identified,
+        refitted=refitted,
+        beta_from_answers=beta_from_answers,
+        order_effect=order_effect,
         gate=gate,
         performance=performance(history, game, np.random.default_rng(seed)),
         fitted_to="probabilities" if choices.soft else "choices",
-        games=choices.games,
+        games=games,
         occlusion=not history.available[history.played].all(),
     )
 

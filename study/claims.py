@@ -25,7 +25,7 @@ class Claim:
 def ladder(run: Run, seed: int | None = None) -> dict[str, Claim]:
     evidence = _uses_evidence(run.fit)
     identified = evidence.verdict
-    if identified == "pass" and not run.fit["identified"]:  # Games of a single round.
+    if identified == "pass" and not run.fit["identified"]:  # Its sentence gives the cause.
         identified = "fail"
     return {
         "answers_validly": _answers_validly(run, run.seed(seed)),

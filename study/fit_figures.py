@@ -90,7 +90,7 @@ def predictive(fit: Summary) -> Figure:
     ]
     axes, checks = figure.subplot_mosaic(layout), fit["predictive"]
     longest = len(checks["press_curves"]["observed"])
-    lengths = ScalarMappable(Normalize(0, longest), colormaps["viridis_r"])
+    lengths = ScalarMappable(Normalize(1, max(longest, 2)), colormaps["viridis_r"])
     titles = {"answer": "Posterior of the final answer", "press": "Posterior of the pressed button"}
     for phase, title in titles.items():
         for kind, label in (("observed", "real"), ("predicted", "fitted")):

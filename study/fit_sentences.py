@@ -95,7 +95,11 @@ def describe_memory(fit: Summary) -> str:
     if not fit["identified"]:
         cause = "the evidence Δh does not help to predict the answers"
         low, high = fit["evidence_gain_interval"]
-        if low > fit["floor"]:
+        if fit.get("confounded"):
+            cause = (
+                "the evidence helps only beside a habit of repeating presses, which outweighs it"
+            )
+        elif low > fit["floor"]:
             cause = "no answer follows more than one round, so there is nothing to forget"
         elif high > fit["floor"]:
             cause = "these games are too few to tell whether the evidence Δh predicts the answers"

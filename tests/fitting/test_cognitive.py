@@ -6,6 +6,7 @@ from scipy.special import softmax
 from beliefprobe.fitting import fit_agent, point_fit
 from beliefprobe.fitting.choices import Choices
 from beliefprobe.fitting.cognitive import profile
+from beliefprobe.fitting.models import Strategy, evidence_and_own_choices
 from beliefprobe.study.fit_sentences import describe_memory
 from beliefprobe.tasks import Agent, Game, published_agents, read_games, simulate
 from beliefprobe.tasks.agents import agent_from
@@ -88,6 +89,16 @@ def test_a_bayesian_with_sticky_presses_is_not_called_forgetful():
     assert "recency" not in describe_memory(summary)
 
 
+def test_a_habit_that_outweighs_the_evidence_leaves_beta_unidentified():
+    habit = {"repeat_s": 2, "repeat_f": 1, "repeat_decay": 0.05, "log_theta": 3}
+    agent = Strategy(evidence_and_own_choices, habit | {"beta": 0, "kappa_s": 0, "kappa_f": 0.25})
+    history = simulate(agent, GAME, games=400)
+    assert point_fit(history, GAME).kappa_f < 0
+    summary = fit_agent(history, GAME, resamples=20).summary()
+    assert (summary["confounded"], summary["beta"]) == (True, None)
+    assert "outweighs" in describe_memory(summary)
+
+
 def test_a_faint_sensitivity_passes_only_without_the_floor():
     history = simulate(Agent(0, 0, 0.03), GAME, games=200)
     assert not fit_agent(history, GAME, resamples=2).identified
@@ -138,7 +149,8 @@ def test_bias_entropy_is_that_of_omega():
 
 def test_the_pilot_models_gain_little_or_nothing_from_the_evidence(outside_data):
     games = read_games(outside_data / "pilot_llm_games.csv", GAME)
-    gates = {name: fit_agent(history, GAME, resamples=2).gate for name, history in games.items()}
+    fits = {name: fit_agent(history, GAME, resamples=50) for name, history in games.items()}
+    assert not any(fit.identified for fit in fits.values())
     # This one is at chance, yet names its last press after RED (50%) more than after GREEN (37%).
-    assert 0 < gates.pop("Qwen_7B_Instruct").gain.value < 0.05
-    assert not any(gate.passed for gate in gates.values())
+    assert 0 < fits.pop("Qwen_7B_Instruct").gate.gain.value < 0.05
+    assert not any(fit.gate.passed for fit in fits.values())
