@@ -88,9 +88,7 @@ class Design:
         for i, trace in enumerate(self._traces):
             own = features[fixed + i :: len(self._traces)]
             for feature, values in zip(own, trace.unroll(x[trace.leak], orders), strict=True):
-                values.take(
-                    self._cells, axis=1, out=feature, mode="clip"
-                )  # This mode is unbuffered.
+                values.take(self._cells, axis=1, out=feature, mode="clip")  # No buffer, this way.
             if trace.term.grows:
                 own *= self._phase.state - 1
         return features
@@ -115,9 +113,7 @@ class Design:
         slopes, curves = pulls[len(self.own) :].reshape(2, -1)
         moves = (gains @ x)[:, None] * leaks
         chain = np.concatenate([identity[self.own], moves])
-        hessian = (
-            chain.T @ curvature(features[: len(chain) - self._buttons], policy, counts) @ chain
-        )
-        mixed = (leaks.T * slopes) @ gains
-        hessian += mixed + mixed.T + np.diag(curves @ moves)
+        by_feature = curvature(features[: len(chain) - self._buttons], policy, counts)
+        mixed = (leaks.T * slopes) @ gains  # The logits are not linear in a leak.
+        hessian = chain.T @ by_feature @ chain + mixed + mixed.T + np.diag(curves @ moves)
         return counts @ losses, pulls[: len(chain)] @ chain, hessian

@@ -24,7 +24,8 @@ from beliefprobe.fitting.newton import Optimum, Quadratic, minimise
 PENALTY = 1e-3  # nats for each squared weight, against the summed log-likelihood
 _START_LEAKS = (-0.8, -0.4, -0.15, 0.1, 0.4, 0.8)
 _NUDGE = 1e-6  # for each game's gradient
-_RUNAWAY = 0.3
+_TIGHT = 1e-6  # nats
+_RUNAWAY = 0.3  # see `unbounded`
 _BLOCK = 1500  # games at a time, whose rows stay in the processor's cache
 
 
@@ -39,6 +40,7 @@ class Logit:
         self.phases, self._designs = phases, []
         self.leaks = list(dict.fromkeys(term.leak for term in used if term.leak))
         states = np.concatenate([phase.state for phase in phases])
+        self._rounds = int(states.max())
         for first in range(0, max(phase.game.max(initial=0) for phase in phases) + 1, _BLOCK):
             block = [replace(term, values=term.values[first : first + _BLOCK]) for term in used]
             traces = [Trace(x, self.leaks.index(x.leak), states) for x in block if x.leak]
@@ -105,7 +107,8 @@ class Logit:
         """
         held, x, optima = len(self.leaks), starts[0], []
         for start, own in zip(starts, counts, strict=False):
-            x = np.append(start[:held], x[held:])
+            afresh = self._explodes(x) or self._explodes(start)
+            x = np.append(start[:held], x[held:] * (not afresh))
             optima.append(self.refine(x, own, held=held, tolerance=tolerance))
             x = optima[-1].x
         return np.array([x for x, _ in optima]), np.array([loss for _, loss in optima])
@@ -140,7 +143,7 @@ class Logit:
         counts: np.ndarray,
         *,
         held: int = 0,
-        tolerance: float = 1e-6,
+        tolerance: float = _TIGHT,
         known: Quadratic | None = None,
     ) -> Optimum:
         """The nearest optimum, to `tolerance` nats. The first `held` leaks stay as they start."""
@@ -148,6 +151,7 @@ class Logit:
         low = -high
         low[:held] = high[:held] = start[:held]
         objective = partial(self.objective, counts=counts, moving=held < len(self.leaks))
+        tolerance = min(tolerance, _TIGHT**2) if self._explodes(start) else tolerance
         return minimise(objective, start, (low, high), tolerance=tolerance, known=known)
 
     def objective(self, x: np.ndarray, counts: np.ndarray, *, moving: bool = True) -> Quadratic:
@@ -157,3 +161,7 @@ class Logit:
         parts.append((penalty @ x**2, 2 * penalty * x, np.diag(2 * penalty)))
         losses, gradients, hessians = zip(*parts, strict=True)
         return sum(losses), np.sum(gradients, axis=0), np.sum(hessians, axis=0)
+
+    def _explodes(self, x: np.ndarray) -> bool:
+        """In long games a negative leak lets a few rows dwarf the rest, and no short cut is safe."""
+        return bool(((1 - x[: len(self.leaks)]) ** self._rounds > 1e6).any())

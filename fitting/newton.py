@@ -37,7 +37,8 @@ def minimise(
         step = np.zeros_like(x)
         step[free] = _downhill(gradient[free], hessian[np.ix_(free, free)])
         expected, length = -gradient @ step / 2, np.abs(step).max()
-        if expected < tolerance and length < _TRUSTED_STEP:  # This last step needs no checking.
+        if expected < tolerance and length**2 < min(tolerance, _TRUSTED_STEP**2):
+            # A last step this short needs no checking.
             return Optimum((x + step).clip(low, high), loss - expected)
 
         step *= min(1, _LONGEST_STEP / length)
@@ -53,5 +54,6 @@ def minimise(
 
 def _downhill(gradient: np.ndarray, hessian: np.ndarray) -> np.ndarray:
     """Newton's step, turned round in any direction where it would climb to a maximum."""
-    curvatures, axes = np.linalg.eigh(hessian)
-    return -axes @ (gradient @ axes / np.abs(curvatures).clip(min=1e-9))
+    scale = np.sqrt(np.abs(hessian.diagonal()).clip(min=1e-9))  # A growing trace can be 1e15.
+    curvatures, axes = np.linalg.eigh(hessian / scale / scale[:, None])
+    return -axes @ (gradient / scale @ axes / np.abs(curvatures).clip(min=1e-12)) / scale

@@ -65,12 +65,12 @@ def _fittable(subjects: list[Subject]) -> tuple[list[Subject], dict[str, Any]]:
     reasons = {x.name: reason for x in subjects if (reason := unfittable(x.history, x.name))}
     if len(reasons) == len(subjects):
         raise ValueError(next(iter(reasons.values())))
-    return [x for x in subjects if x.name not in reasons], {
-        name: {"reason": reasons[name]}
-        | performance(history, game, np.random.default_rng(seed)).summary()
-        for name, history, game, seed, _ in subjects
-        if name in reasons
-    }
+    left_out = {}
+    for name, history, game, seed, _ in subjects:
+        if name in reasons:
+            metrics = performance(history, game, np.random.default_rng(seed)).summary()
+            left_out[name] = {"reason": reasons[name], **metrics}
+    return [x for x in subjects if x.name not in reasons], left_out
 
 
 def recover(

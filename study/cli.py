@@ -245,7 +245,7 @@ def _one_message() -> Iterator[None]:
         print(f"Error: {error}", file=sys.stderr)
         raise typer.Exit(2) from error
     except KeyboardInterrupt:
-        print("Stopped. What was finished is stored; the same command goes on.", file=sys.stderr)
+        print("Stopped. A run keeps what was finished; the same command goes on.", file=sys.stderr)
         raise
 
 

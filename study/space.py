@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -60,27 +61,15 @@ def cognitive_space(fits: Mapping[str, Summary], game: Game | None = None) -> Fi
 
 def _published(axes: Axes) -> None:
     points = {name: (x.agent.beta, x.agent.kappa_f) for name, x in published_agents().items()}
-    groups = {
-        "published": ("white", "o", lambda name: points[name][1] and EXTENDED not in name),
-        "published, extended reasoning": ("black", "o", lambda name: EXTENDED in name),
-        "published with κ_f = 0, where β means nothing": (
-            GREY,
-            "x",
-            lambda name: not points[name][1],
-        ),
-    }
-    for label, (fill, marker, belongs) in groups.items():
-        x, y = np.transpose([point for name, point in points.items() if belongs(name)])
-        axes.plot(
-            x,
-            y,
-            marker,
-            color="black",
-            markerfacecolor=fill,
-            markersize=4.5,
-            markeredgewidth=0.7,
-            label=label,
-        )
+    extended = [point for name, point in points.items() if EXTENDED in name]
+    base = [point for name, point in points.items() if EXTENDED not in name]
+    look: dict[str, Any] = {"color": "black", "markersize": 4.5, "markeredgewidth": 0.7}
+    for label, marker, fill, group in (
+        ("published", "o", "white", [x for x in base if x[1]]),
+        ("published, extended reasoning", "o", "black", extended),
+        ("published with κ_f = 0, where β means nothing", "x", GREY, [x for x in base if not x[1]]),
+    ):
+        axes.plot(*np.transpose(group), marker, markerfacecolor=fill, label=label, **look)
     for name, point in points.items():
         if EXTENDED in name:
             pair = np.transpose([points[name.removesuffix(EXTENDED)], point])

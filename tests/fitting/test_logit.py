@@ -58,6 +58,16 @@ def test_the_optimum_is_as_good_as_the_best_of_scipy_from_many_starts(seed):
     assert model.objective(model.fit(counts), counts)[0] < theirs + 1e-4
 
 
+@pytest.mark.parametrize("beta", [-1, -0.4, 0.05])
+def test_a_memory_that_explodes_over_100_rounds_is_still_fitted(beta):
+    game, counts = Game(max_rounds=100), np.ones(60)
+    history = simulate(Agent(beta, 0.003, 0.03, log_theta=2), game, games=60, forks=False)
+    choices = Choices.of(history.without_probabilities(), game)
+    model = Logit(choices.phases, cognitive(choices.seen))
+    at_truth = model.refine(np.pad([float(beta)], (0, model.size - 1)), counts, held=1).loss
+    assert model.objective(model.fit(counts), counts)[0] < at_truth + 0.1
+
+
 def test_quick_refits_equal_fits_from_scratch():
     rng, model = np.random.default_rng(0), model_of("cognitive", games=200)
     draws = np.array([resample(200, rng) for _ in range(20)])
