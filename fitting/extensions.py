@@ -34,8 +34,8 @@ def extensions(
     if gate.passed and fit.identified:
         gap, gaps = (x["beta_f"] - x["beta_s"] for x in (apart.values, apart.samples))
         found["beta_f_minus_s"] = leak_estimate(gap, gaps, limit=2)
-    if gate.passed:
-        growing = fitted(kappa_by_round)
+    growing = fitted(kappa_by_round) if gate.passed else None
+    if growing and not {"kappa_s", "slope_s"} & set(growing.unbounded):
         found["kappa_s_start"] = growing.estimate("kappa_s")
         found["kappa_s_slope"] = growing.estimate("slope_s")
     return flatten(found | {"press_evidence_gain": gate.gain}) | {"habit": habit}

@@ -163,5 +163,5 @@ class Logit:
         return sum(losses), np.sum(gradients, axis=0), np.sum(hessians, axis=0)
 
     def _explodes(self, x: np.ndarray) -> bool:
-        """In long games a negative leak lets a few rows dwarf the rest, and no short cut is safe."""
+        """In long games a negative leak lets a few rows dwarf the rest: no short cut is safe."""
         return bool(((1 - x[: len(self.leaks)]) ** self._rounds > 1e6).any())

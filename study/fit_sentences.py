@@ -181,10 +181,12 @@ def describe_extensions(fit: Summary) -> str:
     if fit["beta_f"] is not None:
         sentence += f", and the answers {value(fit, 'beta_f')}"
         sentence += f", a difference of {value(fit, 'beta_f_minus_s')}"
-    sentence += (
-        f". Left free to change, κ_s is {value(fit, 'kappa_s_start')} in round 2, and "
-        f"moves by {value(fit, 'kappa_s_slope')} a round."
-    )
+    sentence += "."
+    if fit["kappa_s_slope"] is not None:
+        sentence += (
+            f" Left free to change, κ_s is {value(fit, 'kappa_s_start')} in round 2, and "
+            f"moves by {value(fit, 'kappa_s_slope')} a round."
+        )
     if poor := [f"“{x}”" for x in ("beta per phase", "kappa by round") if fits_poorly(fit, x)]:
         sentence += (
             f" Another model predicts better than {' and '.join(poor)}, whose figures may "

@@ -23,8 +23,10 @@ def read_all(paths: Sequence[Path], game: Game) -> dict[str, History]:
     if len(files) == 1:
         return read_games(files[0], game)
     parts: dict[str, dict[Path, History]] = defaultdict(dict)
+    stems = Counter(file.stem for file in files)
     for file in files:
-        for name, history in read_games(file, game, unnamed=str(file.with_suffix(""))).items():
+        unnamed = file.stem if stems[file.stem] == 1 else str(file)
+        for name, history in read_games(file, game, unnamed=unnamed).items():
             parts[name][file] = history
     spelt: dict[str, str] = {}
     for name, by_file in parts.items():

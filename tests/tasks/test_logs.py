@@ -138,7 +138,7 @@ def test_tables_that_name_no_agent_are_not_pooled(tmp_path):
     for seed in range(2):
         table = to_table(log_of(seed=seed)[0], GAME, agent="").drop(columns="agent")
         table.to_csv(tmp_path / f"person{seed}.csv")
-    assert list(read_all([tmp_path], GAME)) == [str(tmp_path / f"person{i}") for i in range(2)]
+    assert list(read_all([tmp_path], GAME)) == ["person0", "person1"]
 
 
 def test_the_pilot_log_loads_whole(outside_data):
