@@ -18,6 +18,7 @@ Tally = tuple[np.ndarray, np.ndarray]  # by game: a total, and what it is out of
 @dataclass(frozen=True)
 class Performance:
     metrics: dict[str, Estimate | None]  # see `tallies`
+    optimum: np.ndarray | None  # see `_optimum_by_rounds`; not part of the summary
     success_by_rounds: list[dict[str, Any]]
     scored_games: int  # those with a final row and a known biased button
     occluded: float  # the mean share of buttons that a round hid
@@ -26,12 +27,12 @@ class Performance:
     rates_fit: bool  # whether RED showed about as often as the game's settings say
 
     def summary(self) -> dict[str, Any]:
-        fields = dict(vars(self))
+        fields = {name: value for name, value in vars(self).items() if name != "optimum"}
         return flatten(fields.pop("metrics")) | fields
 
 
 def performance(history: History, game: Game, rng: np.random.Generator) -> Performance:
-    optimum = optimum_by_rounds(history, game)
+    optimum = _optimum_by_rounds(history, game)
     counted = tallies(history, game, optimum)
     rates = {"biased_red": game.biased_rate, "fair_red": game.fair_rate}
     ranges = {name: _binomial(*np.sum(counted[name], 1), miss=1e-4) for name in rates}
@@ -39,6 +40,7 @@ def performance(history: History, game: Game, rng: np.random.Generator) -> Perfo
         metrics={
             name: x and _widened(name, x, counted[name]) for name, x in means(counted, rng).items()
         },
+        optimum=optimum,
         success_by_rounds=_by_rounds(history, game, optimum),
         scored_games=int(counted["success"][1].sum()),
         occluded=float(_offers(history, game) @ np.arange(game.buttons)[::-1] / game.buttons),
@@ -62,7 +64,7 @@ def nll(history: History) -> float:
     return float(-np.log(np.append(presses, answers)).mean())
 
 
-def optimum_by_rounds(history: History, game: Game) -> np.ndarray | None:
+def _optimum_by_rounds(history: History, game: Game) -> np.ndarray | None:
     """(round,): the best sampler's success by N, in games as long and as occluded as these.
 
     None if the game is too large to solve, or its occlusion is of a kind that the solver lacks.

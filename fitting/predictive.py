@@ -10,11 +10,11 @@ import numpy as np
 from scipy.special import stdtrit
 
 from beliefprobe.fitting.cognitive import Fit
-from beliefprobe.fitting.performance import optimum_by_rounds, tallies
+from beliefprobe.fitting.performance import tallies
 from beliefprobe.fitting.resampling import averages_zero
 from beliefprobe.tasks.cognition import Agent, Seen, before, memory, posterior
 from beliefprobe.tasks.game import Game
-from beliefprobe.tasks.history import History
+from beliefprobe.tasks.history import GREEN, RED, History
 from beliefprobe.tasks.simulation import play_out, redeal
 
 REPLICATES = 30
@@ -22,7 +22,7 @@ _METRICS = ("success", "sampling_loss", "inference_loss", "invalid", "invalid_an
 
 
 def predictive_checks(history: History, game: Game, fit: Fit, *, seed: int) -> dict[str, Any]:
-    rng, optimum = np.random.default_rng([seed, 2]), optimum_by_rounds(history, game)
+    rng, optimum = np.random.default_rng([seed, 2]), fit.performance.optimum
     replicates = []
     for i in range(min(REPLICATES, len(fit.refitted.samples["beta"]))):
         drawn = {name: samples[i].tolist() for name, samples in fit.refitted.samples.items()}
@@ -101,7 +101,7 @@ def one_game(history: History, game: Game, agent: Agent, name: object = None) ->
     return {
         "game": names[at],
         "choices": [letters.get(choice) for choice in seen.choices[0].tolist()],
-        "outcomes": [{0: "GREEN", 1: "RED"}.get(x) for x in seen.outcomes[0].tolist()],
+        "outcomes": [{GREEN: "GREEN", RED: "RED"}.get(x) for x in seen.outcomes[0].tolist()],
         "answer": letters.get(int(history.answers[history.last][at])),
         "biased": letters.get(int(history.biased[at])),
         **{key: values[0].tolist() for key, values in latents.items()},
