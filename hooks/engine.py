@@ -10,8 +10,9 @@ import torch
 
 from beliefprobe.hooks import selfcheck
 from beliefprobe.hooks.devices import Limits, free_memory
-from beliefprobe.hooks.network import Network
+from beliefprobe.hooks.network import Network, Taps
 from beliefprobe.hooks.plain import Plain
+from beliefprobe.hooks.points import POINTS, find_taps
 from beliefprobe.hooks.queries import Query, Reader, Reading
 from beliefprobe.hooks.tree import Tree
 
@@ -24,9 +25,9 @@ class Engine:
         self.revision: str | None = None  # the hub commit, if `load` fetched the model
         self.network = Network(model)
         tokens = selfcheck.sample_tokens(tokenizer.encode(selfcheck.SAMPLE_TEXT))
-        plain = Plain(self.network, n_spans=1)
+        self._sample_query, plain = Query(tokens), Plain(self.network, n_spans=1)
         # Sizes, dtype and device come from activations: weights may be quantised or offloaded.
-        self.sample: Reading = plain.read([Query(tokens)])[0]
+        self.sample: Reading = plain.read([self._sample_query])[0]
         self.dtype = str(self.sample.resid.dtype).removeprefix("torch.")
         self.device = self.network.device
         self.attention_layers = plain.attention_layers(tokens)
@@ -40,19 +41,42 @@ class Engine:
             return f"past {limit} tokens, its position encoding depends on the whole batch"
         return self.verdict.fault
 
-    def reader(self, *, longest: int, n_spans: int = 0, reserve: int = 0) -> Reader:
+    def reader(
+        self, *, longest: int, n_spans: int = 0, reserve: int = 0, hooks: Sequence[str] = ()
+    ) -> Reader:
         """A reader for texts of up to `longest` tokens, which keeps its tree between calls.
 
-        Room for `reserve` tokens is set aside at once, which saves copying as the tree grows.
+        It reads resid_post, and any other `hooks`. Room for `reserve` tokens is set aside at once,
+        which saves copying as the tree grows.
         """
+        options: dict[str, Any] = {"n_spans": n_spans, "taps": self._taps(hooks)}
         if self.plain_reason(longest):
-            return Plain(self.network, n_spans=n_spans)
-        return Tree(self.network, self.limits, longest=longest, n_spans=n_spans, reserve=reserve)
+            return Plain(self.network, **options)
+        return Tree(self.network, self.limits, longest=longest, reserve=reserve, **options)
 
-    def read(self, queries: Sequence[Query], *, n_spans: int = 0) -> list[Reading]:
+    def read(
+        self, queries: Sequence[Query], *, n_spans: int = 0, hooks: Sequence[str] = ()
+    ) -> list[Reading]:
         """Read once, computing what the queries share only once."""
         longest = max((len(query.text()[0]) for query in queries), default=0)
-        return self.reader(longest=longest, n_spans=n_spans).read(queries)
+        return self.reader(longest=longest, n_spans=n_spans, hooks=hooks).read(queries)
+
+    def reading_bytes(self, hooks: Sequence[str]) -> int:
+        """The size of one token's activations."""
+        [sample] = self.read([self._sample_query], hooks=hooks) if hooks else [self.sample]
+        return sum(states.nbytes for states in sample.points.values())
+
+    def _taps(self, hooks: Sequence[str]) -> Taps:
+        if unknown := set(hooks) - {"resid_post", *POINTS}:
+            raise ValueError(f"Unknown hook '{min(unknown)}'. Choose from: {', '.join(POINTS)}.")
+        return {name: self._inner_taps[name] for name in hooks if name in POINTS}
+
+    @cached_property
+    def _inner_taps(self) -> Taps:
+        if len(self.attention_layers) < len(self.network.blocks):
+            raise ValueError("Not every layer has attention, so the only hook point is resid_post.")
+        plain = Plain(self.network)
+        return find_taps(list(self.network.blocks), lambda: plain.read([self._sample_query]))
 
     def attention_received(self, ids: Sequence[int] | np.ndarray | torch.Tensor) -> np.ndarray:
         """(layer, head, pos): attention summed over queries, for the `attention_layers`."""

@@ -1,10 +1,12 @@
 """From a name, a folder or a model in memory to an `Engine`, or to one clear message."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
+import torch
 from huggingface_hub import try_to_load_from_cache
 from huggingface_hub.errors import (
     GatedRepoError,
@@ -20,7 +22,7 @@ from transformers import (
 )
 from transformers.utils import logging
 
-from beliefprobe.hooks.devices import pick_device, pick_dtype
+from beliefprobe.hooks.devices import DTYPES, free_memory, pick_device, pick_dtype
 from beliefprobe.hooks.engine import Engine
 
 
@@ -63,6 +65,32 @@ def load(
                 Path(str(try_to_load_from_cache(name, "config.json"))).parent.name or None
             )
         return engine
+
+
+def untrained_twin(engine: Engine, *, seed: int) -> Callable[[], Engine]:
+    """A maker of the same architecture with fresh weights, drawn as its own class draws them.
+
+    The maker does not hold the engine, which can be freed first to make room.
+    """
+    kind, config, tokenizer = type(engine.model), deepcopy(engine.model.config), engine.tokenizer
+    device, dtype = engine.device, DTYPES[engine.dtype]
+    if hasattr(engine.model, "get_base_model"):  # An adapter's wrapper has no architecture.
+        kind = type(engine.model.get_base_model())
+    size = engine.model.num_parameters() * dtype.itemsize
+
+    def make() -> Engine:
+        if size > free_memory(device):
+            raise MemoryError(
+                f"An untrained copy of the model needs {size / 1e9:.1f} GB, which {device} lacks."
+            )
+        cards = [device] if device.type != "cpu" else []
+        with _quiet(), torch.random.fork_rng(cards, device_type=device.type), device:
+            torch.manual_seed(seed)
+            model = kind._from_config(config, dtype=dtype)
+        with _quiet():
+            return Engine(model.eval(), tokenizer)
+
+    return make
 
 
 def _adopt(model: Any, tokenizer: Any, device: str, dtype: str) -> Engine:

@@ -1,8 +1,9 @@
 """One hooked forward pass of a Hugging Face model, which leaves the model as it found it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,17 @@ from accelerate.utils import align_module_device
 from torch import Tensor, nn
 from transformers import PreTrainedConfig
 
+from beliefprobe.hooks.points import Tap
 from beliefprobe.hooks.queries import Query
 
 # The likeliest tokens hold nearly all of the softmax's denominator, so they are made exact too.
 _EXACT_TOP = 32
+Taps = Mapping[str, Sequence[Tap]]  # by hook point, one for each block
 
 
 @dataclass(frozen=True)
 class Pass:
-    resid: Tensor  # (row, layer, d_model)
+    points: dict[str, Tensor]  # (row, layer, width) by hook point
     logprobs: list[Tensor]  # (candidate,) for each request
     attentions: Sequence[Tensor | None]  # (1, head, pos, pos) by layer, if the model gave them
 
@@ -31,6 +34,7 @@ class Network:
         self.model = model
         self.config = model.config.get_text_config(decoder=True)
         self.blocks = _find_blocks(model, self.config.num_hidden_layers)
+        self.resid_post = {"resid_post": [Tap(block) for block in self.blocks]}
         self.head = model.get_output_embeddings()
         self.vocabulary: int = self.config.vocab_size
         limits = (getattr(self.config, x, None) for x in ("max_position_embeddings", "max_seq_len"))
@@ -72,9 +76,10 @@ class Network:
         scored: Sequence[tuple[int, tuple[int, ...]]],
         attention: str,
         positions: np.ndarray | None = None,
+        taps: Taps | None = None,
         output_attentions: bool = False,
     ) -> Pass:
-        """Run one sequence. Keep the residuals at `rows`, and score (row, candidates) pairs."""
+        """Run one sequence. Keep resid_post and `taps` at `rows`; score (row, candidates)."""
         ids = torch.as_tensor(tokens, device=self._input_device)[None]
         # Without a mask, transformers takes every jump in the positions for a new document.
         inputs: dict[str, Any] = {"attention_mask": torch.ones_like(ids), "use_cache": False}
@@ -85,22 +90,27 @@ class Network:
         width = max((len(candidates) for _, candidates in scored), default=0)
         padded = np.array([np.resize(c, width) for _, c in scored], dtype=np.int64)
         wanted = torch.as_tensor(padded.reshape(len(scored), width), device=ids.device)
+        read = torch.tensor(rows, dtype=torch.long, device=ids.device)
 
         with (
             self._inference(attention),
-            self._residuals(torch.tensor(rows, dtype=torch.long, device=ids.device)) as kept,
+            _keeping({**self.resid_post, **(taps or {})}, read) as kept,
             self._exact_head([row for row, _ in scored], wanted),
         ):
             output = self.model(input_ids=ids, **inputs)
         self.tokens_computed += len(tokens)
-        self.device = kept[0].device
+        self.device = kept["resid_post"][0].device
 
-        resid = torch.stack([state.to(kept[0].device) for state in kept], dim=1)
+        points = {
+            name: torch.stack([state.to(self.device) for state in states], dim=1)
+            for name, states in kept.items()
+        }
         logprobs = output.logits[0].float().log_softmax(-1)
         logprobs = logprobs.gather(1, wanted.to(logprobs.device)).cpu()
-        _check_finite(resid, logprobs)
+        _check_finite(points["resid_post"], logprobs)
         answers = [row[: len(c)].clone() for row, (_, c) in zip(logprobs, scored, strict=True)]
-        return Pass(resid.cpu(), answers, getattr(output, "attentions", None) or ())
+        points = {name: states.cpu() for name, states in points.items()}
+        return Pass(points, answers, getattr(output, "attentions", None) or ())
 
     @contextmanager
     def _inference(self, attention: str) -> Iterator[None]:
@@ -117,21 +127,6 @@ class Network:
                 config._attn_implementation = setting
             for module in training:
                 module.training = True
-
-    @contextmanager
-    def _residuals(self, rows: Tensor) -> Iterator[list[Tensor]]:
-        kept: list[Tensor] = []
-
-        def keep(_block: nn.Module, _inputs: Any, output: Any) -> None:
-            state = output if isinstance(output, Tensor) else output[0]
-            if state.ndim != 3:
-                raise ValueError("This model's blocks do not pass on a single residual stream.")
-            kept.append(state[0].index_select(0, rows.to(state.device)))
-
-        with ExitStack() as hooks:
-            for block in self.blocks:
-                hooks.enter_context(block.register_forward_hook(keep))
-            yield kept
 
     @contextmanager
     def _exact_head(self, rows: list[int], wanted: Tensor) -> Iterator[None]:
@@ -158,6 +153,23 @@ class Network:
 
         with self.head.register_forward_pre_hook(select), self.head.register_forward_hook(refine):
             yield
+
+
+@contextmanager
+def _keeping(taps: Taps, rows: Tensor) -> Iterator[dict[str, list[Tensor]]]:
+    kept: dict[str, list[Tensor]] = {name: [] for name in taps}
+
+    def keep(name: str, tap: Tap, _module: nn.Module, inputs: Any, output: Any) -> None:
+        state = tap.read(inputs, output)
+        if state.ndim > 3:
+            raise ValueError("This model's blocks do not pass on a single residual stream.")
+        kept[name].append(state.flatten(0, -2).index_select(0, rows.to(state.device)))
+
+    with ExitStack() as hooks:
+        for name, by_block in taps.items():
+            for tap in by_block:
+                hooks.enter_context(tap.module.register_forward_hook(partial(keep, name, tap)))
+        yield kept
 
 
 def _find_blocks(model: nn.Module, layers: int) -> nn.ModuleList:

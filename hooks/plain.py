@@ -9,15 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from beliefprobe.hooks.network import Network, Pass
+from beliefprobe.hooks.network import Network, Pass, Taps
 from beliefprobe.hooks.queries import Attention, Context, Query, Reading
 
 _ATTENTION_TYPES = {"attention", "full_attention", "sliding_attention", "chunked_attention"}
 
 
 class Plain:
-    def __init__(self, network: Network, *, n_spans: int = 0) -> None:
-        self._network, self._n_spans = network, n_spans
+    def __init__(self, network: Network, *, n_spans: int = 0, taps: Taps | None = None) -> None:
+        self._network, self._n_spans, self._taps = network, n_spans, taps
 
     def read(self, queries: Sequence[Query]) -> list[Reading]:
         for query in queries:
@@ -44,17 +44,18 @@ class Plain:
     def _read(self, query: Query) -> Reading:
         tokens, spans = query.text()
         result = self._forward(tokens, query.candidates, attention=self._n_spans > 0)
+        points = {name: states[0] for name, states in result.points.items()}
         own = path = None
         if weights := self._weights(result):
             member = torch.eye(self._n_spans)[spans]
             by_query = [_by_span(layer.float().cpu(), member) for layer in weights.values()]
             received, uniform = (torch.stack(parts) for parts in zip(*by_query, strict=True))
-            last = received[:, :, -1].to(result.resid.dtype, copy=True)
+            last = received[:, :, -1].to(points["resid_post"].dtype, copy=True)
             own = Attention(last, uniform[:, -1].clone())
             path = Attention(received.sum(2), uniform.sum(1)) if query.whole_path else None
         logprobs = result.logprobs[0] if query.candidates else torch.empty(0)
         context = Context(tokens, spans, slots=np.full_like(tokens, -1))
-        return Reading(context, result.resid[0], logprobs, own, path)
+        return Reading(context, points, logprobs, own, path)
 
     def _forward(self, tokens: np.ndarray, candidates: tuple[int, ...], *, attention: bool) -> Pass:
         last = len(tokens) - 1
@@ -63,6 +64,7 @@ class Plain:
             rows=[last],
             scored=[(last, candidates)] if candidates else [],
             attention="eager",
+            taps=self._taps,
             output_attentions=attention,
         )
 

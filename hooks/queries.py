@@ -51,10 +51,15 @@ class Reading:
     """The state at one token, on the CPU."""
 
     context: Context
-    resid: Tensor  # (layer, d_model): each block's output, before any final norm
+    points: dict[str, Tensor]  # (layer, width) by hook point; z has its heads side by side
     logprobs: Tensor  # (candidate,) float32, normalised over the whole vocabulary
     attention: Attention | None  # paid by this token, if the reader has spans
     path_attention: Attention | None  # paid by all tokens up to it, if the query asked
+
+    @property
+    def resid(self) -> Tensor:
+        """(layer, d_model): each block's output, before any final norm."""
+        return self.points["resid_post"]
 
 
 class Reader(Protocol):

@@ -11,7 +11,7 @@ from torch import Tensor
 from beliefprobe.hooks import attention
 from beliefprobe.hooks.cache import Cache
 from beliefprobe.hooks.devices import Limits, is_out_of_memory
-from beliefprobe.hooks.network import Network
+from beliefprobe.hooks.network import Network, Taps
 from beliefprobe.hooks.packing import MAX_LANE, Lane, Pack, Tile, first_pack, lanes_to_compute
 from beliefprobe.hooks.queries import Attention, Context, Query, Reading
 from beliefprobe.hooks.trie import Trie
@@ -21,7 +21,7 @@ from beliefprobe.hooks.trie import Trie
 class _Read:
     """What was read at a slot, kept for the next branch that passes through it."""
 
-    resid: Tensor
+    points: dict[str, Tensor]
     logprobs: dict[tuple[int, ...], Tensor] = field(default_factory=lambda: {(): torch.empty(0)})
 
 
@@ -33,11 +33,11 @@ class Tree:
     """
 
     def __init__(
-        self, network: Network, limits: Limits, *, longest: int, n_spans: int = 0, reserve: int = 0
+        self, network: Network, limits: Limits, *, longest: int, n_spans: int = 0, reserve: int = 0, taps: Taps | None = None
     ) -> None:
         self._network, self._limits = network, replace(limits)  # Ours to shrink.
         self._longest, self._n_spans, self._reserve = longest, n_spans, reserve
-        self._trie, self._cache = Trie(), Cache()
+        self._trie, self._cache, self._taps = Trie(), Cache(), taps
         self._reads: dict[int, _Read] = {}
         self._observer: attention.Observer | None = None
 
@@ -120,13 +120,15 @@ class Tree:
                 rows=list(rows.values()),
                 scored=[(rows[slot], ids) for slot, ids in scored],
                 attention=attention.NAME,
+                taps=self._taps,
             )
         if step.layer != len(self._network.blocks):
             layers = f"{step.layer} of its {len(self._network.blocks)} layers"
             raise attention.UnsupportedError(f"{layers} use transformers' attention interface")
-        for slot, resid in zip(rows, result.resid, strict=True):
-            # A copy, since a slice would keep the whole pack's tensor alive.
-            self._reads.setdefault(slot, _Read(resid.clone()))
+        for i, slot in enumerate(rows):
+            # Copies, since a slice would keep the whole pack's tensor alive.
+            points = {name: states[i].clone() for name, states in result.points.items()}
+            self._reads.setdefault(slot, _Read(points))
         for (slot, ids), logprobs in zip(scored, result.logprobs, strict=True):
             self._reads[slot].logprobs[ids] = logprobs
         self._trie.computed[pack.slots] = True
@@ -143,6 +145,7 @@ class Tree:
             if paid and query.whole_path:
                 path = Attention(*(store.total(context.slots) for store in stores))
             # Copies, so that a caller's edits cannot reach the next branch that reads here.
-            resid, logprobs = read.resid.clone(), read.logprobs[query.candidates].clone()
-            readings.append(Reading(context, resid, logprobs, own, path))
+            points = {name: states.clone() for name, states in read.points.items()}
+            logprobs = read.logprobs[query.candidates].clone()
+            readings.append(Reading(context, points, logprobs, own, path))
         return readings

@@ -107,3 +107,57 @@ def test_offloaded_weights_give_the_same(model_folder, tmp_path):
     assert engines[0].plain_reason() is None
     assert torch.equal(ours.resid, whole.resid)
     assert torch.equal(ours.logprobs, whole.logprobs)
+
+
+INSIDE = ("attn_out", "mlp_out", "z")
+NO_PARTS = {"granite": "add up", "lfm2": "Not every layer", "mamba": "Not every layer"}
+FAMILIES = [name for name in tiny.ON_THE_TREE | tiny.ON_THE_PLAIN_PATH if name not in NO_PARTS]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_sublayers_add_up_to_the_residual_stream(family, device):
+    engine = hooks.load(tiny.model(family).to(device), tiny.tokenizer())
+    for reading in engine.read([Query(text) for text in random_tree(0)[:3]], hooks=INSIDE):
+        added = reading.points["attn_out"] + reading.points["mlp_out"]
+        assert distance(reading.resid[0] + added[1], reading.resid[1]) < 1e-5
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(
+    ("family", "attention", "mlp", "projection"),
+    [
+        ("llama", "self_attn", "mlp", "self_attn.o_proj"),
+        ("gpt_neox", "attention", "mlp", "attention.dense"),
+        ("gemma2", "post_attention_layernorm", "post_feedforward_layernorm", "self_attn.o_proj"),
+    ],
+)
+def test_each_hook_point_is_the_module_of_that_name(family, attention, mlp, projection, dtype):
+    model, seen = tiny.model(family).to(dtype), {}
+    [reading] = hooks.load(model, tiny.tokenizer()).read([Query(np.arange(9))], hooks=INSIDE)
+    part = model.get_decoder().layers[1].get_submodule
+    part(attention).register_forward_hook(lambda _m, _i, x: seen.update(attn_out=x[0]))
+    part(mlp).register_forward_hook(lambda _m, _i, x: seen.update(mlp_out=x[0]))
+    part(projection).register_forward_pre_hook(lambda _m, x: seen.update(z=x[0]))
+    plain_pass(model, np.arange(9))
+    for name in INSIDE:
+        expected = seen[name].reshape(9, -1)[-1]
+        assert distance(reading.points[name][1], expected) < 20 * torch.finfo(dtype).eps
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(("family", "message"), NO_PARTS.items())
+def test_hook_points_that_would_not_add_up_are_refused(family, message, dtype):
+    scaled = {"residual_multiplier": 0.22} if family == "granite" else {}
+    engine = hooks.load(tiny.model(family, **scaled).to(dtype), tiny.tokenizer())
+    with pytest.raises(ValueError, match=message):
+        engine.reader(longest=9, hooks=["attn_out"])
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt2", "gpt_oss", "mamba"])
+def test_an_untrained_twin_depends_on_its_seed_alone(family, device):
+    engines = [hooks.load(tiny.model(family, seed=s).to(device), tiny.tokenizer()) for s in (0, 1)]
+    state = torch.get_rng_state()
+    twins = [hooks.untrained_twin(x, seed=s)().fingerprint for x in engines for s in (7, 8)]
+    assert twins[:2] == twins[2:]
+    assert len({*twins, *(engine.fingerprint for engine in engines)}) == 4
+    assert torch.equal(state, torch.get_rng_state())
