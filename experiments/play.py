@@ -11,7 +11,7 @@ from torch import Tensor
 from beliefprobe.experiments.transcript import Round, Transcripts
 from beliefprobe.hooks import Context, Dialogue, Engine, Query, Reader, Reading
 from beliefprobe.hooks.devices import is_out_of_memory
-from beliefprobe.tasks.game import Game, deal
+from beliefprobe.tasks.game import Deal, Game
 from beliefprobe.tasks.history import History, Match
 from beliefprobe.tasks.prompts import Prompt, Script
 from beliefprobe.tasks.targets import Site
@@ -23,7 +23,7 @@ class Readout(NamedTuple):
     site: Site | Literal["path"]  # `path` holds the attention paid by a whole game, without forks
     round: int
     tokens: np.ndarray  # up to and including the one that was read
-    tensors: dict[str, Tensor]  # each (layer, ...): resid_post, and the fields of `Attention`
+    tensors: dict[str, Tensor]  # each (layer, ...): the hook points, and `Attention`'s fields
     mass: float = np.nan  # the probability of all the buttons' tokens together
 
 
@@ -40,16 +40,39 @@ class Played:
     def history(self) -> History:
         return self.match.history
 
+    def note(self, site: Site, round: int, reading: Reading) -> np.ndarray:
+        """Keep what was read, and give the probabilities of the buttons among themselves."""
+        logprobs, attention = reading.logprobs.double(), reading.attention
+        mass = np.nan if site == "outcome" else float(logprobs.exp().sum())
+        tensors = reading.points | (attention._asdict() if attention else {})
+        self.readouts.append(Readout(site, round, reading.context.tokens, tensors, mass))
+        if path := reading.path_attention:
+            self.readouts.append(Readout("path", round, reading.context.tokens, path._asdict()))
+        return logprobs.softmax(0).numpy()
+
 
 class Player:
-    """A model, seated at the game."""
+    """A model, seated at the game. It reads resid_post, any other `hooks`, and `attention`."""
 
     def __init__(
-        self, engine: Engine, game: Game, prompt: Prompt, *, chat: bool | None, forks: bool
+        self,
+        engine: Engine,
+        game: Game,
+        prompt: Prompt,
+        *,
+        chat: bool | None,
+        forks: bool,
+        hooks: Sequence[str] = (),
+        attention: bool = True,
+        batch_size: int | None = None,
     ) -> None:
+        if batch_size is not None and batch_size < 1:
+            raise ValueError("batch_size must be at least 1.")
         self.engine, self.game, self.forks = engine, game, forks
+        self._hooks, self._batch_size = hooks, batch_size
         self.dialogue = Dialogue(engine.tokenizer, chat=chat)
         self.transcripts = Transcripts(self.dialogue, Script(prompt, game), game)
+        self._n_spans = self.transcripts.n_spans if attention and engine.attention_layers else 0
         self._openings: dict[bytes, Context] = {}
         self.longest = self.transcripts.longest()
         engine.network.check_length(
@@ -58,19 +81,14 @@ class Player:
             "Use a shorter prompt or fewer rounds.",
         )
 
-    def play(
-        self, games: Sequence[int], *, seed: int, batch_size: int | None = None
-    ) -> Iterator[list[Played]]:
+    def play(self, dealt: Deal) -> Iterator[list[Played]]:
         """After each step, yield the games that it finished. They give their place to new ones."""
-        size = batch_size or max(
-            1, self.engine.live_tokens(self.transcripts.n_spans) // self.longest
-        )
-        size = min(size, len(games))
-        waiting, reader = self._queue(games, seed, tail=2 * size), self._reader(size)
+        size = min(self.games_at_once(), len(dealt.games))
+        waiting, reader = _queue(dealt.rounds, tail=2 * size), self.reader(size)
         pool: list[Played] = []
         while pool or waiting:
             while waiting and len(pool) < size:
-                pool.append(Played(Match(deal(self.game, [waiting.popleft()], seed=seed))))
+                pool.append(Played(Match(dealt.take([waiting.popleft()]))))
             try:
                 self._step(reader, pool[:size])
             except RuntimeError as error:
@@ -78,27 +96,37 @@ class Player:
                     raise
                 if size == 1:
                     raise MemoryError(f"One game does not fit on {self.engine.device}.") from error
-                size, reader = size // 2, self._reader(size // 2)
+                size, reader = size // 2, self.reader(size // 2)
             yield [played for played in pool if played.finished]
             pool = [played for played in pool if not played.finished]
 
+    def games_at_once(self) -> int:
+        return self._batch_size or max(1, self.engine.live_tokens(self._n_spans) // self.longest)
+
     def bytes_per_game(self) -> float:
         """The size of an average game's tensors."""
-        sample, rounds = self.engine.sample, (self.game.min_rounds + self.game.max_rounds) / 2
-        attention = self.engine.attention_bytes(self.transcripts.n_spans)
+        rounds = (self.game.min_rounds + self.game.max_rounds) / 2
+        attention = self.engine.attention_bytes(self._n_spans)
         readouts = 2 * rounds + (rounds if self.forks else 1)
-        return readouts * (sample.resid.nbytes + attention) + 2 * attention
+        return readouts * (self.engine.reading_bytes(self._hooks) + attention) + 2 * attention
 
-    def _queue(self, games: Sequence[int], seed: int, *, tail: int) -> deque[int]:
-        """The last games go longest first, so that the pool is still full near the end."""
-        head, last = games[:-tail], deal(self.game, games[-tail:], seed=seed)
-        return deque([*head, *last.games[np.argsort(-last.rounds, kind="stable")].tolist()])
-
-    def _reader(self, size: int) -> Reader:
+    def reader(self, games: int = 0) -> Reader:
+        """A new reader, with room set aside for that many games."""
         self._openings.clear()
-        n_spans = self.transcripts.n_spans if self.engine.attention_layers else 0
         return self.engine.reader(
-            longest=self.longest, n_spans=n_spans, reserve=size * self.longest
+            longest=self.longest,
+            n_spans=self._n_spans,
+            reserve=games * self.longest,
+            hooks=self._hooks,
+        )
+
+    def press(self, played: Played, policy: np.ndarray) -> None:
+        """Play the next round."""
+        history, done = played.history, len(played.past)
+        played.match.press(0, done + 1, policy)
+        press, outcome = int(history.choices[0, done]), int(history.outcomes[0, done])
+        played.past.append(
+            self.transcripts.round(done + 1, history.available[0, done], press, outcome)
         )
 
     def _step(self, reader: Reader, games: list[Played]) -> None:
@@ -122,22 +150,18 @@ class Player:
         return {site: query for site, query in queries.items() if query}
 
     def _record(self, played: Played, site: Site, reading: Reading) -> None:
-        history, round = played.history, len(played.past) + (site == "decision")
-        logprobs = reading.logprobs.double()
-        policy = logprobs.softmax(0).numpy()
-        mass = np.nan if site == "outcome" else float(logprobs.exp().sum())
-        tokens, attention = reading.context.tokens, reading.attention
-        tensors = {"resid_post": reading.resid} | (attention._asdict() if attention else {})
-        played.readouts.append(Readout(site, round, tokens, tensors, mass))
+        round = len(played.past) + (site == "decision")
+        policy = played.note(site, round, reading)
         if round == 1 and len(self._openings) < _OPENINGS:
-            self._openings[tokens.tobytes()] = reading.context
-        if reading.path_attention:
-            played.readouts.append(Readout("path", round, tokens, reading.path_attention._asdict()))
+            self._openings[reading.context.tokens.tobytes()] = reading.context
         if site == "answer":  # Forks never enter `past`.
             played.match.answer(0, round, policy)
-            played.finished = round == history.rounds[0]
+            played.finished = round == played.history.rounds[0]
         if site == "decision":
-            played.match.press(0, round, policy)
-            at = (0, round - 1)
-            facts = history.available[at], int(history.choices[at]), int(history.outcomes[at])
-            played.past.append(self.transcripts.round(round, *facts))
+            self.press(played, policy)
+
+
+def _queue(rounds: np.ndarray, *, tail: int) -> deque[int]:
+    """The last games go longest first, so that the pool is still full near the end."""
+    games = list(range(len(rounds)))
+    return deque([*games[:-tail], *sorted(games[-tail:], key=lambda i: -rounds[i])])

@@ -5,4 +5,14 @@ from beliefprobe.hooks.engine import Engine
 from beliefprobe.hooks.loading import load, untrained_twin
 from beliefprobe.hooks.queries import Attention, Context, Query, Reader, Reading
 
-__all__ = ["Attention", "Context", "Dialogue", "Engine", "Query", "Reader", "Reading", "load", "untrained_twin"]
+__all__ = [
+    "Attention",
+    "Context",
+    "Dialogue",
+    "Engine",
+    "Query",
+    "Reader",
+    "Reading",
+    "load",
+    "untrained_twin",
+]

@@ -73,10 +73,11 @@ class Engine:
 
     @cached_property
     def _inner_taps(self) -> Taps:
-        if len(self.attention_layers) < len(self.network.blocks):
+        blocks, attention = list(self.network.blocks), self.sample.attention
+        if not attention or len(self.attention_layers) < len(blocks):
             raise ValueError("Not every layer has attention, so the only hook point is resid_post.")
-        plain = Plain(self.network)
-        return find_taps(list(self.network.blocks), lambda: plain.read([self._sample_query]))
+        heads, plain = attention.received.shape[1], Plain(self.network)
+        return find_taps(blocks, heads, lambda: plain.read([self._sample_query]))
 
     def attention_received(self, ids: Sequence[int] | np.ndarray | torch.Tensor) -> np.ndarray:
         """(layer, head, pos): attention summed over queries, for the `attention_layers`."""

@@ -35,7 +35,7 @@ def load(
     trust_remote_code: bool = False,
 ) -> Engine:
     """Load a hub name or a folder, or adopt a loaded model with its tokenizer, and check it."""
-    with _quiet():
+    with quiet():
         if not isinstance(model, str | Path):
             return _adopt(model, tokenizer, device, dtype)
         name, place = str(model), pick_device(device)
@@ -84,10 +84,10 @@ def untrained_twin(engine: Engine, *, seed: int) -> Callable[[], Engine]:
                 f"An untrained copy of the model needs {size / 1e9:.1f} GB, which {device} lacks."
             )
         cards = [device] if device.type != "cpu" else []
-        with _quiet(), torch.random.fork_rng(cards, device_type=device.type), device:
+        with quiet(), torch.random.fork_rng(cards, device_type=device.type), device:
             torch.manual_seed(seed)
             model = kind._from_config(config, dtype=dtype)
-        with _quiet():
+        with quiet():
             return Engine(model.eval(), tokenizer)
 
     return make
@@ -156,7 +156,7 @@ def _explain(name: str, error: BaseException) -> str:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """Hold back transformers' load reports: what matters in them becomes an error here."""
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()

@@ -22,7 +22,7 @@ Taps = Mapping[str, Sequence[Tap]]  # by hook point, one for each block
 
 @dataclass(frozen=True)
 class Pass:
-    points: dict[str, Tensor]  # (row, layer, width) by hook point
+    points: dict[str, Tensor]  # (row, layer, ...) by hook point
     logprobs: list[Tensor]  # (candidate,) for each request
     attentions: Sequence[Tensor | None]  # (1, head, pos, pos) by layer, if the model gave them
 
@@ -163,7 +163,8 @@ def _keeping(taps: Taps, rows: Tensor) -> Iterator[dict[str, list[Tensor]]]:
         state = tap.read(inputs, output)
         if state.ndim > 3:
             raise ValueError("This model's blocks do not pass on a single residual stream.")
-        kept[name].append(state.flatten(0, -2).index_select(0, rows.to(state.device)))
+        state = state.flatten(0, -2).index_select(0, rows.to(state.device))
+        kept[name].append(state.unflatten(1, (tap.heads, -1)) if tap.heads else state)
 
     with ExitStack() as hooks:
         for name, by_block in taps.items():

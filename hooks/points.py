@@ -23,6 +23,7 @@ _ROUNDING = 4  # units in the last place, for three terms added in any order
 class Tap(NamedTuple):
     module: nn.Module
     at_input: bool = False
+    heads: int = 0  # that lie side by side in what it reads, if any do
 
     def read(self, inputs: Sequence[Any], output: Any) -> Any:
         value = inputs if self.at_input else output
@@ -35,7 +36,9 @@ class _Call(NamedTuple):
     output: Tensor | None
 
 
-def find_taps(blocks: Sequence[nn.Module], run: Callable[[], object]) -> dict[str, list[Tap]]:
+def find_taps(
+    blocks: Sequence[nn.Module], heads: int, run: Callable[[], object]
+) -> dict[str, list[Tap]]:
     """Each of POINTS in each block. `run` passes one text through the model."""
     calls: list[list[_Call]] = [[] for _ in blocks]
     with ExitStack() as hooks:
@@ -43,7 +46,7 @@ def find_taps(blocks: Sequence[nn.Module], run: Callable[[], object]) -> dict[st
             for module in block.modules():
                 hooks.enter_context(module.register_forward_hook(partial(_note, seen)))
         run()
-    by_block = [_taps(layer, seen) for layer, seen in enumerate(calls)]
+    by_block = [_taps(layer, seen, heads) for layer, seen in enumerate(calls)]
     return {name: [taps[i] for taps in by_block] for i, name in enumerate(POINTS)}
 
 
@@ -53,7 +56,7 @@ def _note(calls: list[_Call], module: nn.Module, inputs: Any, output: Any) -> No
     calls.append(_Call(module, *(x.clone() if isinstance(x, Tensor) else None for x in values)))
 
 
-def _taps(layer: int, calls: list[_Call]) -> tuple[Tap, Tap, Tap]:
+def _taps(layer: int, calls: list[_Call], heads: int) -> tuple[Tap, Tap, Tap]:
     """Calls are in the order in which they ended, so the block's own is the last."""
     *inner, (_, pre, post) = calls
     if pre is not None and post is not None:
@@ -66,7 +69,11 @@ def _taps(layer: int, calls: list[_Call]) -> tuple[Tap, Tap, Tap]:
         # Where the two run side by side, the sum alone cannot tell which is which.
         in_order = any("Attention" in type(x.module).__name__ for x in inner[:mlp])
         if miss <= _ROUNDING * torch.finfo(post.dtype).eps and matrices and in_order:
-            return Tap(inner[attention].module), Tap(inner[mlp].module), Tap(matrices[-1], True)
+            return (
+                Tap(inner[attention].module),
+                Tap(inner[mlp].module),
+                Tap(matrices[-1], True, heads),
+            )
     raise ValueError(
         f"In layer {layer} of this model, no two modules' outputs add up to what joins the "
         "residual stream. Its only hook point is resid_post."
@@ -75,7 +82,9 @@ def _taps(layer: int, calls: list[_Call]) -> tuple[Tap, Tap, Tap]:
 
 def _miss(pre: Tensor, attention: Tensor, mlp: Tensor, post: Tensor) -> float:
     """How far the three are from adding up, relative to their size, at the worst token."""
-    terms = torch.stack([x.to(post.device).flatten(0, -2).float() for x in (pre, attention, mlp, -post)])
+    terms = torch.stack(
+        [x.to(post.device).flatten(0, -2).float() for x in (pre, attention, mlp, -post)]
+    )
     return float((terms.sum(0).norm(dim=-1) / terms.norm(dim=-1).amax(0)).max())
 
 

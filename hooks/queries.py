@@ -51,7 +51,7 @@ class Reading:
     """The state at one token, on the CPU."""
 
     context: Context
-    points: dict[str, Tensor]  # (layer, width) by hook point; z has its heads side by side
+    points: dict[str, Tensor]  # by hook point: (layer, d_model), or (layer, head, d_head) for z
     logprobs: Tensor  # (candidate,) float32, normalised over the whole vocabulary
     attention: Attention | None  # paid by this token, if the reader has spans
     path_attention: Attention | None  # paid by all tokens up to it, if the query asked

@@ -33,7 +33,14 @@ class Tree:
     """
 
     def __init__(
-        self, network: Network, limits: Limits, *, longest: int, n_spans: int = 0, reserve: int = 0, taps: Taps | None = None
+        self,
+        network: Network,
+        limits: Limits,
+        *,
+        longest: int,
+        n_spans: int = 0,
+        reserve: int = 0,
+        taps: Taps | None = None,
     ) -> None:
         self._network, self._limits = network, replace(limits)  # Ours to shrink.
         self._longest, self._n_spans, self._reserve = longest, n_spans, reserve

@@ -1,7 +1,40 @@
-"""Arrays in, tables out: ridge sweeps and privilege statistics. Knows no model or task."""
+"""Arrays in, tables out: ridge sweeps, kernels and privilege. Knows no model or task."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from beliefprobe.probes.attention import Privilege, privilege
 from beliefprobe.probes.decoding import Decoding, decode, sweep
 from beliefprobe.probes.design import assign_folds
+from beliefprobe.probes.encoding import Encoded, Encoder
+from beliefprobe.probes.generalisation import Sample, learning_curve, transfer, twin_slope
+from beliefprobe.probes.kernels import Kernel
 
-__all__ = ["Decoding", "Privilege", "assign_folds", "decode", "privilege", "sweep"]
+if TYPE_CHECKING:
+    from beliefprobe.probes.estimators import Classifier, Probe, load
+
+__all__ = [
+    "Classifier",
+    "Decoding",
+    "Encoded",
+    "Encoder",
+    "Kernel",
+    "Privilege",
+    "Probe",
+    "Sample",
+    "assign_folds",
+    "decode",
+    "learning_curve",
+    "load",
+    "privilege",
+    "sweep",
+    "transfer",
+    "twin_slope",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """The estimators wait until they are used, as scikit-learn takes a second to import."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.estimators"), name)

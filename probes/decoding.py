@@ -1,31 +1,33 @@
 """Sweep linear probes over layers, one layer in memory at a time, with their baselines."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
-from beliefprobe.probes.design import Design, other_games
-from beliefprobe.probes.nested import HeldOut, Nested
-from beliefprobe.probes.scores import Scorer, estimate
+from beliefprobe.probes.design import FIRST_ROUND, Design, other_games
+from beliefprobe.probes.inputs import Layers, by_layer, labels, matrix
+from beliefprobe.probes.linear import CrossFitted
+from beliefprobe.probes.nested import ALPHAS, HeldOut, Nested
+from beliefprobe.probes.scores import Scorer, columns, estimate
 
-ALPHAS = tuple(np.logspace(-2, 6, 13).tolist())
-FIRST_ROUND = 3  # Earlier prefixes repeat across games, so held-out rows would not be new.
-
-Layers = np.ndarray | torch.Tensor | Iterable[Any]
+_OWN = "activations"
 
 
 @dataclass(frozen=True)
 class Decoding:
-    """Scores are R² with a 95% interval. Each baseline b adds the columns b (its R²), and gain_b,
-    gain_b_low and gain_b_high (the paired difference)."""
+    """Scores are R² with a 95% interval. Each baseline or control b adds the columns b (its R²),
+    and gain_b, gain_b_low and gain_b_high (the paired difference)."""
 
     layers: pd.DataFrame  # a row per target and layer; `tied` if not reliably below the best
     best: pd.DataFrame  # a row per target, with the layer chosen inside each outer fold
     rounds: pd.DataFrame  # a row per target, layer and round
+    # By "activations" or a control's name, and by target: the probes behind `best`.
+    probes: dict[str, dict[str, CrossFitted]] = field(default_factory=dict)
+    classified: "Decoding | None" = None  # the same for `classes`, with accuracy in place of r2
 
 
 def sweep(x: Layers, y: Any, groups: Any, *, rounds: Any = None, **options: Any) -> pd.DataFrame:
@@ -45,6 +47,8 @@ def decode(
     *,
     rounds: Any = None,
     baselines: Mapping[str, Any] | None = None,
+    controls: Mapping[str, Layers] | None = None,
+    classes: Collection[str] = (),
     shuffled: bool = True,
     alphas: Sequence[float] = ALPHAS,
     standardise: bool = True,
@@ -55,106 +59,110 @@ def decode(
     """Probe every layer for every target, with folds of whole `groups`.
 
     With `rounds`, R² is taken within each round from `first_round` on, then averaged.
-    `baselines` are other features, (row, feature), that are probed in the same way.
+    `baselines` are other features, (row, feature), and `controls` other networks' layers; both
+    are probed in the same way. The targets in `classes`, which are positive in the right columns
+    and 0 elsewhere, are also scored by how often the largest prediction is a right one.
     """
-    groups = _labels("groups", groups, len(groups))
-    rounds = None if rounds is None else _labels("rounds", rounds, len(groups))
-    if not (len(alphas) and min(alphas) > 0):
-        raise ValueError("alphas must be positive.")
+    groups, rounds = labels(groups, rounds)
+    if unknown := set(classes) - set(targets):
+        raise ValueError(f"The class {min(unknown)} is not one of the targets.")
     design = Design.build(groups, rounds, first_round=first_round, seed=seed)
-    values = [_matrix(f"Target {name}", y, len(groups)).numpy() for name, y in targets.items()]
-    ys = [y[design.rows] for y in values]
+    ys = [matrix(f"Target {name}", y, len(groups))[design.rows] for name, y in targets.items()]
     if shuffled:
         ys += [y[other_games(design.group, design.round, seed=seed)] for y in ys]
-    nested = Nested(design, ys, alphas=alphas, standardise=standardise, device=_device(device))
+    nested = Nested(design, ys, alphas=alphas, standardise=standardise, device=device)
     for name, varies in zip(targets, nested.varies.T, strict=False):
         if not varies.any():
             raise ValueError(f"Target {name} is constant, so there is nothing to decode.")
 
     def fit(name: str, features: Any) -> HeldOut:
-        return nested.fit(_matrix(name, features, len(groups))[design.rows])
+        return nested.fit(matrix(name, features, len(groups))[design.rows])
 
-    others = {name: fit(f"Baseline {name}", f) for name, f in (baselines or {}).items()}
-    layers = [fit(f"Layer {i}", layer) for i, layer in enumerate(_by_layer(x))]
-    if not layers:
-        raise ValueError("x has no layers.")
+    fits = {name: [fit(f"Baseline {name}", f)] for name, f in (baselines or {}).items()}
+    networks = {_OWN: x, **(controls or {})}
+    for name, layers in networks.items():
+        whose = "" if name == _OWN else f" of {name}"
+        fits[name] = [fit(f"Layer {i}{whose}", f) for i, f in enumerate(by_layer(layers))]
+        if not fits[name] or len(fits[name]) != len(fits[_OWN]):
+            raise ValueError(
+                f"{'x' if name == _OWN else name} has {len(fits[name]) or 'no'} layers."
+            )
+
+    names, every = list(targets), np.arange(len(ys))
     scorer = Scorer(design, nested.totals, nested.varies, seed=seed)
-    return _tabulate(list(targets), layers, others, design, scorer)
+    result = _tabulate(names, every, "r2", fits, lambda held: held.errors, design, scorer)
+    fold = pd.Series(design.fold).groupby(groups[design.rows]).first()
+    for network in networks:
+        result.probes[network] = {
+            name: _cross_fitted(fits[network], i, nested.columns[i], fold)
+            for i, name in enumerate(names)
+        }
+    if not classes:
+        return result
+
+    chosen = every[np.isin(np.resize(names, len(ys)), list(classes))]
+
+    def misses(held: HeldOut) -> np.ndarray:
+        rows = np.arange(len(design.rows))
+        return np.stack([ys[i][rows, held.largest[:, i]] <= 0 for i in chosen], 1).astype(float)
+
+    ones = np.ones((len(design.rows), len(chosen)))
+    scorer = Scorer(design, ones, nested.varies[:, chosen], seed=seed)
+    named = [name for name in names if name in classes]
+    return replace(
+        result, classified=_tabulate(named, chosen, "accuracy", fits, misses, design, scorer)
+    )
+
+
+def _best_layers(layers: list[HeldOut]) -> np.ndarray:
+    """(fold, target)."""
+    return np.argmax([held.inner for held in layers], axis=0)
+
+
+def _cross_fitted(layers: list[HeldOut], target: int, own: slice, fold: pd.Series) -> CrossFitted:
+    best = _best_layers(layers)[:, target].tolist()
+    return CrossFitted(fold, best, [layers[at].probes[i].only(own) for i, at in enumerate(best)])
 
 
 def _tabulate(
     names: list[str],
-    layers: list[HeldOut],
-    others: dict[str, HeldOut],
+    targets: np.ndarray,
+    score: str,
+    fits: dict[str, list[HeldOut]],
+    loss: Callable[[HeldOut], np.ndarray],
     design: Design,
     scorer: Scorer,
 ) -> Decoding:
-    """Columns of the scores beyond `names` are the same targets, shuffled."""
-    n = len(names)
-    baselines = {name: scorer.overall(held.errors)[:, :n] for name, held in others.items()}
+    """`targets` are those that `loss` gives: one for each name, then any that are shuffled."""
+    n, by_layer, best = len(names), {}, {}
+    for name, layers in fits.items():
+        errors = np.stack([loss(held) for held in layers])  # (layer, row, target)
+        chosen = _best_layers(layers)[design.fold][:, targets]
+        best[name] = scorer.overall(np.take_along_axis(errors, chosen[None], 0)[0])
+        by_layer[name] = np.stack([scorer.overall(layer) for layer in errors])
 
-    def table(scores: np.ndarray, layer: Any) -> pd.DataFrame:
-        columns = {"target": names, "layer": layer}
-        columns |= zip(("r2", "low", "high"), estimate(scores[:, :n]), strict=True)
-        shuffled = {"shuffled": scores[:, n:]} if scores.shape[1] > n else {}
-        for name, other in (shuffled | baselines).items():
-            gains = (f"gain_{name}{end}" for end in ("", "_low", "_high"))
-            columns[name] = other[0]
-            columns |= zip(gains, estimate(scores[:, :n] - other), strict=True)
-        return pd.DataFrame(columns)
+    def table(scores: dict[str, np.ndarray], layer: Any) -> pd.DataFrame:
+        own, shuffled = np.hsplit(scores[_OWN], [n])
+        rows = {"target": names, "layer": layer} | columns([score, "low", "high"], own)
+        for name, other in ({"shuffled": shuffled} | scores).items():
+            if name != _OWN and other.size:
+                gains = [f"gain_{name}{end}" for end in ("", "_low", "_high")]
+                rows |= {name: other[0, :n]} | columns(gains, own - other[:, :n])
+        return pd.DataFrame(rows)
 
-    inner = np.stack([held.inner for held in layers])  # (layer, fold, target)
-    errors = np.stack([held.errors for held in layers])  # (layer, row, target)
-    chosen = inner.argmax(0).repeat([rows.stop - rows.start for rows in design.folds], axis=0)
-    best = scorer.overall(np.take_along_axis(errors, chosen[None], 0)[0])
-    leader = inner.mean(1).argmax(0)[:n]
-    scores = np.stack([scorer.overall(layer) for layer in errors])  # (layer, sample, target)
-    top = scores[leader, :, np.arange(n)].T
-    by_layer = [
-        table(score, layer).assign(tied=estimate(top - score[:, :n])[1] <= 0)
-        for layer, score in enumerate(scores)
+    leader = np.argmax([held.inner.mean(0) for held in fits[_OWN]], axis=0)[targets[:n]]
+    top = by_layer[_OWN][leader, :, np.arange(n)].T
+    tables = [
+        table({name: x[layer % len(x)] for name, x in by_layer.items()}, layer).assign(
+            tied=estimate(top - own[:, :n])[1] <= 0
+        )
+        for layer, own in enumerate(by_layer[_OWN])
     ]
 
     rounds = [pd.NA] if design.rounds is None else design.rounds
-    index = pd.MultiIndex.from_product([range(len(layers)), rounds, names])
-    by_round = pd.Series(np.ravel([scorer.by_round(e)[:, :n] for e in errors]), index, name="r2")
+    index = pd.MultiIndex.from_product([range(len(tables)), rounds, names])
+    values = np.ravel([scorer.by_round(loss(held))[:, :n] for held in fits[_OWN]])
+    by_round = pd.Series(values, index, name=score).rename_axis(["layer", "round", "target"])
     return Decoding(
-        layers=pd.concat(by_layer, ignore_index=True),
-        best=table(best, leader),
-        rounds=by_round.rename_axis(["layer", "round", "target"]).reset_index(),
+        pd.concat(tables, ignore_index=True), table(best, leader), by_round.reset_index()
     )
-
-
-def _by_layer(x: Layers) -> Iterator[Any]:
-    if not isinstance(x, np.ndarray | torch.Tensor):
-        return iter(x)
-    if x.ndim != 3:
-        raise ValueError(f"x must be (row, layer, d_model), not {tuple(x.shape)}.")
-    return (x[:, layer] for layer in range(x.shape[1]))
-
-
-def _matrix(name: str, values: Any, rows: int) -> torch.Tensor:
-    if not isinstance(values, torch.Tensor):
-        values = torch.from_numpy(np.require(values, requirements=["C", "W", "E"]))
-    if values.ndim not in (1, 2) or len(values) != rows:
-        raise ValueError(f"{name} has shape {tuple(values.shape)}, but groups has {rows} rows.")
-    values = values.detach().cpu().double().reshape(rows, -1)
-    if not values.sum().isfinite():
-        raise ValueError(f"{name} holds NaN or infinity.")
-    return values
-
-
-def _labels(name: str, values: Any, rows: int) -> np.ndarray:
-    labels = np.asarray(values)
-    if labels.shape != (rows,) or pd.isna(labels).any():
-        raise ValueError(f"{name} needs one label for each of the {rows} rows.")
-    return labels
-
-
-def _device(name: str | torch.device) -> torch.device:
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    cards = [f"cuda:{i}" for i in range(torch.cuda.device_count())]
-    if str(name) not in ["cpu", *cards, *(["cuda"] if cards else [])]:
-        raise ValueError(f"Probes run in float64 on cpu or cuda; '{name}' is not available.")
-    return torch.device(name)

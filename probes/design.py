@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 FOLDS = 5
+FIRST_ROUND = 3  # Earlier prefixes repeat across games, so held-out rows would not be new.
 
 
 class TooFewGamesError(ValueError):
@@ -24,10 +25,17 @@ class Design:
 
     @classmethod
     def build(
-        cls, groups: np.ndarray, rounds: np.ndarray | None, *, first_round: int, seed: int
+        cls,
+        groups: np.ndarray,
+        rounds: np.ndarray | None,
+        *,
+        first_round: int = FIRST_ROUND,
+        seed: int = 0,
+        fold: np.ndarray | None = None,
     ) -> Self:
         """Keep the rounds, from `first_round` on, that have two games for every fold."""
-        group, fold = pd.factorize(groups, sort=True)[0], assign_folds(groups, seed=seed)
+        group = pd.factorize(groups, sort=True)[0]
+        fold = assign_folds(groups, seed=seed) if fold is None else fold
         labels = np.full(len(group), first_round) if rounds is None else rounds
         games = pd.Series(group).groupby([labels, fold]).nunique().unstack(fill_value=0)
         enough = (games.sum(axis=1) >= 2 * FOLDS) & ((games > 0).sum(axis=1) == FOLDS)
@@ -46,10 +54,15 @@ class Design:
             rounds=None if rounds is None else kept,
         )
 
+    @property
+    def fold(self) -> np.ndarray:
+        """(row,)."""
+        return np.arange(FOLDS).repeat([rows.stop - rows.start for rows in self.folds])
+
 
 def assign_folds(groups: np.ndarray, *, seed: int = 0) -> np.ndarray:
     """(row,): each row's fold. Rounds of one game share their history, so games stay whole."""
-    return _rank(groups, np.random.default_rng(seed)) % FOLDS
+    return by_length(groups, np.random.default_rng(seed)) % FOLDS
 
 
 def other_games(groups: np.ndarray, rounds: np.ndarray | None, *, seed: int = 0) -> np.ndarray:
@@ -58,7 +71,7 @@ def other_games(groups: np.ndarray, rounds: np.ndarray | None, *, seed: int = 0)
     A game keeps one partner throughout, so shuffled targets run on from round to round as real
     ones do. Shuffling single rows would make too easy a baseline.
     """
-    rows = pd.DataFrame({"rank": _rank(groups, np.random.default_rng([seed, 1]))})
+    rows = pd.DataFrame({"rank": by_length(groups, np.random.default_rng([seed, 1]))})
     rows["round"] = 0 if rounds is None else rounds
     rows["repeat"] = rows.groupby(["rank", "round"]).cumcount()
     partner = rows.index.to_numpy(copy=True)
@@ -67,7 +80,7 @@ def other_games(groups: np.ndarray, rounds: np.ndarray | None, *, seed: int = 0)
     return partner
 
 
-def _rank(groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def by_length(groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """(row,): the place of each row's game, longest first, with ties in random order.
 
     Dealing games out in this order gives every fold its share of the late rounds.

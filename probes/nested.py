@@ -10,20 +10,26 @@ grows from round to round would score far below 1.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from beliefprobe.probes.design import FOLDS, Design
-from beliefprobe.probes.ridge import Features
+from beliefprobe.probes.inputs import pick_device
+from beliefprobe.probes.linear import Linear
+from beliefprobe.probes.ridge import Features, Solution
+
+ALPHAS = tuple(np.logspace(-2, 6, 13).tolist())
 
 
 @dataclass(frozen=True)
 class HeldOut:
     errors: np.ndarray  # (row, target): squared error on the outer fold
+    largest: np.ndarray  # (row, target): the column that was predicted to be the target's largest
     inner: np.ndarray  # (fold, target): R² on the inner folds, at the chosen penalty
+    probes: list[Linear]  # by fold: the probe that never saw it, for all targets' columns
 
 
 class Nested:
@@ -34,22 +40,25 @@ class Nested:
         design: Design,
         targets: Sequence[np.ndarray],
         *,
-        alphas: Sequence[float],
-        standardise: bool,
-        device: torch.device,
+        alphas: Sequence[float] = ALPHAS,
+        standardise: bool = True,
+        device: str | torch.device = "auto",
     ) -> None:
         """Each target is (row, k), for the design's rows, and gets a penalty of its own."""
-        self._design, self._standardise, self._device = design, standardise, device
+        if not (len(alphas) and min(alphas) > 0):
+            raise ValueError("alphas must be positive.")
+        self.design, self._standardise, self._device = design, standardise, pick_device(device)
         widths = [target.shape[1] for target in targets]
+        self.columns = [slice(*pair) for pair in pairwise(np.cumsum([0, *widths]).tolist())]
         self._y, self._alphas = self._tensor(np.hstack(targets)), self._tensor(np.array(alphas))
         self._owner = self._tensor(np.eye(len(widths)).repeat(widths, axis=0))  # (k, target)
         self._rounds = self._tensor(np.eye(design.round.max() + 1)[design.round])
-        self._round = torch.as_tensor(design.round, device=device)
+        self._round = torch.as_tensor(design.round, device=self._device)
 
         variation = self._rounds.T @ self._spread(self._rounds)[1]
         self._varies = variation > 1e-20 * self._rounds.T @ (self._y.square() @ self._owner)
         self.varies = self._varies.cpu().numpy()  # (round, target): only these can be scored
-        splits = [*combinations(range(FOLDS), 1), *combinations(range(FOLDS), 2)]
+        splits = [test for size in range(3) for test in combinations(range(FOLDS), size)]
         self._scaling = {test: self._scale_without(test) for test in splits}
         # (row, target): the squared error of guessing the training mean. Against the mean of all
         # rows, a probe that knows nothing would score well below 0 in rounds with few games.
@@ -58,35 +67,66 @@ class Nested:
 
     def fit(self, x: np.ndarray | Tensor) -> HeldOut:
         """`x` is (row, d_model), for the design's rows."""
-        folds = self._design.folds
-        features = Features(self._tensor(x), folds, self._rounds, standardise=self._standardise)
+        features = self._features(x)
         # By outer fold: Σ y², Σ y ŷ and Σ ŷ² over its inner predictions. (3, round, alpha, target)
         moments: list[Tensor | int] = [0] * FOLDS
         for pair in combinations(range(FOLDS), 2):
-            fits = self._predict(features, pair)
-            for fold, outer, (y, guess) in zip(pair, reversed(pair), fits, strict=True):
-                moments[outer] += self._moments(y[:, None], guess, self._rounds[folds[fold]])
+            for outer, found in zip(reversed(pair), self._validate(features, pair), strict=True):
+                moments[outer] += found
 
-        errors, inner, owner = [], [], self._owner.argmax(1)
-        for fold, rows in enumerate(folds):
+        errors, largest, inner, probes = [], [], [], []
+        for fold, rows in enumerate(self.design.folds):
             score, best, gain = self._choose(torch.as_tensor(moments[fold]))
-            [(y, guess)] = self._predict(features, (fold,))
-            guess = (
-                guess[:, best[owner], torch.arange(len(owner))] * gain[self._round[rows]][:, owner]
-            )
-            errors.append((y - guess).square() @ self._owner)
-            inner.append(score)
-        return HeldOut(torch.cat(errors).cpu().numpy(), torch.stack(inner).cpu().numpy())
+            solution = self._solve(features, (fold,), best)
+            mean, scale = (part[self._round[rows]] for part in self._scaling[(fold,)])
+            gains = (gain @ self._owner.T)[self._round[rows]]
+            guess = mean + scale * gains * features.predict(solution, fold)[:, 0]
+            errors.append((self._y[rows] - guess).square() @ self._owner)
+            largest.append(torch.stack([guess[:, own].argmax(1) for own in self.columns], 1))
+            inner.append(score[None])
+            probes.append(self._linear(features, (fold,), solution, gain))
+        return HeldOut(*(torch.cat(x).cpu().numpy() for x in (errors, largest, inner)), probes)
 
-    def _predict(self, features: Features, test: tuple[int, ...]) -> list[tuple[Tensor, Tensor]]:
-        """For each test fold: targets (row, k) and predictions (row, alpha, k), in the targets'
-        own units, about the training mean of their round."""
+    def final(self, x: np.ndarray | Tensor) -> Linear:
+        """One probe from all rows, with its penalty and gains chosen on the five folds."""
+        features = self._features(x)
+        moments = [self._validate(features, (fold,))[0] for fold in range(FOLDS)]
+        _, best, gain = self._choose(torch.stack(moments).sum(0))
+        return self._linear(features, (), self._solve(features, (), best), gain)
+
+    def _features(self, x: np.ndarray | Tensor) -> Features:
+        folds = self.design.folds
+        return Features(self._tensor(x), folds, self._rounds, standardise=self._standardise)
+
+    def _solve(
+        self, features: Features, test: tuple[int, ...], best: Tensor | None = None
+    ) -> Solution:
+        """Without the `test` folds, for scaled targets: at every penalty, or at each one's best."""
         mean, scale = (part[self._round] for part in self._scaling[test])
-        centred = self._y - mean
         train = [fold for fold in range(FOLDS) if fold not in test]
-        guesses = features.predict(train, test, centred / scale, self._alphas)
-        rows = [self._design.folds[fold] for fold in test]
-        return [(centred[r], g.mul_(scale[r, None])) for r, g in zip(rows, guesses, strict=True)]
+        solution = features.solve(train, (self._y - mean) / scale, self._alphas)
+        if best is None:
+            return solution
+        chosen = best[self._owner.argmax(1)][None, None]
+        return Solution(*(part.take_along_dim(chosen, 1) for part in solution))
+
+    def _validate(self, features: Features, test: tuple[int, ...]) -> list[Tensor]:
+        """Each test fold's moments, in the targets' own units, about their training means."""
+        solution, moments = self._solve(features, test), []
+        for fold in test:
+            rows = self.design.folds[fold]
+            mean, scale = (part[self._round[rows], None] for part in self._scaling[test])
+            guess = features.predict(solution, fold).mul_(scale)
+            moments.append(self._moments(self._y[rows, None] - mean, guess, self._rounds[rows]))
+        return moments
+
+    def _linear(
+        self, features: Features, test: tuple[int, ...], solution: Solution, gain: Tensor
+    ) -> Linear:
+        (mean, scale), (weights, offsets) = self._scaling[test], (x[:, 0] for x in solution)
+        gain = scale * (gain @ self._owner.T)
+        intercept = mean - gain * (features.origin @ weights + offsets)
+        return Linear(*(x.cpu().numpy() for x in (weights, gain, intercept)), self.design.rounds)
 
     def _moments(self, y: Tensor, guess: Tensor, rounds: Tensor) -> Tensor:
         products = (y * y, y * guess, guess * guess)
@@ -97,7 +137,7 @@ class Nested:
         """The inner R² and the best penalty's index, by target; and (round, target) gains."""
         yy, cross, square = moments
         gain = torch.ones_like(cross)
-        if self._design.rounds is not None:
+        if self.design.rounds is not None:
             gain = (cross / square).nan_to_num(0, 0, 0).clamp(min=0)
         explained = ((2 * gain * cross - gain**2 * square) / yy).nan_to_num(0, 0, 0)
         varies = self._varies[:, None]
@@ -108,7 +148,7 @@ class Nested:
         """(round, k): the training rows' mean, and a standard deviation shared within a target."""
         training = self._rounds.clone()
         for fold in test:
-            training[self._design.folds[fold]] = 0
+            training[self.design.folds[fold]] = 0
         mean, spread = self._spread(training)
         deviation = (training.T @ spread / training.sum(0)[:, None]).sqrt()
         usable = self._varies & (deviation > 0)

@@ -6,6 +6,7 @@ then serves every penalty and every target. Each round has an intercept of its o
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,13 +19,21 @@ def ridge_path(gram: Tensor, right: Tensor, alphas: Tensor) -> Tensor:
     return torch.tensordot(vectors, shrunk, 1)
 
 
+class Solution(NamedTuple):
+    """Predicts (x − origin) @ weights − offsets[round]."""
+
+    weights: Tensor  # (d_model, alpha, k)
+    offsets: Tensor  # (round, alpha, k)
+
+
 class Features:
     """One layer's activations, in float64, with rows sorted by fold."""
 
     def __init__(self, x: Tensor, folds: Sequence[slice], rounds: Tensor, *, standardise: bool):
         """`rounds` is one-hot: (row, round)."""
         # Any shift cancels below. This one keeps a huge constant feature from drowning the sums.
-        self._x = x - x[0]
+        self.origin = x[0].clone()
+        self._x = x - self.origin
         self._folds, self._rounds, self._standardise = folds, rounds, standardise
         self._sums = [rounds[rows].T @ self._x[rows] for rows in folds]
 
@@ -32,13 +41,8 @@ class Features:
     def _grams(self) -> list[Tensor]:
         return [_gram(self._x[rows]) for rows in self._folds]
 
-    def predict(
-        self, train: Sequence[int], test: Sequence[int], y: Tensor, alphas: Tensor
-    ) -> list[Tensor]:
-        """Fit on the `train` folds; give (row, alpha, k) for each `test` fold.
-
-        `y` is (row, k), and has mean zero within each round of the training folds.
-        """
+    def solve(self, train: Sequence[int], y: Tensor, alphas: Tensor) -> Solution:
+        """`y` is (row, k), and has mean zero within each round of the `train` folds."""
         rows = [self._folds[fold] for fold in train]
         counts = torch.cat([self._rounds[r] for r in rows]).sum(0)
         sums = torch.stack([self._sums[fold] for fold in train]).sum(0)
@@ -57,13 +61,14 @@ class Features:
             z *= scale.T
             dual = ridge_path(_gram(z.T), torch.cat([y[r] for r in rows]), alphas)
             weights = torch.tensordot(z.T, dual, 1)
-        flat = scale * weights.flatten(1)
-        offsets = means @ flat
-        predictions = (
-            torch.addmm(self._rounds[r] @ offsets, self._x[r], flat, beta=-1)
-            for r in (self._folds[fold] for fold in test)
-        )
-        return [p.unflatten(1, weights.shape[1:]) for p in predictions]
+        weights = scale[:, :, None] * weights
+        return Solution(weights, torch.tensordot(means, weights, 1))
+
+    def predict(self, solution: Solution, fold: int) -> Tensor:
+        """(row, alpha, k)."""
+        rows, (weights, offsets) = self._folds[fold], (part.flatten(1) for part in solution)
+        flat = torch.addmm(self._rounds[rows] @ offsets, self._x[rows], weights, beta=-1)
+        return flat.unflatten(1, solution.weights.shape[1:])
 
     def _scale(self, squares: Tensor, sums: Tensor, means: Tensor, n: int) -> Tensor:
         """(d_model, 1): one over each feature's standard deviation, and 0 if it is constant."""

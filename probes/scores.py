@@ -1,5 +1,7 @@
 """From held-out errors to R², with intervals from resampling games."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import sparse
 
@@ -20,10 +22,16 @@ def estimate(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return samples[0], low, high
 
 
+def columns(names: Sequence[str], samples: np.ndarray) -> dict[str, np.ndarray]:
+    """An `estimate` under three names."""
+    return dict(zip(names, estimate(samples), strict=True))
+
+
 class Scorer:
     """R² within each round, then averaged. All scores share their resamples, so they pair up."""
 
     def __init__(self, design: Design, totals: np.ndarray, varies: np.ndarray, *, seed: int):
+        """`totals` is (row, target), the errors that score 0; `varies` is (round, target)."""
         games, self._rounds, rows = design.group.max() + 1, len(varies), len(design.rows)
         cell = design.group * self._rounds + design.round
         self._cells = sparse.csr_array(
@@ -38,8 +46,13 @@ class Scorer:
         return 1 - self._summed(errors, self._counts[:1])[0] / self._totals[0]
 
     def overall(self, errors: np.ndarray) -> np.ndarray:
-        """(row, target) -> (1 + sample, target)."""
+        """(row, target) -> (1 + sample, target). A round with a NaN error is left out."""
         return np.nanmean(1 - self._summed(errors, self._counts) / self._totals, axis=1)
+
+    def correlation(self, products: np.ndarray, squares: np.ndarray) -> np.ndarray:
+        """Like `overall`, from each row's y ŷ and ŷ². A constant ŷ scores 0."""
+        cross, spread = (self._summed(x, self._counts) for x in (products, squares))
+        return np.nanmean(cross / np.sqrt(self._totals * np.where(spread == 0, 1, spread)), axis=1)
 
     def _summed(self, squares: np.ndarray, counts: np.ndarray) -> np.ndarray:
         by_game = (self._cells @ squares).reshape(counts.shape[1], -1)

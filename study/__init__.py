@@ -4,19 +4,27 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from beliefprobe.study.analyses import privilege, probe
+    from beliefprobe.study.attention import privilege
     from beliefprobe.study.behaviour import fit, recover
+    from beliefprobe.study.control import controls
     from beliefprobe.study.folder import Run
+    from beliefprobe.study.kernels import kernel
+    from beliefprobe.study.organisms import organism
     from beliefprobe.study.page import report
     from beliefprobe.study.pipeline import run
+    from beliefprobe.study.probing import probe
     from beliefprobe.study.recording import play
     from beliefprobe.study.reference import agents, optimal, ppo, simulate
+    from beliefprobe.study.transfers import transfer
 
 __all__ = [
     "Run",
     "agents",
+    "controls",
     "fit",
+    "kernel",
     "optimal",
+    "organism",
     "play",
     "ppo",
     "privilege",
@@ -25,21 +33,26 @@ __all__ = [
     "report",
     "run",
     "simulate",
+    "transfer",
 ]
 
 _HOMES = {
     "Run": "folder",
     "agents": "reference",
+    "controls": "control",
     "fit": "behaviour",
+    "kernel": "kernels",
     "optimal": "reference",
+    "organism": "organisms",
     "play": "recording",
     "ppo": "reference",
-    "privilege": "analyses",
-    "probe": "analyses",
+    "privilege": "attention",
+    "probe": "probing",
     "recover": "behaviour",
     "report": "page",
     "run": "pipeline",
     "simulate": "reference",
+    "transfer": "transfers",
 }
 
 

@@ -47,6 +47,7 @@ def fit(
 
     for subject in subjects:
         if run := subject.run:
+            agents[subject.name]["replayed"] = run.settings.replay is not None
             summary = {"agents": {run.settings.model: agents[subject.name]}, "seed": subject.seed}
             run.store("fit", Analysis(summary, {}))
     seeds = {subject.seed for subject in subjects}

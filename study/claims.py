@@ -1,111 +1,195 @@
-"""The claim ladder: what a run supports, each rung with a verdict and one plain sentence."""
+"""The claim ladder: what a run supports, each rung with its figure, verdict and plain sentence."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal, get_args
 
 import numpy as np
 
-from beliefprobe.fitting.resampling import Estimate, mean
+from beliefprobe.fitting.resampling import Estimate, flatten, mean
 from beliefprobe.study.fit_sentences import describe_memory
 from beliefprobe.study.folder import Run
-from beliefprobe.study.sentences import compare, number, percent
+from beliefprobe.study.probing import headline
+from beliefprobe.study.sentences import BASELINES, compare, number, percent
 
-Verdict = Literal["pass", "fail", "underpowered", "not_run"]
+Verdict = Literal["fail", "not_run", "underpowered", "pass"]  # from the worst
+Row = Mapping[str, Any]
 MIN_MASS = 0.5  # of the next token's probability, on the buttons
-MIN_R2 = 0.02  # over shuffled games
+MIN_R2 = 0.02  # and its gain over each baseline
+# Two untrained networks differ by the luck of their weights, which no interval over games covers.
+MIN_GAIN_OVER_UNTRAINED = 0.1
+MIN_SLOPE = 0.1  # of the decoded difference between twins on the predicted one
+MIN_CONTRAST = 0.01  # that predicted difference's mean square, over the variance of h
+_MOST_GAMES = 100_000
 
 
 @dataclass(frozen=True)
 class Claim:
     verdict: Verdict
-    sentence: str
+    finding: str
+    estimate: Estimate | None = None  # of the quantity that comes closest to failing
+    threshold: float | None = None
+    games_needed: int | None = None  # if underpowered, and a feasible number would settle it
+
+    @property
+    def sentence(self) -> str:
+        if self.verdict != "underpowered":
+            return self.finding
+        if self.games_needed is None:
+            return f"{self.finding} Even {_MOST_GAMES:,} games might not settle it."
+        return (
+            f"{self.finding} If this value held, about {self.games_needed:,} games would settle it."
+        )
+
+    def summary(self) -> dict[str, Any]:
+        value, interval = flatten({"value": self.estimate}).values()
+        return {
+            "verdict": self.verdict,
+            "value": value,
+            "interval": interval,
+            "threshold": self.threshold,
+            "games_needed": self.games_needed,
+            "sentence": self.sentence,
+        }
 
 
 def ladder(run: Run, seed: int | None = None) -> dict[str, Claim]:
-    evidence = _uses_evidence(run.fit)
-    identified = evidence.verdict
-    if identified == "pass" and not run.fit["identified"]:  # Its sentence gives the cause.
-        identified = "fail"
+    probes = run.analysis("probe")
+    masses = [run.readouts(site).groupby("game").mass for site in ("decision", "answer")]
+    tallies = [(by_game.sum().to_numpy(), by_game.size().to_numpy()) for by_game in masses]
     return {
-        "answers_validly": _answers_validly(run, run.seed(seed)),
-        "uses_evidence": evidence,
-        "beta_identified": Claim(identified, describe_memory(run.fit)),
-        "decodable": _decodable(run),
-        "beyond_baselines": Claim(
-            "not_run", "The probes have not been compared with those of an untrained network."
-        ),
-        "order_sensitive": Claim("not_run", "Reordered games have not been compared."),
+        "answers_validly": answers_validly(*tallies, seed=run.seed(seed)),
+        **behaviour_rungs(run.fit),
+        **probe_rungs(run.fit, headline(run), probes.summary.get("twins") if probes else None),
         "causally_used": Claim(
             "not_run", "Nothing was patched, so nothing here shows that a decoded state is used."
         ),
     }
 
 
-def judge(estimate: Estimate, threshold: float) -> Verdict:
-    if estimate.low > threshold:
-        return "pass"
-    return "fail" if estimate.high <= threshold else "underpowered"
+def judge(games: int, *tests: tuple[Estimate, float]) -> Claim:
+    """Every estimate's whole interval must lie above its threshold. The finding is left empty."""
+
+    def one(estimate: Estimate, threshold: float) -> Claim:
+        if estimate.low > threshold or estimate.high <= threshold:
+            return Claim("pass" if estimate.low > threshold else "fail", "", estimate, threshold)
+        # The interval is taken to shrink as 1/√games about the same value.
+        reach = estimate.value - (estimate.low if estimate.value > threshold else estimate.high)
+        needed = games * (reach / ((estimate.value - threshold) or 1e-12)) ** 2
+        feasible = math.ceil(needed / 50) * 50 if needed <= _MOST_GAMES else None
+        return Claim("underpowered", "", estimate, threshold, feasible)
+
+    return _worst(*(one(*test) for test in sorted(tests, key=lambda x: x[0].low - x[1])))
 
 
-def games_needed(estimate: Estimate, threshold: float, games: int) -> str:
-    """For the interval to clear the threshold, if it shrinks as 1/√games about the same value."""
-    if judge(estimate, threshold) != "underpowered":
-        return ""
-    reach = estimate.value - (estimate.low if estimate.value > threshold else estimate.high)
-    needed = games * (reach / ((estimate.value - threshold) or 1e-12)) ** 2
-    if needed > 100_000:
-        return " Even 100,000 games might not settle it."
-    return f" If this value held, about {math.ceil(needed / 50) * 50:,} games would settle it."
+def _worst(*claims: Claim) -> Claim:
+    order = get_args(Verdict)
+    return min(claims, key=lambda x: (order.index(x.verdict), -(x.games_needed or math.inf)))
 
 
-def _answers_validly(run: Run, seed: int) -> Claim:
-    rng, masses = np.random.default_rng(seed), []
-    for site in ("decision", "answer"):
-        by_game = run.readouts(site).groupby("game").mass
-        masses.append(mean(by_game.sum().to_numpy(), by_game.size().to_numpy(), rng))
-    press, answer = filter(None, masses)
-    weaker = min(press, answer, key=lambda mass: mass.low)
-    return Claim(
-        judge(weaker, MIN_MASS),
-        f"Given the opening words of its reply, the model puts {percent(*press)} of its "
-        f"probability on the buttons when it presses, and {percent(*answer)} when it answers."
-        + games_needed(weaker, MIN_MASS, run.settings.games),
+def answers_validly(*sites: tuple[np.ndarray, np.ndarray], seed: int) -> Claim:
+    """From each game's total mass and number of readouts: for presses, and for answers."""
+    rng = np.random.default_rng(seed)
+    press, answer = filter(None, (mean(*site, rng) for site in sites))
+    return replace(
+        judge(len(sites[0][0]), (press, MIN_MASS), (answer, MIN_MASS)),
+        finding=f"Given the opening words of its reply, the model puts {percent(*press)} of its "
+        f"probability on the buttons when it presses, and {percent(*answer)} when it answers.",
     )
 
 
-def _uses_evidence(fit: dict[str, Any]) -> Claim:
+def behaviour_rungs(fit: dict[str, Any]) -> dict[str, Claim]:
     gain = Estimate(fit["evidence_gain"], *fit["evidence_gain_interval"])
-    verdict = judge(gain, fit["floor"])
-    finding = {
+    evidence = judge(fit["games"], (gain, fit["floor"]))
+    opening = {
         "pass": "The model's answers depend on the evidence",
         "fail": "The model's answers make no real use of the evidence",
         "underpowered": "These games do not show that the answers use the evidence",
-    }[verdict]
-    return Claim(
-        verdict,
-        f"{finding}: the gain from knowing the outcomes is "
-        f"{number(*gain, digits=4)} nats per held-out answer, where more than "
-        f"{fit['floor']:g} is required." + games_needed(gain, fit["floor"], fit["games"]),
+    }[evidence.verdict]
+    identified = replace(evidence, finding=describe_memory(fit))
+    if fit["identified"]:
+        identified = Claim("pass", identified.finding, Estimate(fit["beta"], *fit["beta_interval"]))
+    elif evidence.verdict == "pass":  # Its sentence gives the cause.
+        identified = Claim("fail", identified.finding)
+    finding = (
+        f"{opening}: the gain from knowing the outcomes is {number(*gain, digits=4)} nats per "
+        f"held-out answer, where more than {fit['floor']:g} is required."
+    )
+    return {"uses_evidence": replace(evidence, finding=finding), "beta_identified": identified}
+
+
+def probe_rungs(fit: dict[str, Any], best: Row | None, twins: Row | None) -> dict[str, Claim]:
+    """From the probe for h at the answer token. None passes unless the one below it does."""
+    if best is None:
+        unprobed = Claim("not_run", "h has not been probed at the answer token.")
+        return dict.fromkeys(["decodable", "beyond_baselines", "order_sensitive"], unprobed)
+    decodable = _decodable(fit, best)
+    beyond = _resting_on(_beyond_baselines(fit, best), decodable, "h to be decodable")
+    order = _resting_on(_order_sensitive(fit, twins), beyond, "the probe to beat its baselines")
+    return {"decodable": decodable, "beyond_baselines": beyond, "order_sensitive": order}
+
+
+def _resting_on(claim: Claim, below: Claim, need: str) -> Claim:
+    if claim.verdict == "not_run" or (worst := _worst(claim, below)) is claim:
+        return claim
+    finding = f"{claim.finding} This rung also needs {need}."
+    return replace(claim, verdict=worst.verdict, finding=finding, games_needed=worst.games_needed)
+
+
+def _gain(best: Row, baseline: str) -> Estimate:
+    return Estimate(*(best[f"gain_{baseline}{end}"] for end in ("", "_low", "_high")))
+
+
+def _decodable(fit: Row, best: Row) -> Claim:
+    r2 = Estimate(best["r2"], best["low"], best["high"])
+    claim = judge(fit["games"], (r2, MIN_R2), (_gain(best, "shuffled"), MIN_R2))
+    state = "The fitted memory h" if fit["identified"] else "The ideal memory h (β = 0)"
+    verb = {"pass": "is", "fail": "is not", "underpowered": "may or may not be"}[claim.verdict]
+    return replace(
+        claim,
+        finding=f"{state} {verb} decodable at the answer token: R² is {number(*r2)} at the best "
+        f"layer, {compare(best, 'shuffled')}.",
     )
 
 
-def _decodable(run: Run) -> Claim:
-    """Judged on one target and site, fixed in advance, so that nothing is picked after the fact."""
-    probes = run.analysis("probe")
-    rows = probes.summary["best"] if probes else []
-    best = next((row for row in rows if (row["site"], row["target"]) == ("answer", "h")), None)
-    if best is None:
-        return Claim("not_run", "h has not been probed at the answer token.")
-    r2 = Estimate(best["r2"], best["low"], best["high"])
-    gain = Estimate(*(best[f"gain_shuffled{end}"] for end in ("", "_low", "_high")))
-    weaker = min(r2, gain, key=lambda estimate: estimate.low)
-    state = "The fitted memory h" if run.fit["identified"] else "The ideal memory h (β = 0)"
-    verdict = judge(weaker, MIN_R2)
-    finding = {"pass": "is", "fail": "is not", "underpowered": "may or may not be"}[verdict]
-    return Claim(
-        verdict,
-        f"{state} {finding} decodable at the answer token: R² is {number(*r2)} at the best "
-        f"layer, {compare(best, 'shuffled')} and {compare(best, 'last_observation')}."
-        + games_needed(weaker, MIN_R2, run.settings.games),
+def _beyond_baselines(fit: Row, best: Row) -> Claim:
+    if best.get("untrained") is None:
+        return Claim("not_run", "The probe has not been compared with an untrained network's.")
+    floors = {name: MIN_R2 for name in BASELINES if name != "irrelevant"}
+    floors["untrained"] = MIN_GAIN_OVER_UNTRAINED
+    gains = {name: _gain(best, name) for name in floors}
+    claim = judge(fit["games"], *((gains[name], floors[name]) for name in floors))
+    closest = next(name for name, gain in gains.items() if gain is claim.estimate)
+    verb = {"pass": "beats", "fail": "does not beat", "underpowered": "is not shown to beat"}
+    return replace(
+        claim,
+        finding=f"The probe {verb[claim.verdict]} every baseline: its gain in R² over "
+        f"{BASELINES[closest]} ({number(best[closest])}), which is the hardest test, is "
+        f"{number(*gains[closest])}, where more than {floors[closest]:g} is required.",
+    )
+
+
+def _order_sensitive(fit: dict[str, Any], twins: Row | None) -> Claim:
+    if twins is None:
+        return Claim("not_run", "Too few reordered games have been compared, or none.")
+    if not fit["identified"]:
+        finding = (
+            "Without an identified β, no effect of order is predicted for the probe to follow."
+        )
+        return replace(
+            behaviour_rungs(fit)["beta_identified"], finding=finding, estimate=None, threshold=None
+        )
+    if twins["contrast"] < MIN_CONTRAST:
+        return Claim(
+            "fail",
+            f"At this β, reordering the evidence hardly moves h: by {twins['contrast']:.1%} of its "
+            f"variance, where {MIN_CONTRAST:.0%} is required.",
+        )
+    slope = Estimate(twins["slope"], twins["low"], twins["high"])
+    return replace(
+        judge(fit["games"], (slope, MIN_SLOPE)),
+        finding=f"In {twins['pairs']:,} pairs of games that differ only in the order of their "
+        f"evidence, the decoded h differs by {number(*slope)} times what the fitted memory "
+        f"predicts, where more than {MIN_SLOPE:g} is required.",
     )

@@ -4,7 +4,7 @@ import json
 import os
 import sys
 import webbrowser
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,18 +18,26 @@ from beliefprobe.study.options import (
     Batch,
     Chat,
     Device,
+    Drawing,
     Dtype,
+    Flips,
     Folder,
     Forks,
     Games,
+    Hooks,
     Json,
+    Layer,
     Model,
+    Moved,
     Open,
     Out,
     Page,
+    Played,
+    Replay,
     Reseed,
     Rules,
     Seed,
+    Solver,
     Trust,
     Unused,
     Wording,
@@ -48,8 +56,10 @@ app = typer.Typer(
 def run(
     model: Model,
     out: Out = None,
-    games: Games = defaults.GAMES,
+    games: Played = None,
     forks: Forks = True,
+    replay: Replay = None,
+    hooks: Hooks = None,
     prompt: Wording = None,
     chat: Chat = None,
     game: Rules = None,
@@ -57,11 +67,15 @@ def run(
     dtype: Dtype = "auto",
     batch_size: Batch = None,
     trust_remote_code: Trust = False,
+    controls: Annotated[
+        bool, Option(help="Record the controls, which the kernels and upper rungs need.")
+    ] = True,
+    flips: Flips = defaults.FLIPS,
     seed: Seed = 0,
     show: Open = True,
     as_json: Json = False,
 ) -> None:
-    """Play, fit, probe, measure privilege, and report."""
+    """Play, fit, probe beside the controls, and report."""
     _call("run", **locals())
 
 
@@ -69,8 +83,10 @@ def run(
 def play(
     model: Model,
     out: Out = None,
-    games: Games = defaults.GAMES,
+    games: Played = None,
     forks: Forks = True,
+    replay: Replay = None,
+    hooks: Hooks = None,
     prompt: Wording = None,
     chat: Chat = None,
     game: Rules = None,
@@ -111,6 +127,24 @@ def fit(
 
 
 @app.command()
+def controls(
+    run: Folder,
+    only: Annotated[
+        list[str] | None, Option(help="flips, twins, irrelevant or untrained.  [default: all]")
+    ] = None,
+    flips: Flips = defaults.FLIPS,
+    model: Moved = None,
+    device: Device = "auto",
+    batch_size: Batch = None,
+    trust_remote_code: Trust = False,
+    seed: Annotated[int | None, Option(help="Only the run's own will do.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Record flipped and reordered games, and two control networks."""
+    _call("controls", **locals())
+
+
+@app.command()
 def probe(
     run: Folder,
     sites: Annotated[
@@ -119,15 +153,57 @@ def probe(
     targets: Annotated[
         list[str] | None,
         Option(
-            "--target", help="h, p, logp, pbar, dh, policy, entropy or map.  [default: h and p]"
+            "--target", help="h, p, logp, pbar, dh, policy, entropy or map.  [default: h, p, map]"
         ),
     ] = None,
-    device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    hook: Annotated[
+        str, Option(help="resid_post; or attn_out, mlp_out or z, if the run stored them.")
+    ] = "resid_post",
+    save: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Save each best layer's probe there.")
+    ] = None,
+    device: Solver = "auto",
     seed: Reseed = None,
     as_json: Json = False,
 ) -> None:
     """Probe every layer for the latents, beside the baselines."""
     _call("probe", **locals())
+
+
+@app.command()
+def kernel(
+    run: Folder,
+    layer: Layer = None,
+    flips: Flips = defaults.FLIPS,
+    figure: Drawing = None,
+    model: Moved = None,
+    device: Device = "auto",
+    batch_size: Batch = None,
+    trust_remote_code: Trust = False,
+    seed: Reseed = None,
+    as_json: Json = False,
+) -> None:
+    """Weigh each round in the answer, in a layer, and by attention."""
+    _call("kernel", **locals())
+
+
+@app.command()
+def transfer(
+    runs: Annotated[
+        list[Path], Argument(metavar="RUN...", help="A run; then any of it in other wordings.")
+    ],
+    across: Annotated[
+        list[str] | None, Option(help="layers, rounds, sites or wordings.  [default: all]")
+    ] = None,
+    site: Annotated[str, Option(help="decision, outcome or answer.")] = "answer",
+    target: Annotated[str, Option(help="As for `probe`.")] = "h",
+    layer: Layer = None,
+    device: Solver = "auto",
+    seed: Reseed = None,
+    as_json: Json = False,
+) -> None:
+    """Test probes in other layers, rounds, sites and wordings."""
+    _call("transfer", **locals())
 
 
 @app.command()
@@ -140,12 +216,31 @@ def privilege(run: Folder, seed: Reseed = None, as_json: Json = False) -> None:
 def report(
     runs: Annotated[list[Path], Argument(metavar="RUN...", help="One run folder or several.")],
     out: Annotated[Path | None, Option(help="The page.  [default: RUN/report.html]")] = None,
+    figure: Drawing = None,
     seed: Reseed = None,
     show: Open = True,
     as_json: Json = False,
 ) -> None:
     """Write one self-contained HTML page."""
-    _call("report", *runs, out=out, seed=seed, show=show, as_json=as_json)
+    _call("report", **locals())
+
+
+@app.command()
+def organism(
+    out: Annotated[Path, Option(metavar="FOLDER", help="Where to save the model.")],
+    beta: Annotated[float | None, Option(help="The memory leak to plant, from -1 to 1.")] = None,
+    kappa_s: Annotated[float | None, Option(help="[default: a third of the default κ_f]")] = None,
+    kappa_f: Annotated[float | None, Option(help="[default: scaled to the leak]")] = None,
+    agent: Annotated[
+        str | None, Option(metavar="NAME|FILE", help="A whole agent, in place of those three.")
+    ] = None,
+    steps: Annotated[int, Option(help="Each on 16 new games.")] = defaults.ORGANISM_STEPS,
+    game: Rules = None,
+    seed: Annotated[int, Option(min=0, help="Seeds the weights and the lessons.")] = 0,
+    as_json: Json = False,
+) -> None:
+    """Train a small model with a planted memory."""
+    _call("organism", **locals())
 
 
 @app.command()
@@ -218,8 +313,9 @@ def ppo(
 
 def _call(
     name: str,
-    *arguments: Any,
+    *,
     as_json: bool,
+    runs: Sequence[Path] = (),
     show: bool = False,
     **options: Any,
 ) -> None:
@@ -227,7 +323,7 @@ def _call(
     with _one_message(), redirect_stdout(sys.stderr):  # A library's prints must not spoil the JSON.
         if "game" in given:
             given["game"] = _game(given["game"])
-        result = getattr(study, name)(*arguments, **given)
+        result = getattr(study, name)(*runs, **given)
     print(
         json.dumps(result, allow_nan=False)
         if as_json

@@ -35,6 +35,16 @@ def fits_poorly(fit: Summary, model: str = "cognitive") -> bool:
     return fit["identified"] and "rivals" in fit and not fit["rivals"][model]["adequate"]
 
 
+def describe_replay(fit: Summary) -> str:
+    if not fit.get("replayed"):
+        return ""
+    return (
+        "These games were replayed. The fit is to the model's own probabilities, but figures about "
+        "the presses made (invalid and repeated ones, the sampling loss, and their checks) "
+        "describe whoever made them."
+    )
+
+
 def describe_play(fit: Summary) -> str:
     if fit["success"] is None:
         return "No game has both a final answer and its biased button, so success is unknown."
@@ -214,6 +224,7 @@ def describe_checks(fit: Summary) -> str:
 
 def describe_fit(fit: Summary) -> list[str]:
     parts = (
+        describe_replay,
         describe_play,
         describe_losses,
         describe_invalid,

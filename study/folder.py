@@ -11,20 +11,23 @@ import numpy as np
 import pandas as pd
 
 from beliefprobe.study.manifest import Manifest
-from beliefprobe.study.shards import Shards
+from beliefprobe.study.shards import FLIPS, Shards
 from beliefprobe.study.storage import as_json, as_parquet, locked, write_folder
 from beliefprobe.tasks import Agent, History, from_table
 from beliefprobe.tasks.agents import agent_from
+from beliefprobe.tasks.counterfactuals import digest, flip_places, order_twins
 from beliefprobe.tasks.targets import SITES, Site, target_table
 
-HOOKS = ("resid_post",)
+HOOKS = ("resid_post", "attn_out", "mlp_out", "z")
+NETWORKS = ("irrelevant", "untrained")  # controls that replay the run's games
 SOURCES = (*SITES, "path")  # of attention; `path` is every token of a game, without its forks
 _SUMMARY = "summary.json"
+_ON_THE_FIT = ("probe", "kernel", "transfer")  # analyses whose targets depend on β
 
 
 @dataclass(frozen=True)
 class Analysis:
-    """What `fit`, `probe` or `privilege` stored."""
+    """What one command stored."""
 
     summary: dict[str, Any]
     tables: dict[str, pd.DataFrame]
@@ -67,11 +70,11 @@ class Run:
     @cached_property
     def games(self) -> pd.DataFrame:
         """The games table."""
-        return self._shards.games()
+        return self._shards.table()
 
     @cached_property
     def history(self) -> History:
-        [history] = from_table(self._shards.games(), self.settings.game).values()
+        [history] = from_table(self._shards.table(), self.settings.game).values()
         return history
 
     @property
@@ -86,7 +89,8 @@ class Run:
             return next(iter(stored.summary["agents"].values()))
         from beliefprobe.fitting import fit_agent
 
-        return fit_agent(self.history, self.settings.game, seed=self.settings.seed).summary()
+        fitted = fit_agent(self.history, self.settings.game, seed=self.settings.seed)
+        return fitted.summary() | {"replayed": self.settings.replay is not None}
 
     def readouts(self, site: str) -> pd.DataFrame:
         """game, round and mass: the probability that the buttons' tokens had together."""
@@ -98,12 +102,29 @@ class Run:
         one_of("site", site, SITES)
         return target_table(self.history, self.settings.game, self.agent, site)
 
-    def activations(self, site: Site, layer: int, *, hook: str = "resid_post") -> np.ndarray:
-        """(row, d_model) float32: the output of one block, before any final norm."""
-        name = one_of("hook", hook.removeprefix("hook_"), HOOKS)
+    def hook(self, name: str) -> str:
+        """The short name of a hook point that this run stored."""
+        if (hook := hook_named(name)) not in (HOOKS[0], *self.settings.hooks):
+            raise ValueError(f"{self.path} has no {hook}. Play a new run with --hook {hook}.")
+        return hook
+
+    def layer(self, layer: int) -> int:
         if layer not in range(layers := self.manifest.subject.layers):
             raise ValueError(f"There is no layer {layer}; this model has layers 0 to {layers - 1}.")
-        return self._shards.layer(one_of("site", site, SITES), [name], int(layer))[0]
+        return int(layer)
+
+    def activations(
+        self, site: Site, layer: int, *, hook: str = "resid_post", head: int | None = None
+    ) -> np.ndarray:
+        """(row, d_model) float32: the output of one block, before any final norm.
+
+        `hook` picks a point inside it. z is (row, head, d_head), or (row, d_head) for one `head`.
+        """
+        [x] = self._shards.layer(one_of("site", site, SITES), [self.hook(hook)], self.layer(layer))
+        if head is not None and (x.ndim < 3 or head not in range(x.shape[1])):
+            heads = f"it has heads 0 to {x.shape[1] - 1}" if x.ndim == 3 else "only z has heads"
+            raise ValueError(f"There is no head {head} in {hook}; {heads}.")
+        return x if head is None else x[:, int(head)]
 
     def layers(self, site: Site, *, hook: str = "resid_post") -> "Layers":
         """The `activations` of every layer, each read from disk when it is asked for."""
@@ -128,9 +149,47 @@ class Run:
             raise ValueError(f"Game {game} has no {site} readout in round {round}.")
         return self._shards.tokens(found[0])
 
-    def analysis(self, name: str) -> Analysis | None:
+    def part(self, name: str) -> Self:
+        """The folder of a control, finished or not. Controls store no attention."""
+        subject = self.manifest.subject.model_copy(update={"attention_layers": []})
+        manifest = self.manifest.model_copy(update={"subject": subject})
+        return type(self)(self.path / "controls" / name, manifest)
+
+    def control(self, name: str) -> Self | None:
+        """`untrained`, `irrelevant` or `twins`, to read like a run. None until it is finished."""
+        part = self.part(one_of("control", name, (*NETWORKS, "twins")))
+        games = order_twins(self.history) if name == "twins" else self.history
+        if not 0 < len(games.games) <= len(part.finished):
+            return None
+        if digest(part.history) != digest(games):
+            raise ValueError(f"{part.path} is of other games. Delete it, and repeat `controls`.")
+        return part
+
+    def flips(self, per_game: int | None = None) -> pd.DataFrame:
+        """game, flipped, round, effect: all that are stored, or only that many of each game."""
+        shards = self.part("flips")._shards
+        if not len(shards):
+            return pd.DataFrame({"game": [], "flipped": [], "round": [], "effect": []})
+        table = shards.table(FLIPS).sort_values(["game", "flipped", "round"])
+        if per_game is not None:
+            table = table[_flip_keys(table).isin(self._flip_places(per_game)[1])]
+        return table.reset_index(drop=True)
+
+    def unflipped(self, per_game: int | None) -> tuple[np.ndarray, np.ndarray]:
+        """The index and column of the outcomes that are still to be flipped."""
+        if per_game is not None and per_game < 1:
+            raise ValueError("flips must be at least 1.")
+        (games, columns), keys = self._flip_places(per_game or 0)
+        missing = ~keys.isin(_flip_keys(self.flips()))
+        return games[missing], columns[missing]
+
+    def _flip_places(self, per_game: int) -> tuple[tuple[np.ndarray, np.ndarray], pd.MultiIndex]:
+        games, columns = flip_places(self.history, per_game, seed=self.settings.seed)
+        return (games, columns), pd.MultiIndex.from_arrays([self.history.games[games], columns + 1])
+
+    def analysis(self, name: str, *, hook: str = "resid_post") -> Analysis | None:
         """What the command of that name stored. None if nothing, or if a refit outdated it."""
-        folder = self.path / one_of("analysis", name, ("fit", "probe", "privilege"))
+        folder = self._folder(name, hook)
         if not (folder / _SUMMARY).is_file():
             return None
         try:
@@ -138,14 +197,18 @@ class Run:
             tables = {path.stem: pd.read_parquet(path) for path in folder.glob("*.parquet")}
         except ValueError as error:
             raise ValueError(f"{folder} is damaged. Delete it, and repeat `{name}`.") from error
-        if name == "probe" and not _same_beta(summary["beta"], self.fit["beta"]):
+        if name in _ON_THE_FIT and not _same_beta(summary["beta"], self.fit["beta"]):
             return None
         return Analysis(summary, tables)
 
-    def store(self, name: str, analysis: Analysis) -> None:
+    def store(self, name: str, analysis: Analysis, *, hook: str = "resid_post") -> None:
         files = {f"{key}.parquet": as_parquet(table) for key, table in analysis.tables.items()}
         with locked(self.path):
-            write_folder(self.path / name, files | {_SUMMARY: as_json(analysis.summary)})
+            write_folder(self._folder(name, hook), files | {_SUMMARY: as_json(analysis.summary)})
+
+    def _folder(self, name: str, hook: str) -> Path:
+        one_of("analysis", name, ("fit", "privilege", *_ON_THE_FIT))
+        return self.path / (name if self.hook(hook) == HOOKS[0] else f"{name}-{self.hook(hook)}")
 
 
 @dataclass(frozen=True)
@@ -175,6 +238,21 @@ def run_names(runs: Sequence[Run], taken: Sequence[str] = ()) -> list[str]:
     ]
 
 
+def short_names(names: Sequence[str]) -> list[str]:
+    """Without their folders or owners, if that leaves them distinct."""
+    short = [Path(name).name for name in names]
+    return short if len(set(short)) == len(names) else list(names)
+
+
+def hook_named(name: str) -> str:
+    """TransformerLens's `attn.hook_z` is `z`."""
+    return one_of("hook", name.removeprefix("attn.").removeprefix("hook_"), HOOKS)
+
+
+def _flip_keys(table: pd.DataFrame) -> pd.MultiIndex:
+    return pd.MultiIndex.from_frame(table[["game", "flipped"]])
+
+
 def _same_beta(one: float | None, other: float | None) -> bool:
     """Another machine or version finds the same optimum to a few digits fewer than it stores."""
     return one == other if one is None or other is None else abs(one - other) < 1e-4
@@ -184,3 +262,8 @@ def one_of(kind: str, name: str, names: Sequence[str]) -> str:
     if name not in names:
         raise ValueError(f"Unknown {kind} '{name}'. Choose from: {', '.join(names)}.")
     return name
+
+
+def several_of(kind: str, given: Sequence[str], known: Sequence[str]) -> list[Any]:
+    names = [given] if isinstance(given, str) else list(dict.fromkeys(given)) or [""]
+    return [one_of(kind, name, known) for name in names]

@@ -10,7 +10,7 @@ from pydantic import Field
 from beliefprobe.tasks import Game, Prompt
 from beliefprobe.tasks.validation import Checked
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 lacks only settings that have a default.
 FILE = "manifest.json"
 
 
@@ -23,6 +23,8 @@ class Settings(Checked):
     forks: bool
     game: Game
     prompt: Prompt
+    hooks: list[str] = Field(default_factory=list)  # stored beside resid_post
+    replay: str | None = None  # a hash of the games, if their presses were given
 
 
 class Subject(Checked):
@@ -67,7 +69,7 @@ class Manifest(Checked):
             version = content["format_version"]
         except (ValueError, KeyError, TypeError) as error:
             raise ValueError(f"{path} is not the manifest of a beliefprobe run.") from error
-        if version != FORMAT_VERSION:
+        if version not in range(1, FORMAT_VERSION + 1):
             raise ValueError(f"{folder} has format version {version}; upgrade beliefprobe.")
         return cls.parse(content, f"{path} is damaged")
 

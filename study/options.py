@@ -9,9 +9,25 @@ Model = Annotated[str, Argument(help="A Hugging Face hub name, or a model folder
 Folder = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
 Out = Annotated[Path | None, Option(help="The run folder.  [default: runs/MODEL]")]
 Games = Annotated[int, Option(help="How many games to play.")]
+Played = Annotated[
+    int | None, Option(help="How many games to play.  [default: 200, or all that are replayed]")
+]
+Replay = Annotated[
+    Path | None, Option(metavar="TABLE", help="Show the presses and outcomes of this table or run.")
+]
+Hooks = Annotated[
+    list[str] | None, Option("--hook", help="Also store attn_out, mlp_out or z (single heads).")
+]
+Flips = Annotated[int, Option(min=1, help="Outcomes to flip in each game.")]
+Moved = Annotated[str | None, Option(help="The run's model, if it has moved.")]
+Drawing = Annotated[
+    Path | None, Option(metavar="FILE", help="Also draw the kernels, as .svg, .pdf or .png.")
+]
+Layer = Annotated[int | None, Option(help="[default: the best for h at the answer token]")]
+Solver = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Forks = Annotated[bool, Option(help="Also ask the final question after every round, on a fork.")]
 Wording = Annotated[
-    str | None, Option(metavar="NAME|FILE", help="standard, machines, urns, or a TOML file.")
+    str | None, Option(metavar="NAME|FILE", help="standard, machines, urns, terse, or a TOML file.")
 ]
 Chat = Annotated[
     bool | None,

@@ -11,19 +11,32 @@ import jinja2
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
-from beliefprobe.study import figures, fit_figures, fit_sentences, sentences
+from beliefprobe.study import (
+    figures,
+    fit_figures,
+    fit_sentences,
+    kernel_figures,
+    probe_figures,
+    sentences,
+)
 from beliefprobe.study.claims import ladder
 from beliefprobe.study.fit_sentences import Summary
-from beliefprobe.study.folder import Run, run_names
+from beliefprobe.study.folder import Analysis, Run, run_names, short_names
 from beliefprobe.study.space import cognitive_space, comparable
-from beliefprobe.study.storage import page_path, write_file
+from beliefprobe.study.storage import figure_path, page_path, write_file
 from beliefprobe.tasks import Game
 
 
 def report(
-    *runs: str | Path | Run, out: str | Path | None = None, seed: int | None = None
+    *runs: str | Path | Run,
+    out: str | Path | None = None,
+    figure: str | Path | None = None,
+    seed: int | None = None,
 ) -> dict[str, Any]:
-    """Write the report of what the runs hold: by default to report.html in a single run."""
+    """Write the report of what the runs hold: by default to report.html in a single run.
+
+    `figure` is an .svg, .pdf or .png file to which the runs' kernels are also written.
+    """
     opened = [Run.open(run).require_complete() for run in runs]
     if not opened or (out is None and len(opened) > 1):
         raise ValueError("Give one run, or several and a file to write with --out.")
@@ -31,8 +44,29 @@ def report(
     names = run_names(opened)
     fits = {name: run.fit for name, run in zip(names, opened, strict=True)}
     games = {name: run.settings.game for name, run in zip(names, opened, strict=True)}
-    sections = [_section(run, seed) for run in opened]
-    return _write(path, "runs", sections=sections, spaces=_spaces(fits, games))
+    kernels = {
+        name: stored
+        for name, run in zip(short_names(names), opened, strict=True)
+        if (stored := run.analysis("kernel"))
+    }
+    written = write_kernels(figure_path(figure), kernels) if figure else {}
+    return written | _write(
+        path,
+        "runs",
+        sections=[
+            _section(i, run, name, seed)
+            for i, (run, name) in enumerate(zip(opened, short_names(names), strict=True))
+        ],
+        spaces=_spaces(fits, games),
+        kernels=len(opened) > 1 and kernels and _image(kernel_figures.by_lag, kernels),
+    )
+
+
+def write_kernels(path: Path, runs: Mapping[str, Analysis]) -> dict[str, Any]:
+    if not runs:
+        raise ValueError("There are no kernels to draw. Run `kernel` on the run first.")
+    write_file(path, _drawn(path.suffix[1:].lower(), kernel_figures.by_lag, runs))
+    return {"figure": str(path)}
 
 
 def write_fits(path: Path, result: Summary, games: Mapping[str, Game]) -> dict[str, Any]:
@@ -48,24 +82,53 @@ def write_recovery(path: Path, result: Summary) -> dict[str, Any]:
     return _write(path, "recovery", result=result, image=_image(fit_figures.recovery, result))
 
 
-def _section(run: Run, seed: int | None) -> dict[str, Any]:
-    probe, privilege = run.analysis("probe"), run.analysis("privilege")
-    images, length = _fit_images(run.fit), None
-    if probe:
-        images["probes"] = _image(figures.probe_curves, probe.tables["layers"])
+def _section(number: int, run: Run, name: str, seed: int | None) -> dict[str, Any]:
+    privilege, kernel, transfer = map(run.analysis, ("privilege", "kernel", "transfer"))
+    stored = {x: run.analysis("probe", hook=x) for x in ("resid_post", *run.settings.hooks)}
+    probes = {hook: probe for hook, probe in stored.items() if probe}
+    images, length = _fit_images(run.fit) | _probe_images(probes, run.settings.game), None
+    if kernel:
+        images["kernels"] = _image(kernel_figures.by_lag, {name: kernel})
+    if kernel and "cells" in kernel.tables:
+        images["cells"] = _image(kernel_figures.by_cell, kernel)
+    if kernel and "gains" in kernel.tables:
+        images["encoding"] = _image(kernel_figures.by_layer, kernel)
+    if transfer:
+        images["transfer"] = _image(probe_figures.transfer, transfer.tables["matrices"])
     if privilege:
         length = figures.shown_length(privilege.tables["spans"])
         images["privilege"] = _image(figures.privilege_curves, privilege.tables["spans"], length)
         images["heads"] = _image(figures.privilege_maps, privilege.tables["heads"], length)
     return {
+        "number": number,
+        "name": name,
         "manifest": run.manifest,
         "claims": ladder(run, seed),
         "fit": run.fit,
-        "probe": probe,
+        "probes": probes,
+        "kernel": kernel,
+        "transfer": transfer,
         "privilege": privilege,
         "length": length,
         "images": images,
     }
+
+
+def _probe_images(probes: Mapping[str, Analysis], game: Game) -> dict[str, str]:
+    images = {
+        hook: _image(
+            probe_figures.heads if hook == "z" else probe_figures.curves, x.tables["layers"]
+        )
+        for hook, x in probes.items()
+    }
+    tables = probes["resid_post"].tables if "resid_post" in probes else {}
+    if "accuracy" in tables:
+        images["accuracy"] = _image(probe_figures.curves, tables["accuracy"], "accuracy")
+    if "beliefs" in tables and game.buttons == 4:
+        images["beliefs"] = _image(probe_figures.beliefs, tables["beliefs"])
+    if "learning" in tables:
+        images["learning"] = _image(probe_figures.learning, tables["learning"])
+    return images
 
 
 def _fit_images(fit: Summary) -> dict[str, str]:
@@ -97,10 +160,14 @@ def _spaces(fits: Mapping[str, Summary], games: Mapping[str, Game]) -> list[dict
 
 
 def _image(draw: Callable[..., Figure], *results: Any) -> str:
-    svg = io.BytesIO()
+    return f"data:image/svg+xml;base64,{base64.b64encode(_drawn('svg', draw, *results)).decode()}"
+
+
+def _drawn(kind: str, draw: Callable[..., Figure], *results: Any) -> bytes:
+    file, undated = io.BytesIO(), {"Date": None} if kind == "svg" else None
     with mpl.rc_context(figures.STYLE):
-        draw(*results).savefig(svg, format="svg", metadata={"Date": None})
-    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+        draw(*results).savefig(file, format=kind, dpi=150, metadata=undated)
+    return file.getvalue()
 
 
 def _write(path: Path, template: str, **values: Any) -> dict[str, Any]:

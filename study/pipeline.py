@@ -5,54 +5,79 @@ from pathlib import Path
 from typing import Any
 
 from beliefprobe.fitting.cognitive import MIN_GAMES
-from beliefprobe.study import defaults
-from beliefprobe.study.analyses import privilege, probe
+from beliefprobe.study import control, defaults
+from beliefprobe.study.attention import privilege
 from beliefprobe.study.behaviour import fit
 from beliefprobe.study.claims import ladder
-from beliefprobe.study.folder import Run
+from beliefprobe.study.folder import NETWORKS, Run
+from beliefprobe.study.kernels import kernel
 from beliefprobe.study.page import report
+from beliefprobe.study.probing import probe
 from beliefprobe.study.progress import say
 from beliefprobe.study.recording import play
 from beliefprobe.tasks.targets import SITES
+
+_LOADING = ("tokenizer", "device", "batch_size", "trust_remote_code")
 
 
 def run(
     model: str | Path | Any,
     out: str | Path | None = None,
     *,
-    games: int = defaults.GAMES,
-    device: str = "auto",
+    games: int | None = None,
+    controls: bool = True,
+    flips: int = defaults.FLIPS,
     **options: Any,
 ) -> dict[str, Any]:
-    """Play, fit, probe, measure privilege and write the report. Takes the options of `play`.
+    """Play, fit, record the controls, analyse, and write the report. Takes the options of `play`.
 
-    The same call again resumes, and keeps the analyses that are stored.
+    The same call again resumes, and keeps the analyses that are stored. Without `controls` there
+    are no kernels, and the ladder stops at `decodable`.
     """
-    if games < MIN_GAMES:
+    if games is not None and games < MIN_GAMES:
         raise ValueError(f"A run needs at least {MIN_GAMES} games; `play` takes fewer.")
-    played = play(model, out, games=games, device=device, **options)
+    if flips < 1:
+        raise ValueError("flips must be at least 1.")
+    played = play(model, out, games=games, **options)
     from beliefprobe.probes.design import TooFewGamesError  # With torch, which is loaded by now.
 
-    stored = Run.open(played["run"])
+    stored, recorded = Run.open(played["run"]), None
     if not stored.analysis("fit"):
         fit(stored)
-    probed = stored.analysis("probe")
-    done = {(row["site"], row["target"]) for row in probed.summary["best"]} if probed else set()
-    if not done >= set(product(SITES, defaults.TARGETS)):
-        try:
-            probe(stored, device=played["device"] if "cuda" in played["device"] else "cpu")
-        except TooFewGamesError as error:
-            say(f"No probes: {error}")
+    if controls:
+        loading = {name: options[name] for name in _LOADING if name in options}
+        recorded = control.controls(stored, model=model, flips=flips, **loading)
+    try:
+        for hook in ("resid_post", *stored.settings.hooks):
+            if not _probed(stored, hook):
+                device = played["device"] if "cuda" in played["device"] else "cpu"
+                probe(stored, hook=hook, device=device)
+        kernels = stored.analysis("kernel")
+        if controls and not (kernels and kernels.summary["flips"] >= flips):
+            kernel(stored, flips=flips)
+    except TooFewGamesError as error:
+        say(f"No probes: {error}")
     if not stored.analysis("privilege") and stored.manifest.subject.attention_layers:
         privilege(stored)
 
     claims = ladder(stored)
-    analyses = {name: stored.analysis(name) for name in ("fit", "probe", "privilege")}
+    analyses = {name: stored.analysis(name) for name in ("fit", "probe", "privilege", "kernel")}
     return {
         "claims": {name: claim.verdict for name, claim in claims.items()},
         "findings": {name: claim.sentence for name, claim in claims.items()},
+        "ladder": {name: claim.summary() for name, claim in claims.items()},
         "run": played["run"],
         **report(stored),
         "play": played,
+        "controls": recorded,
         **{name: analysis and analysis.summary for name, analysis in analyses.items()},
     }
+
+
+def _probed(run: Run, hook: str) -> bool:
+    """Whether the default probes are stored, beside every control that has been recorded."""
+    if not (stored := run.analysis("probe", hook=hook)):
+        return False
+    controls = [name for name in NETWORKS if run.control(name)]
+    rows = [x for x in stored.summary["best"] if all(x.get(name) is not None for name in controls)]
+    return {(x["site"], x["target"]) for x in rows} >= set(product(SITES, defaults.TARGETS))

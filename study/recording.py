@@ -1,14 +1,17 @@
 """`play`: seat a model at the game, and store each game as it finishes."""
 
-import json
 import shutil
 import time
+from collections.abc import Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from beliefprobe.study import defaults
-from beliefprobe.study.folder import Run
+from beliefprobe.study.folder import HOOKS, Run, hook_named
 from beliefprobe.study.manifest import (
     FILE,
     Execution,
@@ -17,11 +20,14 @@ from beliefprobe.study.manifest import (
     Subject,
     refuse_if_different,
 )
+from beliefprobe.study.models import card_of, name_of
 from beliefprobe.study.progress import progress, say
 from beliefprobe.study.shards import write_shard
+from beliefprobe.study.sources import Source, subjects_of
 from beliefprobe.study.storage import as_json, contents, locked, write_file
-from beliefprobe.tasks import Game, Prompt
-from beliefprobe.tasks.prompts import DEFAULT_PROMPT
+from beliefprobe.tasks import Game, History, Prompt
+from beliefprobe.tasks.counterfactuals import check_replayable, digest, replayed
+from beliefprobe.tasks.game import Deal, deal
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.play import Player
@@ -34,8 +40,10 @@ def play(
     out: str | Path | None = None,
     *,
     tokenizer: Any = None,
-    games: int = defaults.GAMES,
+    games: int | None = None,
     forks: bool = True,
+    replay: Source | None = None,
+    hooks: Sequence[str] = (),
     game: Game | None = None,
     prompt: str | Path | Prompt | None = None,
     chat: bool | None = None,
@@ -49,32 +57,56 @@ def play(
 
     `model` is a hub name, a folder, or a loaded model with its `tokenizer`. `chat` defaults to
     whether the tokenizer has a template, and `batch_size`, the games in play at once, to what
-    suits the device.
+    suits the device. With `replay`, a games table or a run, the model is shown those presses and
+    outcomes: by default all of them. `hooks` are stored beside resid_post.
     """
     if isinstance(model, tuple):
         model, tokenizer = model
-    if batch_size is not None and batch_size < 1:
-        raise ValueError("batch_size must be at least 1.")
+    card, fixed = card_of(model), None
     if not isinstance(prompt, Prompt):
-        prompt = Prompt.load(prompt or _own_prompt(model))
-    asked = {"games": games, "seed": seed, "forks": forks, "game": game or Game(), "prompt": prompt}
-    settings = Settings.parse({"model": _name(model), **asked})
+        prompt = Prompt.load(prompt or card.prompt)
+    if replay is not None:
+        fixed, game = _fixed_games(replay, game or card.game, games)
+    if games is None:
+        games = len(fixed.games) if fixed else defaults.GAMES
+    inside = set(map(hook_named, [hooks] if isinstance(hooks, str) else hooks))
+    settings = Settings.parse(
+        {
+            "model": name_of(model),
+            "games": games,
+            "seed": seed,
+            "forks": forks,
+            "game": game or card.game or Game(),
+            "prompt": prompt,
+            "hooks": [name for name in HOOKS[1:] if name in inside],
+            "replay": fixed and digest(fixed),
+        }
+    )
     folder = Path(out or Path("runs", Path(settings.model).name))
     if (stored := _claim(folder, settings)) and dtype == "auto":
         dtype = stored.subject.dtype  # Another machine might pick another.
 
     say(f"Loading {settings.model}")
-    from beliefprobe import hooks
     from beliefprobe.experiments.play import Player
+    from beliefprobe.hooks import load
 
-    engine = hooks.load(
-        model, tokenizer, device=device, dtype=dtype, trust_remote_code=trust_remote_code
+    engine = load(model, tokenizer, device=device, dtype=dtype, trust_remote_code=trust_remote_code)
+    player = Player(
+        engine,
+        settings.game,
+        prompt,
+        chat=chat,
+        forks=forks,
+        hooks=settings.hooks,
+        batch_size=batch_size,
     )
-    player = Player(engine, settings.game, prompt, chat=chat, forks=forks)
     manifest = _describe(settings, player)
     if reason := manifest.execution.plain_reason:
         say(f"This model takes the plain path, which is exact but slow: {reason}.")
-    _check_disk(folder, player, games - (len(Run.open(folder).finished) if stored else 0))
+    missing = games - (len(Run.open(folder).finished) if stored else 0)
+    check_disk(folder, player, missing, fix="Play fewer games, or choose another disk with --out.")
+    rules = settings.game
+    dealt = replayed(fixed, rules, seed=seed) if fixed else deal(rules, range(games), seed=seed)
 
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder):
@@ -82,48 +114,44 @@ def play(
             refuse_if_different(folder, stored.subject, manifest.subject)
         else:
             write_file(folder / FILE, as_json(manifest.model_dump()))
-        return _record(Run.open(folder), player, batch_size)
-
-
-def _record(run: Run, player: "Player", batch_size: int | None) -> dict[str, Any]:
-    settings, engine = run.settings, player.engine
-    todo = sorted(set(range(settings.games)) - set(run.finished))
-    tokens, start = engine.network.tokens_computed, time.perf_counter()
-    with progress("Playing", settings.games, done=len(run.finished)) as advance:
-        for finished in player.play(todo, seed=settings.seed, batch_size=batch_size):
-            if finished:
-                write_shard(run.path, finished, settings.game, agent=settings.model)
-                advance(len(finished))
+        tokens, start = engine.network.tokens_computed, time.perf_counter()
+        played = record(Run.open(folder), player, dealt, "Replaying" if fixed else "Playing")
     return {
-        "run": str(run.path),
-        "games": settings.games,
-        "new_games": len(todo),
+        "run": str(folder),
+        "games": games,
+        "new_games": played,
         "tokens": engine.network.tokens_computed - tokens,
         "seconds": time.perf_counter() - start,
         "device": str(engine.device),
         "dtype": engine.dtype,
-        "path": "plain" if engine.plain_reason(player.longest) else "tree",
+        "path": manifest.execution.path,
     }
 
 
-def _name(model: Any) -> str:
-    """A folder by its full path, so that it is the same model from any directory."""
-    name = str(model if isinstance(model, str | Path) else getattr(model, "name_or_path", ""))
-    return (
-        str(Path(name).resolve()) if name and Path(name).is_dir() else name or type(model).__name__
-    )
+def record(run: Run, player: "Player", dealt: Deal, label: str) -> int:
+    """Play the dealt games that the run lacks, and count them. The caller holds the lock."""
+    todo = np.flatnonzero(~np.isin(dealt.games, run.finished))
+    with progress(label, len(dealt.games), done=len(run.finished)) as advance:
+        for finished in player.play(dealt.take(todo)):
+            if finished:
+                write_shard(run.path, finished, run.settings.game, agent=run.settings.model)
+                advance(len(finished))
+    return len(todo)
 
 
-def _own_prompt(model: Any) -> str | Path:
-    """A model folder may name its prompt: a built-in one, or a file in the folder."""
-    path = Path(_name(model), "beliefprobe.json")
-    if not path.is_file():
-        return DEFAULT_PROMPT
-    try:
-        name = str(json.loads(path.read_bytes()).get("prompt", DEFAULT_PROMPT))
-    except (ValueError, AttributeError) as error:
-        raise ValueError(f'{path} must be JSON such as {{"prompt": "urns"}}.') from error
-    return path.parent / name if (path.parent / name).is_file() else name
+def _fixed_games(source: Source, game: Game | None, count: int | None) -> tuple[History, Game]:
+    """Every agent's games in turn. They keep their numbers, unless those clash or are names."""
+    subjects = subjects_of([source], game, None)
+    if len({subject.game for subject in subjects}) > 1:
+        raise ValueError("The runs to replay have different game settings. Give one of them.")
+    history, game = History.join([subject.history for subject in subjects]), subjects[0].game
+    if count is not None and not 1 <= count <= len(history.games):
+        raise ValueError(f"There are {len(history.games)} games to replay, not {count}.")
+    history = history.take(np.arange(count or len(history.games)))
+    check_replayable(history, game)
+    if history.games.dtype.kind != "i" or (np.diff(history.games) <= 0).any():
+        history = replace(history, games=np.arange(len(history.games)))
+    return history, game
 
 
 def _claim(folder: Path, settings: Settings) -> Manifest | None:
@@ -137,13 +165,13 @@ def _claim(folder: Path, settings: Settings) -> Manifest | None:
     return None
 
 
-def _check_disk(folder: Path, player: "Player", games: int) -> None:
+def check_disk(folder: Path, player: "Player", games: int, *, fix: str) -> None:
     needed = games * player.bytes_per_game() * 1.1  # The tables, and games longer than average.
     existing = next(path for path in (folder.resolve(), *folder.resolve().parents) if path.exists())
     if needed > (free := shutil.disk_usage(existing).free):
         raise OSError(
             f"{games:,} games need about {needed / 1e9:,.2f} GB of disk, but {existing} has "
-            f"{free / 1e9:,.2f} GB free. Play fewer games, or choose another disk with --out."
+            f"{free / 1e9:,.2f} GB free. {fix}"
         )
 
 

@@ -1,6 +1,6 @@
 """Results in plain sentences, for the terminal and the report."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -8,6 +8,17 @@ BASELINES = {
     "shuffled": "shuffled games",
     "last_observation": "the last observation alone",
     "own_choices": "the model's own presses without their colours",
+    "last_and_own": "the last observation and own presses together",
+    "untrained": "an untrained network",
+    "irrelevant": "this model under an irrelevant instruction",
+}
+HOOKS = {"attn_out": "Attention's output", "mlp_out": "The MLP's output", "z": "Single heads"}
+_CODES = {
+    "last observation": "holds little but the last observation",
+    "separate rounds": "stores the rounds apart, and so would decode any β",
+    "counts": "adds the rounds up with equal weights, as counts would",
+    "accumulator": "holds one accumulator, which weighs the rounds by their order",
+    "undetermined": "holds some of the evidence, in a form that these games do not settle",
 }
 
 
@@ -29,7 +40,7 @@ def ranges(numbers: Sequence[int]) -> str:
     return ", ".join(f"{run[0]}–{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
-def compare(best: dict[str, Any], baseline: str) -> str:
+def compare(best: Mapping[str, Any], baseline: str) -> str:
     level = side(best[f"gain_{baseline}_low"], best[f"gain_{baseline}_high"], 0)
     return f"{level} {BASELINES[baseline]} ({number(best[baseline])})"
 
@@ -38,17 +49,84 @@ def side(low: float, high: float, mark: float) -> str:
     return "above" if low > mark else "below" if high < mark else "not distinguishable from"
 
 
-def describe_probe(best: dict[str, Any]) -> str:
-    """For one row of a probe summary's `best`."""
-    score = number(best["r2"], best["low"], best["high"])
-    opening = f"At the {best['site']} token, {best['target']} has R² {score}."
-    if best["low"] <= 0:  # Outscoring a baseline that overfits would mean nothing.
-        return f"{opening} That does not show it to be decodable at any layer."
-    comparisons = [compare(best, name) for name in BASELINES]
-    return (
-        f"{opening} That is {'; '.join(comparisons)}. The best layer is {best['layer']}; "
-        f"tied with it: {ranges([n for n in best['tied_layers'] if n != best['layer']]) or 'none'}."
-    )
+def describe_probes(summary: dict[str, Any]) -> Iterator[str]:
+    for best in summary["best"]:
+        score = number(best["r2"], best["low"], best["high"])
+        opening = f"At the {best['site']} token, {best['target']} has R² {score}."
+        if best["low"] <= 0:  # Outscoring a baseline that overfits would mean nothing.
+            yield f"{opening} That does not show it to be decodable at any layer."
+        elif "head" in best:
+            place = f"The best is head {best['head']} of layer {best['layer']}."
+            yield f"{opening} {_comparisons(best)} {place}"
+        else:
+            tied = ranges([n for n in best["tied_layers"] if n != best["layer"]]) or "none"
+            place = f"The best layer is {best['layer']}; tied with it: {tied}."
+            yield f"{opening} {_comparisons(best)} {place}"
+    for best in summary.get("accuracy", []):
+        score = number(best["accuracy"], best["low"], best["high"])
+        yield (
+            f"At the {best['site']} token, a classifier names a most probable button with accuracy "
+            f"{score}. {_comparisons(best)}"
+        )
+
+
+def _comparisons(best: dict[str, Any]) -> str:
+    return f"That is {'; '.join(compare(best, x) for x in BASELINES if best.get(x) is not None)}."
+
+
+def describe_kernels(summary: dict[str, Any]) -> Iterator[str]:
+    def figure(kernel: str, name: str) -> str:
+        value, ends = summary[kernel][name], summary[kernel][f"{name}_interval"]
+        return "unknown" if value is None else number(value, *ends)
+
+    if not summary["behavioural"]:
+        yield "Too few outcomes were flipped for a behavioural kernel."
+    else:
+        effect = f"Turning a GREEN into a RED moves its button's logit by {figure('behavioural', 'mean')} on average"
+        leak = (
+            f", with a leak of {figure('behavioural', 'leak')}"
+            if summary["beta"] is not None
+            else ""
+        )
+        yield f"{effect}{leak}."
+    if not (encoded := summary["encoded"]):
+        yield "No round has enough varied games for an encoded kernel."
+    elif encoded["code"] == "nothing":
+        yield f"In layer {summary['layer']}, no linear trace of the colours was found, given the presses."
+    else:
+        yield (
+            f"Layer {summary['layer']} {_CODES[encoded['code']]}. The evidence explains "
+            f"{percent(encoded['variance'], *encoded['variance_interval'])} of its variance, with "
+            f"a leak of {figure('encoded', 'leak')}. The rank-one share is "
+            f"{figure('encoded', 'rank_one')}, and the alignment of neighbouring rounds "
+            f"{figure('encoded', 'alignment')}."
+        )
+    if not summary["attentional"]:
+        yield "There is no attentional kernel: too few answers attend to two rounds or more."
+    else:
+        yield (
+            f"The leak that comes closest to the shape of attention is "
+            f"{figure('attentional', 'leak')}. Attention is not influence."
+        )
+
+
+def describe_transfer(summary: dict[str, Any]) -> Iterator[str]:
+    for axis, rows in summary["matrices"].items():
+        first, names = rows[0], list(dict.fromkeys(row["train"] for row in rows))
+        held = [f"the {first['site']} token"] * (axis != "sites")
+        held += [f"layer {first['layer']}"] * (axis != "layers")
+        opening = f"Across {axis}, for {first['target']} at {' in '.join(held)}"
+        same, other = (
+            [x["r"] for x in rows if (x["train"] == x["test"]) is own] for own in (True, False)
+        )
+        elsewhere = f", and {_spread(other)} in the others" if other else ""
+        listed = "; ".join(f"{i} is {name}" for i, name in enumerate(names, 1))
+        key = f" In the figure, {listed}." if axis == "wordings" else ""
+        yield f"{opening}: a probe correlates {_spread(same)} in its own condition{elsewhere}.{key}"
+
+
+def _spread(values: Sequence[float]) -> str:
+    return f"from {number(min(values))} to {number(max(values))}"
 
 
 def describe_privilege(shares: list[dict[str, Any]]) -> str:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from beliefprobe.experiments.play import Played
 
 GAMES, READOUTS, TENSORS = "games.parquet", "readouts.parquet", "tensors.safetensors"
+FLIPS = "flips.parquet"
 
 
 def write_shard(run: Path, games: Sequence["Played"], game: Game, *, agent: str) -> None:
@@ -48,6 +49,12 @@ def write_shard(run: Path, games: Sequence["Played"], game: Game, *, agent: str)
     write_folder(run / "shards" / f"{history.games[0]:07d}", files)
 
 
+def write_flips(folder: Path, effects: pd.DataFrame) -> None:
+    """Named after its first flip, which no other shard holds."""
+    name = f"{effects.game.iloc[0]:07d}{effects.flipped.iloc[0]:03d}"
+    write_folder(folder / "shards" / name, {FLIPS: as_parquet(effects)})
+
+
 class Shards:
     """The shards that a run had when it was opened."""
 
@@ -57,8 +64,8 @@ class Shards:
     def __len__(self) -> int:
         return len(self._folders)
 
-    def games(self) -> pd.DataFrame:
-        table = pa.concat_tables(self._tables(GAMES)).to_pandas()
+    def table(self, name: str = GAMES) -> pd.DataFrame:
+        table = pa.concat_tables(self._tables(name)).to_pandas()
         return table.sort_values("game", kind="stable", ignore_index=True)
 
     @cached_property
@@ -81,6 +88,8 @@ class Shards:
     def layer(self, site: str, names: Sequence[str], layer: int) -> list[np.ndarray]:
         """One layer of each named tensor, as float32, in the order of game and round."""
         rows = self.rows(site)
+        if rows.empty:
+            raise ValueError(f"Nothing was read at the {site} token of these games.")
         place = np.lexsort([rows["round"], rows.game]).argsort()
         arrays: dict[str, np.ndarray] = {}
         for shard, at in pd.Series(place).groupby(rows.shard.to_numpy()).indices.items():

@@ -23,12 +23,22 @@ def write_file(path: Path, content: bytes) -> None:
 
 
 def page_path(out: str | Path) -> Path:
-    """So that a slip of the hand cannot write a page over a table."""
+    return _output(
+        out, (".html", ".htm"), "The report is a web page: give a name that ends in .html"
+    )
+
+
+def figure_path(out: str | Path) -> Path:
+    return _output(out, (".svg", ".pdf", ".png"), "A figure's name ends in .svg, .pdf or .png")
+
+
+def _output(out: str | Path, suffixes: tuple[str, ...], rule: str) -> Path:
+    """So that a slip of the hand cannot write a page or a figure over a table."""
     path = Path(out)
-    if path.suffix.lower() not in (".html", ".htm"):
-        raise ValueError(f"The report is a web page: give a name that ends in .html, not {path}.")
+    if path.suffix.lower() not in suffixes:
+        raise ValueError(f"{rule}, not {path}.")
     if path.is_dir():
-        raise IsADirectoryError(f"{path} is a folder. Give the report another name.")
+        raise IsADirectoryError(f"{path} is a folder. Give another name.")
     return path
 
 

@@ -12,6 +12,8 @@ Result = dict[str, Any]
 def run(result: Result) -> Iterator[str]:
     for name, verdict in result["claims"].items():
         yield f"{name}: {verdict}. {result['findings'][name]}"
+    if result["kernel"]:
+        yield from sentences.describe_kernels(result["kernel"])
     yield from report(result)
 
 
@@ -33,7 +35,35 @@ def fit(result: Result) -> Iterator[str]:
 
 
 def probe(result: Result) -> Iterator[str]:
-    return map(sentences.describe_probe, result["best"])
+    yield from sentences.describe_probes(result)
+    yield from (f"Saved: {path}" for path in result.get("saved", []))
+
+
+def controls(result: Result) -> Iterator[str]:
+    yield (
+        f"{result['run']} holds its controls: {', '.join(result['controls'])}. Computed "
+        f"{result['tokens']:,} tokens now, in {result['seconds']:.1f} s."
+    )
+
+
+def kernel(result: Result) -> Iterator[str]:
+    yield from sentences.describe_kernels(result)
+    yield from report(result)
+
+
+def transfer(result: Result) -> Iterator[str]:
+    return sentences.describe_transfer(result)
+
+
+def organism(result: Result) -> Iterator[str]:
+    agent, fidelity = result["agent"], sentences.number(result["fidelity"], digits=4)
+    yield (
+        f"{result['model']} was taught β = {sentences.number(agent['beta'], digits=3)} and κ_f = "
+        f"{sentences.number(agent['kappa_f'], digits=3)}. In new games, its answers' logits follow "
+        f"the agent's with an R² of {fidelity} in the worst round."
+    )
+    if result["fidelity"] < 0.99:
+        yield "That is too loose for ground truth. Train another with more --steps."
 
 
 def privilege(result: Result) -> Iterator[str]:
@@ -41,8 +71,7 @@ def privilege(result: Result) -> Iterator[str]:
 
 
 def report(result: Result) -> Iterator[str]:
-    if "report" in result:
-        yield f"Report: {result['report']}"
+    yield from (f"{x.title()}: {result[x]}" for x in ("figure", "report") if x in result)
 
 
 def optimal(result: Result) -> Iterator[str]:

@@ -80,6 +80,13 @@ def agent_from(summary: dict[str, Any]) -> Agent:
     )
 
 
+def agent_with(values: Any, game: Game, source: object = None) -> Agent:
+    """The agent of these parameters, checked. ω is flat unless it is given."""
+    flat = dict.fromkeys(["omega_s", "omega_f"], (1 / game.buttons,) * game.buttons)
+    given = _Parameters.parse(values, source).model_dump(exclude_none=True)
+    return _check_buttons(Agent(**flat | given), game, source or "The agent")
+
+
 def _check_buttons(agent: Agent, game: Game, name: object) -> Agent:
     for omega in (agent.omega_s, agent.omega_f):
         if len(omega) != game.buttons:
@@ -113,8 +120,4 @@ def _read_parameters(path: Path, game: Game) -> Agent:
         raise ValueError(f"{path} is not JSON: {error}.") from error
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise ValueError(f"{path} must hold the parameters, or the fit, of one agent.") from error
-    given = _Parameters.parse(values, path).model_dump(exclude_none=True)
-    flat = (1 / game.buttons,) * game.buttons
-    given.setdefault("omega_s", flat)
-    given.setdefault("omega_f", flat)
-    return _check_buttons(Agent(**given), game, path)
+    return agent_with(values, game, path)

@@ -61,13 +61,19 @@ class Agent:
     omega_f: tuple[float, ...] = (0.25,) * 4
     log_theta: float = 0.0
 
-    def sample_policy(self, h: np.ndarray, available: np.ndarray) -> np.ndarray:
+    def sample_logits(self, h: np.ndarray, available: np.ndarray) -> np.ndarray:
         """The press of round t, from h[t-1]."""
-        return softmax(self.kappa_s * h + np.log(self.omega_s) - self.log_theta * ~available, -1)
+        return self.kappa_s * h + np.log(self.omega_s) - self.log_theta * ~available
+
+    def answer_logits(self, h: np.ndarray) -> np.ndarray:
+        """The answer after round t, from h[t]."""
+        return self.kappa_f * h + np.log(self.omega_f)
+
+    def sample_policy(self, h: np.ndarray, available: np.ndarray) -> np.ndarray:
+        return softmax(self.sample_logits(h, available), -1)
 
     def answer_policy(self, h: np.ndarray) -> np.ndarray:
-        """The answer after round t, from h[t]."""
-        return softmax(self.kappa_f * h + np.log(self.omega_f), -1)
+        return softmax(self.answer_logits(h), -1)
 
     def press(self, seen: Seen, available: np.ndarray) -> np.ndarray:
         return self.sample_policy(latest(seen.dh, beta=self.beta), available)

@@ -1,6 +1,6 @@
 """The game: its settings, and everything that chance decides before a player moves."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import comb
 from string import ascii_uppercase
@@ -77,6 +77,11 @@ class Deal:
     red: np.ndarray  # (game, round, button): what each button would show if pressed
     sample_luck: np.ndarray  # (game, round): the uniform number that turns a policy into a press
     answer_luck: np.ndarray  # (game, round): the same for the answer after that round
+    presses: np.ndarray | None = None  # (game, round): in a replay, those that must be made
+
+    def take(self, games: Sequence[int] | np.ndarray) -> Self:
+        """Some of the games, by their index."""
+        return type(self)(**{name: x[games] for name, x in vars(self).items() if x is not None})
 
 
 def deal(game: Game, games: Iterable[int], *, seed: int) -> Deal:

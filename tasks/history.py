@@ -83,6 +83,10 @@ class History:
         offered = self.available[self.played][:, button].any()
         return not offered or bool((self.biased != MISSING).sum() >= 30)
 
+    def take(self, games: Sequence[int] | np.ndarray) -> Self:
+        """A copy of some of the games, by their index."""
+        return type(self)(**{name: values[games] for name, values in vars(self).items()})
+
     def without_probabilities(self) -> Self:
         """The games as an onlooker would record them."""
         unknown = np.full_like(self.sample_probs, np.nan)
@@ -112,7 +116,8 @@ class Match:
     def press(self, games: np.ndarray | int, round: int, policy: np.ndarray) -> None:
         """An occluded button uses up the round and shows nothing."""
         at = (games, round - 1)
-        choice = choose(policy, self.deal.sample_luck[at])
+        forced = self.deal.presses
+        choice = choose(policy, self.deal.sample_luck[at]) if forced is None else forced[at]
         valid = self.deal.available[*at, choice]
         colour = np.where(self.deal.red[*at, choice], RED, GREEN)
         self.history.choices[at] = choice

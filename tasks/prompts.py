@@ -17,6 +17,10 @@ from beliefprobe.tasks.history import MISSING, RED
 from beliefprobe.tasks.validation import Checked
 
 DEFAULT_PROMPT = "standard"
+_IRRELEVANT = (
+    "Below is a printed log. You are only checking it for spelling mistakes. What it says does not "
+    "matter, and your replies may be anything."
+)
 _WORDINGS = files("beliefprobe.tasks") / "wordings"
 _EVERYWHERE = {"buttons", "count", "red", "green", "biased_percent", "fair_percent"}
 # For each text: the placeholders that it must have, and those that it may have besides.
@@ -78,6 +82,10 @@ class Prompt(Checked):
         except ValueError as error:
             raise ValueError(f"{source} is not a UTF-8 TOML file: {error}.") from error
         return cls.parse(values, source)
+
+    def irrelevant(self) -> Self:
+        """The same turns, under an instruction that gives no reason to weigh the evidence."""
+        return self.model_copy(update={"rules": _IRRELEVANT})
 
     @property
     def digest(self) -> str:

@@ -60,9 +60,13 @@ def baseline_features(history: History, site: Site) -> dict[str, np.ndarray]:
     shown, nothing_shown = by_outcome[0] + by_outcome[1], by_outcome[2]
     own = [shown, nothing_shown, shown.cumsum(1), nothing_shown.cumsum(1)]
     rows = readouts(history, site)
+    sets = {
+        "last_observation": by_outcome,
+        "own_choices": own,
+        "last_and_own": by_outcome + own[2:],
+    }
     return {
-        name: _known_at(site, np.concatenate(parts, axis=-1))[rows]
-        for name, parts in {"last_observation": by_outcome, "own_choices": own}.items()
+        name: _known_at(site, np.concatenate(parts, axis=-1))[rows] for name, parts in sets.items()
     }
 
 

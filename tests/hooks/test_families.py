@@ -141,7 +141,7 @@ def test_each_hook_point_is_the_module_of_that_name(family, attention, mlp, proj
     plain_pass(model, np.arange(9))
     for name in INSIDE:
         expected = seen[name].reshape(9, -1)[-1]
-        assert distance(reading.points[name][1], expected) < 20 * torch.finfo(dtype).eps
+        assert distance(reading.points[name][1].flatten(), expected) < 20 * torch.finfo(dtype).eps
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])

@@ -1,0 +1,167 @@
+"""A sweep's probe as a scikit-learn estimator, which can be saved and applied to new activations."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from beliefprobe.probes.design import Design
+from beliefprobe.probes.inputs import labels, matrix
+from beliefprobe.probes.linear import Linear
+from beliefprobe.probes.nested import ALPHAS, Nested
+
+_FORMAT, _KEY = 1, "beliefprobe"
+
+
+class _Ridge(BaseEstimator):
+    """The penalty is chosen on five folds of whole `groups`, and the probe fitted to all rows.
+
+    With `rounds`, it has one direction, and a gain and an intercept for each round that 10 games
+    reach. `about` is any JSON that should be saved with it.
+    """
+
+    linear_: Linear
+    classes_: np.ndarray
+
+    def __init__(
+        self,
+        alphas: Sequence[float] = ALPHAS,
+        *,
+        standardise: bool = True,
+        device: str = "auto",
+        seed: int = 0,
+        about: Any = None,
+    ) -> None:
+        self.alphas, self.standardise, self.device = alphas, standardise, device
+        self.seed, self.about = seed, about
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """(k, d_model). With rounds, it reads the target in units of its spread in the round."""
+        gain = self.linear_.gain if self.linear_.rounds is None else 1
+        return (self.linear_.weights * gain).T
+
+    def save(self, path: str | Path) -> None:
+        """Write a safetensors file, for `probes.load`."""
+        check_is_fitted(self)
+        arrays = {name: x for name, x in vars(self.linear_).items() if x is not None}
+        settings = self.get_params() | {"alphas": list(map(float, self.alphas)), "device": "auto"}
+        facts = {"format": _FORMAT, "settings": settings, **self._facts()}
+        tensors = {name: np.ascontiguousarray(x) for name, x in arrays.items()}
+        try:
+            save_file(tensors, path, metadata={_KEY: json.dumps(facts)})
+        except SafetensorError as error:
+            raise OSError(f"Could not write {path}: {error}") from error
+
+    def _facts(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _fit(self, X: Any, y: Any, groups: Any, rounds: Any) -> Self:
+        x = self._features(X, reset=True)
+        groups, rounds = labels(np.arange(len(x)) if groups is None else groups, rounds)
+        design = Design.build(groups, rounds, first_round=0, seed=self.seed)
+        options = {"alphas": self.alphas, "standardise": self.standardise, "device": self.device}
+        nested = Nested(design, [matrix("y", y, len(groups))[design.rows]], **options)  # type: ignore[arg-type]
+        self.linear_ = nested.final(matrix("X", x, len(groups))[design.rows])
+        return self
+
+    def _apply(self, X: Any, rounds: Any) -> np.ndarray:
+        check_is_fitted(self)
+        x, known = self._features(X, reset=False), self.linear_.rounds
+        if known is None:
+            return self.linear_(x)
+        if rounds is None or not np.isin(rounds := np.broadcast_to(rounds, len(x)), known).all():
+            raise ValueError(
+                f"This probe was fitted on rounds {known.min()} to {known.max()}. Give `rounds`, "
+                "and only rows of those; or use `coef_`, which needs no round."
+            )
+        return self.linear_(x, rounds)
+
+    def _features(self, X: Any, *, reset: bool) -> np.ndarray:
+        plain = matrix("X", X, len(X)) if hasattr(X, "detach") else X  # a tensor, on any device
+        return validate_data(self, plain, reset=reset, dtype=np.float64)
+
+
+class Probe(RegressorMixin, _Ridge):
+    def fit(self, X: Any, y: Any, groups: Any = None, rounds: Any = None) -> Self:
+        """Without `groups`, each row counts as a game of its own."""
+        self.flat_ = np.ndim(y) == 1
+        return self._fit(X, y, groups, rounds)
+
+    def predict(self, X: Any, rounds: Any = None) -> np.ndarray:
+        guesses = self._apply(X, rounds)
+        return guesses[:, 0] if self.flat_ else guesses
+
+    def score(self, X: Any, y: Any, rounds: Any = None) -> float:
+        """R² with the columns pooled: within each round in which y varies, then averaged."""
+        truth, guesses = matrix("y", y, len(X)), self._apply(X, rounds)
+        within = pd.Series(0, range(len(X))).groupby(
+            np.broadcast_to(rounds is not None and rounds, len(X))
+        )
+        scores = [
+            r2_score(truth[rows], guesses[rows], multioutput="variance_weighted")
+            for rows in within.indices.values()
+            if np.ptp(truth[rows], axis=0).any()
+        ]
+        return float(np.mean(scores))
+
+    def _facts(self) -> dict[str, Any]:
+        return {"flat": self.flat_}
+
+
+class Classifier(ClassifierMixin, _Ridge):
+    """Least squares on the classes' indicators; the largest prediction wins."""
+
+    def fit(self, X: Any, y: Any, groups: Any = None, rounds: Any = None) -> Self:
+        """`y` is labels; or (row, class) shares, which allow ties, named by a DataFrame's columns."""
+        shares = pd.get_dummies(np.asarray(y)) if np.ndim(y) == 1 else pd.DataFrame(y)
+        self.classes_ = np.array(shares.columns.tolist())
+        return self._fit(X, shares, groups, rounds)
+
+    def decision_function(self, X: Any, rounds: Any = None) -> np.ndarray:
+        """(row, class); for two classes, the second's lead, as scikit-learn expects."""
+        scores = self._apply(X, rounds)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: Any, rounds: Any = None) -> np.ndarray:
+        best = self._apply(X, rounds).argmax(1)
+        return self.classes_[best]
+
+    def score(self, X: Any, y: Any, rounds: Any = None) -> float:
+        """The share of rows that are right. Of tied classes, any is right."""
+        best = self._apply(X, rounds).argmax(1)
+        right = np.asarray(y)[:, None] == self.classes_ if np.ndim(y) == 1 else np.asarray(y) > 0
+        return float(right[np.arange(len(X)), best].mean())
+
+    def _facts(self) -> dict[str, Any]:
+        return {"classes": self.classes_.tolist()}
+
+
+def load(path: str | Path) -> Probe | Classifier:
+    """What `save` wrote."""
+    try:
+        with safe_open(path, "np") as file:
+            facts = json.loads(file.metadata()[_KEY])
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if facts["format"] != _FORMAT:
+            raise NotImplementedError
+        probe = (Classifier if "classes" in facts else Probe)(**facts["settings"])
+        probe.linear_ = Linear(**{"rounds": None} | arrays)
+    except NotImplementedError:
+        raise ValueError(f"{path} has format {facts['format']}; upgrade beliefprobe.") from None
+    except (SafetensorError, LookupError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is not a probe that beliefprobe saved.") from error
+    probe.n_features_in_ = len(probe.linear_.weights)
+    if "classes" in facts:
+        probe.classes_ = np.array(facts["classes"])
+    else:
+        probe.flat_ = facts["flat"]
+    return probe

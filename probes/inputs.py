@@ -1,0 +1,51 @@
+"""What users hand to a probe, checked once."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+Layers = np.ndarray | torch.Tensor | Iterable[Any]
+
+
+def by_layer(x: Layers) -> Iterator[Any]:
+    if not isinstance(x, np.ndarray | torch.Tensor):
+        return iter(x)
+    if x.ndim != 3:
+        raise ValueError(f"x must be (row, layer, d_model), not {tuple(x.shape)}.")
+    return (x[:, layer] for layer in range(x.shape[1]))
+
+
+def matrix(name: str, values: Any, rows: int) -> np.ndarray:
+    """(row, column), in float64."""
+    if isinstance(values, torch.Tensor):
+        values = values.detach().cpu().double()
+    values = np.asarray(values, dtype=float)
+    if values.ndim not in (1, 2) or len(values) != rows:
+        raise ValueError(f"{name} has shape {values.shape}, but groups has {rows} rows.")
+    if not np.isfinite(values).all():
+        raise ValueError(f"{name} holds NaN or infinity.")
+    return values.reshape(rows, -1)
+
+
+def labels(groups: Any, rounds: Any) -> tuple[np.ndarray, Any]:
+    """Each row's game, and its round if there are rounds."""
+
+    def checked(name: str, values: Any) -> np.ndarray:
+        values = np.asarray(values)
+        if values.shape != (len(groups),) or pd.isna(values).any():
+            raise ValueError(f"{name} needs one label for each of the {len(groups)} rows.")
+        return values
+
+    return checked("groups", groups), None if rounds is None else checked("rounds", rounds)
+
+
+def pick_device(name: str | torch.device) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    cards = [f"cuda:{i}" for i in range(torch.cuda.device_count())]
+    if str(name) not in ["cpu", *cards, *(["cuda"] if cards else [])]:
+        raise ValueError(f"Probes run in float64 on cpu or cuda; '{name}' is not available.")
+    return torch.device(name)

@@ -1,0 +1,113 @@
+"""A kernel: the weight that the observation of an earlier round has after round t.
+
+However it is measured, it is a table of (round, lag) cells, and is summarised in the same way.
+Intervals come from a jackknife over groups of games. A bootstrap would put copies of one game on
+both sides of the encoded kernel's cross-validation.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from scipy import optimize, special
+
+from beliefprobe.probes.design import by_length
+
+_GROUPS = 20
+MIN_GAMES = 10  # behind a lag that is reported
+
+
+class Interval(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+def jackknife(groups: np.ndarray, *, seed: int) -> np.ndarray:
+    """(1 + sample, row): all rows, then all but those of one group of games."""
+    group = by_length(groups, np.random.default_rng([seed, 2])) % _GROUPS
+    return np.arange(-1, group.max() + 1)[:, None] != group
+
+
+def interval(samples: np.ndarray) -> Interval:
+    """(1 + sample, ...) from the `jackknife` -> the value, and the ends of its 95% interval."""
+    n = len(samples) - 1
+    reach = (
+        special.stdtrit(n - 1, 0.975) * np.sqrt((n - 1) * samples[1:].var(0)) if n > 1 else np.nan
+    )
+    return Interval(samples[0], samples[0] - reach, samples[0] + reach)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Axis `round` starts at round 1, and `lag` at 0. A cell of weight 0 was not measured."""
+
+    cells: np.ndarray  # (1 + sample, round, lag): the kernel, raised to `power`
+    weights: np.ndarray  # (1 + sample, round, lag)
+    games: np.ndarray  # (lag,): how many stand behind it
+    power: int = 1  # Squared norms can be averaged without bias, and norms cannot.
+
+    @classmethod
+    def of_means(
+        cls, values: np.ndarray, rounds: np.ndarray, lags: np.ndarray, groups: np.ndarray, seed: int
+    ) -> Self:
+        """From single measurements, each with its round, lag and game."""
+        size, kept = rounds.max(), jackknife(groups, seed=seed)
+        sums, counts = (
+            np.stack([np.bincount((rounds - 1) * size + lags, x * rows, size**2) for rows in kept])
+            for x in (values, 1)
+        )
+        games = pd.Series(groups).groupby(lags).nunique().reindex(range(size), fill_value=0)
+        cells = (x.reshape(-1, size, size) for x in (sums / np.maximum(counts, 1), counts))
+        return cls(*cells, games.to_numpy())
+
+    def by_cell(self) -> pd.DataFrame:
+        """round, position, value."""
+        rounds, lags = np.nonzero(self.weights[0])
+        value = self._root(self.cells[0, rounds, lags])
+        return pd.DataFrame({"round": rounds + 1, "position": rounds + 1 - lags, "value": value})
+
+    def by_lag(self) -> pd.DataFrame:
+        """lag, games, value, low, high: means over rounds, for the lags that enough games have."""
+        lags = self._lags()
+        ends = interval(self._pooled(self.cells)[:, lags])._asdict()
+        table = {"lag": lags, "games": self.games[lags]}
+        return pd.DataFrame(table | {name: self._root(x) for name, x in ends.items()})
+
+    def like(self, beta: float) -> np.ndarray:
+        """`by_lag`, were each round's total spread over its lags as (1 − β)^lag."""
+        shape, weights = self._shape(beta), self.weights[0]
+        totals = (weights * self.cells[0]).sum(1) / (weights @ shape).clip(min=1e-300)
+        return self._root(self._pooled(totals[:, None] * shape)[0, self._lags()])
+
+    def size(self) -> Interval:
+        """The mean of all measurements, raised to `power`."""
+        return interval((self.weights * self.cells).sum((1, 2)) / self.weights.sum((1, 2)))
+
+    def leak(self) -> Interval:
+        """The β for which (1 − β)^lag fits best, with a scale for each round."""
+        leaks = list(map(self._best_leak, self.cells, self.weights))
+        return Interval(*np.clip(interval(np.array(leaks)), -1, 1))
+
+    def _best_leak(self, cells: np.ndarray, weights: np.ndarray) -> float:
+        def misfit(beta: float) -> float:
+            shape = self._shape(beta)
+            return -np.sum(((weights * cells) @ shape) ** 2 / (weights @ shape**2).clip(min=1e-300))
+
+        grid = np.linspace(-1, 1, 41)
+        near = min(grid, key=misfit)
+        bounds = max(near - 0.05, -1), min(near + 0.05, 1)
+        return optimize.minimize_scalar(misfit, bounds=bounds, options={"xatol": 1e-7}).x
+
+    def _shape(self, beta: float) -> np.ndarray:
+        return (1.0 - beta) ** (self.power * np.arange(self.cells.shape[2]))
+
+    def _lags(self) -> np.ndarray:
+        return np.flatnonzero((self.games >= MIN_GAMES) & self.weights.sum(1).all(0))
+
+    def _pooled(self, cells: np.ndarray) -> np.ndarray:
+        return (self.weights * cells).sum(1) / self.weights.sum(1).clip(min=1e-300)
+
+    def _root(self, values: np.ndarray) -> np.ndarray:
+        return np.sign(values) * np.abs(values) ** (1 / self.power)

@@ -1,0 +1,149 @@
+"""`controls`: put a run's games to other networks, and games that never happened to its model."""
+
+import gc
+import shutil
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from beliefprobe.study import defaults
+from beliefprobe.study.folder import NETWORKS, Run, several_of
+from beliefprobe.study.progress import progress, say
+from beliefprobe.study.recording import check_disk, record
+from beliefprobe.study.shards import write_flips, write_shard
+from beliefprobe.study.storage import locked, write_file
+from beliefprobe.tasks import History, Prompt
+from beliefprobe.tasks.counterfactuals import flipped, order_twins, replayed
+
+if TYPE_CHECKING:
+    from beliefprobe.experiments.play import Player
+    from beliefprobe.hooks import Engine
+
+CONTROLS = ("flips", "twins", *NETWORKS)
+
+
+def controls(
+    run: str | Path | Run,
+    *,
+    only: Sequence[str] = CONTROLS,
+    flips: int = defaults.FLIPS,
+    model: str | Path | Any = None,
+    tokenizer: Any = None,
+    device: str = "auto",
+    batch_size: int | None = None,
+    trust_remote_code: bool = False,
+    seed: int | None = None,
+) -> dict[str, Any]:
+    """Record the controls that the run lacks. The same call again resumes.
+
+    `model` is the run's own, and is needed only if that was in memory or has moved. `flips` is the
+    number of outcomes to flip in each game. Whatever is drawn is drawn with the run's seed.
+    """
+    run, only = Run.open(run).require_complete(), several_of("control", only, CONTROLS)
+    if seed not in (None, run.settings.seed):
+        raise ValueError("Controls are drawn with the run's seed; leave out --seed.")
+    places, twins = run.unflipped(flips if "flips" in only else None), _untwinned(run, only)
+    networks = [name for name in NETWORKS if name in only and not run.control(name)]
+    result = {"run": str(run.path), "controls": only, "tokens": 0, "seconds": 0.0}
+    if not (len(places[0]) or len(twins.games) or networks):
+        return result
+
+    from beliefprobe import hooks
+    from beliefprobe.experiments.play import Player
+
+    def seat(engine: "Engine", prompt: Prompt = run.settings.prompt) -> Player:
+        settings, chat = run.settings, run.manifest.subject.chat
+        options: dict[str, Any] = {"hooks": settings.hooks, "batch_size": batch_size}
+        return Player(
+            engine,
+            settings.game,
+            prompt,
+            chat=chat,
+            forks=settings.forks,
+            attention=False,
+            **options,
+        )
+
+    def counting(job: Callable[..., object], player: Player, *arguments: Any) -> None:
+        tokens, start = player.engine.network.tokens_computed, time.perf_counter()
+        job(run, player, *arguments)
+        result["tokens"] += player.engine.network.tokens_computed - tokens
+        result["seconds"] += time.perf_counter() - start
+
+    engine = _load(run, model, tokenizer, device=device, trust_remote_code=trust_remote_code)
+    _check_same(run, seat(engine))
+    games = sum(run.settings.games - len(run.part(name).finished) for name in networks)
+    check_disk(run.path, seat(engine), games, fix="Free some, or leave them out: --no-controls.")
+    with locked(run.path):
+        counting(_counterfactuals, seat(engine), places, twins)
+        if "irrelevant" in networks:
+            counting(_replay, seat(engine, run.settings.prompt.irrelevant()), "irrelevant")
+        if "untrained" in networks:
+            # Not the run's seed, with which a random network under study may have been made.
+            make = hooks.untrained_twin(engine, seed=(run.settings.seed + 0x5EED) % 2**63)
+            del engine
+            gc.collect()
+            counting(_replay, seat(make()), "untrained")
+    return result
+
+
+def _untwinned(run: Run, only: Sequence[str]) -> History:
+    twins = order_twins(run.history)
+    missing = ~np.isin(twins.games, run.part("twins").finished) & ("twins" in only)
+    return twins.take(np.flatnonzero(missing))
+
+
+def _load(run: Run, model: Any, tokenizer: Any, **options: Any) -> "Engine":
+    from beliefprobe import hooks
+
+    say(f"Loading {run.settings.model} for its controls")
+    try:
+        source = run.settings.model if model is None else model
+        return hooks.load(source, tokenizer, dtype=run.manifest.subject.dtype, **options)
+    except ValueError as error:
+        hint = " If the run's model is elsewhere, give it with --model." if model is None else ""
+        raise ValueError(f"{error}{hint}") from error
+
+
+def _check_same(run: Run, player: "Player") -> None:
+    subject = run.manifest.subject
+    if player.engine.fingerprint != subject.weights_hash:
+        raise ValueError(f"This model's weights are not those with which {run.path} was played.")
+    if player.transcripts.digest() != subject.tokens_hash:
+        raise ValueError(
+            f"This tokenizer or template is not the one with which {run.path} was played."
+        )
+
+
+def _replay(run: Run, player: "Player", name: str) -> None:
+    """A seed draws other weights on another device, and two networks must not share a control."""
+    folder, weights = run.part(name).path, player.engine.fingerprint.encode()
+    if not (mark := folder / "weights_hash").is_file() or mark.read_bytes() != weights:
+        shutil.rmtree(folder, ignore_errors=True)
+        write_file(mark, weights)
+    dealt = replayed(run.history, run.settings.game, seed=run.settings.seed)
+    record(run.part(name), player, dealt, f"Replaying, {name}")
+
+
+def _counterfactuals(
+    run: Run, player: "Player", places: tuple[np.ndarray, np.ndarray], twins: History
+) -> None:
+    """Flips and twins go together, as they share the start of their game."""
+    from beliefprobe.experiments.counterfactuals import answer_all, flip_effects
+
+    (games, columns), settings = places, run.settings
+    variants = History.join([flipped(run.history, games, columns), twins])
+    if not len(variants.games):
+        return
+    with progress("Flips and twins", len(variants.games)) as advance:
+        for batch in answer_all(player, variants, seed=settings.seed):
+            if flips := [i for i in batch if i < len(games)]:
+                answered = History.join([batch[i].history for i in flips])
+                effects = flip_effects(run.history.take(games[flips]), answered, columns[flips])
+                write_flips(run.part("flips").path, effects)
+            if reordered := [played for i, played in batch.items() if i >= len(games)]:
+                write_shard(run.part("twins").path, reordered, settings.game, agent=settings.model)
+            advance(len(batch))

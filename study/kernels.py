@@ -1,0 +1,123 @@
+"""`kernel`: the behavioural, encoded and attentional kernels of one run's games."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from beliefprobe.study import defaults
+from beliefprobe.study.behaviour import fit
+from beliefprobe.study.control import controls
+from beliefprobe.study.folder import Analysis, Run, short_names
+from beliefprobe.study.probing import best_layer
+from beliefprobe.study.progress import counted, progress, say
+from beliefprobe.study.storage import figure_path
+from beliefprobe.study.tables import Tables, records, stacked
+
+if TYPE_CHECKING:
+    from beliefprobe.probes import Encoded, Kernel
+
+KERNELS = ("behavioural", "encoded", "attentional")
+_SHAPE = ("variance", "earlier", "rank_one", "alignment")
+
+
+def kernel(
+    run: str | Path | Run,
+    *,
+    layer: int | None = None,
+    flips: int = defaults.FLIPS,
+    figure: str | Path | None = None,
+    seed: int | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """The weight of each earlier round in the answer, in one layer, and from attention.
+
+    `layer` defaults to the best for h. The model is loaded only if the `flips` are not stored yet;
+    the options for that are those of `controls`. `figure` is an .svg, .pdf or .png file to write.
+    """
+    run, path = Run.open(run).require_complete(), figure and figure_path(figure)
+    seed, layer = run.seed(seed), layer if layer is None else run.layer(layer)
+    if run.analysis("fit") is None:
+        fit(run)
+    controls(run, only=["flips"], flips=flips, **options)
+    from beliefprobe.experiments import kernels
+
+    layer, attention = best_layer(run, layer), run.manifest.subject.attention_layers
+    encoded, by_layer = _encoded(run, layer, seed)
+    paid = (run.attention("answer", i) for i in attention)
+    found = {
+        "behavioural": kernels.behavioural(run.flips(flips), seed=seed),
+        "encoded": encoded and encoded.kernel,
+        "attentional": kernels.attentional(paid, run.history, seed=seed) if attention else None,
+    }
+    measured = {name: one for name, one in found.items() if one}
+    lags = {name: _lags(name, one, run) for name, one in measured.items()}
+    summary = {"beta": run.fit["beta"], "layer": layer, "flips": flips, "seed": seed}
+    summary |= dict.fromkeys(KERNELS) | {
+        name: _intervals({"mean": one.size(), "leak": one.leak()}) | {"lags": records(lags[name])}
+        for name, one in measured.items()
+    }
+    if summary["behavioural"] and not run.fit["identified"]:
+        summary["behavioural"] |= _intervals({"leak": None})
+    if encoded:
+        shape = {name: getattr(encoded, name) for name in (*_SHAPE, "leak")}
+        if encoded.code == "nothing":  # The rest would be ratios of noise.
+            shape = dict.fromkeys(shape) | {"variance": encoded.variance}
+        summary["encoded"] = {
+            "code": encoded.code,
+            **_intervals(shape),
+            "lags": records(lags["encoded"]),
+        }
+
+    tables: Tables = by_layer
+    if measured:
+        cells = {name: one.by_cell() for name, one in measured.items()}
+        tables |= {"lags": stacked("kernel", lags), "cells": stacked("kernel", cells)}
+    run.store("kernel", analysis := Analysis(summary, tables))
+    if path:
+        from beliefprobe.study.page import write_kernels
+
+        return summary | write_kernels(path, {short_names([run.settings.model])[0]: analysis})
+    return summary
+
+
+def _encoded(run: Run, layer: int, seed: int) -> "tuple[Encoded | None, Tables]":
+    """With intervals at one layer, and without them at all."""
+    from beliefprobe.experiments.kernels import encoder
+    from beliefprobe.probes.design import TooFewGamesError
+
+    try:
+        regressions = encoder(run.history, run.settings.game, seed=seed)
+    except TooFewGamesError as error:
+        say(str(error))
+        return None, {}
+    layers = run.layers("answer")
+    with progress("Encoding", len(layers)) as advance:
+        every = [regressions.measure(x, intervals=False) for x in counted(layers, advance)]
+    shapes = pd.DataFrame([{name: getattr(x, name).value for name in _SHAPE} for x in every])
+    gains = {i: x.kernel.by_lag()[["lag", "value"]] for i, x in enumerate(every)}
+    tables = {"layers": shapes.rename_axis("layer").reset_index(), "gains": stacked("layer", gains)}
+    return regressions.measure(layers[layer]), tables
+
+
+def _lags(name: str, measured: "Kernel", run: Run) -> pd.DataFrame:
+    """With the `fitted` curve, if β is identified."""
+    from beliefprobe.experiments.kernels import predicted_effects
+
+    table = measured.by_lag()
+    if not run.fit["identified"]:
+        return table.assign(fitted=np.nan)
+    if name == "behavioural":
+        return table.assign(fitted=predicted_effects(run.agent, run.settings.game, table.lag))
+    return table.assign(fitted=measured.like(run.agent.beta))
+
+
+def _intervals(estimates: Mapping[str, Any]) -> dict[str, Any]:
+    from beliefprobe.fitting.resampling import Estimate, flatten
+
+    known = {name: x for name, x in estimates.items() if x and np.isfinite(x).all()}
+    return flatten(
+        dict.fromkeys(estimates) | {name: Estimate(*map(float, x)) for name, x in known.items()}
+    )

@@ -1,0 +1,94 @@
+"""`organism`: train a small model with a planted memory, and save it as any other model."""
+
+import json
+import tempfile
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from beliefprobe.study import defaults
+from beliefprobe.study.models import CARD
+from beliefprobe.study.progress import counted, progress
+from beliefprobe.study.storage import as_json, contents, write_file
+from beliefprobe.tasks import Agent, Game, load_agent
+from beliefprobe.tasks.agents import agent_with
+
+MAX_BUTTONS, MAX_ROUNDS = 6, 30  # Each set of buttons is a token, and each game one sequence.
+_LOG_THETA = 4.0
+
+
+def organism(
+    out: str | Path,
+    *,
+    beta: float | None = None,
+    kappa_s: float | None = None,
+    kappa_f: float | None = None,
+    agent: str | Path | Agent | None = None,
+    steps: int = defaults.ORGANISM_STEPS,
+    game: Game | None = None,
+    seed: int = 0,
+) -> dict[str, Any]:
+    """Teach a 3-layer Llama to play as an agent does. The same call again keeps the folder.
+
+    Give `beta`, with or without the κs; or a whole `agent`, as for `simulate`.
+    """
+    folder, game = Path(out), game or Game()
+    if game.buttons > MAX_BUTTONS or game.max_rounds > MAX_ROUNDS:
+        raise ValueError(f"An organism takes up to {MAX_BUTTONS} buttons and {MAX_ROUNDS} rounds.")
+    if steps < 1 or not 0 <= seed < 2**62:
+        raise ValueError("steps must be at least 1, and the seed from 0 to 2^62.")
+    if (agent is None) == (beta is None) or (agent and (kappa_s, kappa_f) != (None, None)):
+        raise ValueError("Give --beta, with or without the κs; or give --agent alone.")
+    teacher = _given(agent, game) if beta is None else _with_leak(beta, kappa_s, kappa_f, game)
+    recipe = json.loads(as_json({"agent": asdict(teacher), "steps": steps, "seed": seed}))
+    if stored := _stored(folder, recipe, game):
+        return {"model": str(folder), **stored, "seconds": 0.0}
+
+    from beliefprobe.experiments.organism import PROMPT, Organism
+    from beliefprobe.hooks.loading import quiet
+
+    folder.resolve().parent.mkdir(parents=True, exist_ok=True)
+    start, pupil = time.perf_counter(), Organism(teacher, game, seed=seed)
+    with progress("Training", steps) as advance:
+        list(counted(pupil.train(steps), advance))
+    result = recipe | {"fidelity": pupil.fidelity()}
+    with tempfile.TemporaryDirectory() as scratch, quiet():
+        pupil.model.save_pretrained(scratch)
+        pupil.tokenizer.save_pretrained(scratch)
+        files = {path.name: path.read_bytes() for path in Path(scratch).iterdir()}
+    card = {"prompt": PROMPT, "game": game.model_dump(), "organism": result}
+    if not _stored(folder, recipe, game):  # Something else may have come to be there by now.
+        for name, content in (files | {CARD: as_json(card)}).items():
+            write_file(folder / name, content)
+    return {"model": str(folder), **result, "seconds": time.perf_counter() - start}
+
+
+def _with_leak(beta: float, kappa_s: float | None, kappa_f: float | None, game: Game) -> Agent:
+    """By default κ gives the last round's logits about the same size, whatever the leak."""
+    kappa = 3 / float(np.linalg.norm((1 - np.clip(beta, -1, 1)) ** np.arange(game.max_rounds)))
+    values = {"beta": beta, "kappa_s": kappa / 3, "kappa_f": kappa, "log_theta": _LOG_THETA}
+    given = {"kappa_s": kappa_s, "kappa_f": kappa_f}
+    return agent_with(values | {name: x for name, x in given.items() if x is not None}, game)
+
+
+def _given(agent: Any, game: Game) -> Agent:
+    policy = load_agent(agent, game)[1] if isinstance(agent, str | Path) else agent
+    if not isinstance(policy, Agent):
+        raise ValueError("An organism needs an agent with a β: a published one, or PARAMS.json.")
+    return agent_with(asdict(policy), game)
+
+
+def _stored(folder: Path, recipe: dict[str, Any], game: Game) -> dict[str, Any] | None:
+    """This same organism's record, or None if the folder is free. Anything else is refused."""
+    if not (folder.is_file() or contents(folder)):
+        return None
+    try:
+        card = json.loads((folder / CARD).read_bytes())
+        if card["game"] == game.model_dump() and recipe.items() <= card["organism"].items():
+            return card["organism"]
+    except (OSError, ValueError, LookupError, TypeError):
+        pass
+    raise FileExistsError(f"{folder} holds something other than this organism. Choose another.")

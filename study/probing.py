@@ -1,0 +1,169 @@
+"""`probe`: where in a stored run's layers each latent can be read, beside its controls."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from beliefprobe.study import defaults
+from beliefprobe.study.behaviour import fit
+from beliefprobe.study.folder import NETWORKS, Analysis, Layers, Run, several_of
+from beliefprobe.study.progress import Advance, counted, progress
+from beliefprobe.study.tables import Tables, joined, records, stacked
+from beliefprobe.tasks.targets import SITES, TARGETS, Site
+
+if TYPE_CHECKING:
+    from beliefprobe.experiments.latents import Latents, OwnTarget
+    from beliefprobe.probes import Decoding
+
+OWN = "activations"
+HEADLINE: tuple[Site, str] = ("answer", "h")  # Fixed, so that nothing is picked after the fact.
+
+
+def probe(
+    run: str | Path | Run,
+    *,
+    sites: Sequence[Site] = SITES,
+    targets: Sequence[str] = defaults.TARGETS,
+    own_targets: "Mapping[str, OwnTarget] | None" = None,
+    hook: str = "resid_post",
+    save: str | Path | None = None,
+    device: str = "auto",
+    seed: int | None = None,
+) -> dict[str, Any]:
+    """Probe every layer for the targets at the sites. Fits the run first, if need be.
+
+    Each of `own_targets` is a function from `run.targets(site)` to a value for each row. `save` is
+    a folder for the best layers' estimators. Stored probes of other sites and targets are kept.
+    """
+    sites, wanted = several_of("site", sites, SITES), _targets(targets, own_targets or {})
+    run = Run.open(run).require_complete()
+    hook, seed = run.hook(hook), run.seed(seed)
+    files = {
+        (site, name): _file(save, site, name, hook) for site in sites for name in wanted if save
+    }
+    if run.analysis("fit") is None:
+        fit(run)
+    from beliefprobe.experiments.latents import Latents
+
+    networks = {OWN: run} | {name: other for name in NETWORKS if (other := run.control(name))}
+    options: dict[str, Any] = {"device": device, "seed": seed}
+    results = {}
+    with progress("Probing", len(sites) * len(networks) * run.manifest.subject.layers) as advance:
+        for site in sites:
+            latents = Latents(run.history, run.settings.game, run.agent, site)
+            units = {
+                name: _units(x.layers(site, hook=hook), advance) for name, x in networks.items()
+            }
+            decoding = latents.decode(units.pop(OWN), wanted, controls=units, **options)
+            results[site] = _tables(decoding, run.activations(site, 0, hook=hook).shape[1:-1])
+            if hook == "resid_post" and site == HEADLINE[0] and HEADLINE[1] in wanted:
+                results[site] |= _headline(latents, decoding, networks, options)
+            for best in records(results[site]["best"]) if save else ():
+                place = {
+                    "site": site,
+                    "hook": hook,
+                    "layer": best["layer"],
+                    "head": best.get("head"),
+                }
+                name, x = best["target"], run.activations(**place)
+                about = place | {
+                    "target": name,
+                    "model": run.settings.model,
+                    "beta": run.agent.beta,
+                }
+                files[site, name].parent.mkdir(parents=True, exist_ok=True)
+                latents.fit(x, name, wanted[name], about=about, **options).save(files[site, name])
+
+    tables = joined("site", results)
+    tables["best"]["seed"] = seed
+    if stored := run.analysis("probe", hook=hook):
+        for name, old in stored.tables.items():
+            kept = old[~(old.site.isin(sites) & old.target.isin(wanted))]
+            tables[name] = pd.concat([kept, tables.get(name)], ignore_index=True)
+    summary = {"beta": run.fit["beta"], "hook": hook, **_summary(tables)}
+    run.store("probe", Analysis(summary, tables), hook=hook)
+    return summary | ({"saved": [str(path) for path in files.values()]} if save else {})
+
+
+def headline(run: Run) -> dict[str, Any] | None:
+    """The stored row of `best` on which the claims rest."""
+    rows = stored.summary["best"] if (stored := run.analysis("probe")) else []
+    return next((row for row in rows if (row["site"], row["target"]) == HEADLINE), None)
+
+
+def best_layer(run: Run, layer: int | None, *, device: str = "auto") -> int:
+    """The layer that was given, or else the best for h at the answer token, probed if need be."""
+    if layer is not None:
+        return run.layer(layer)
+    if headline(run) is None:
+        probe(run, sites=HEADLINE[:1], targets=HEADLINE[1:], device=device)
+    return (headline(run) or {})["layer"]
+
+
+def _targets(known: Sequence[str], own: Mapping[str, Any]) -> dict[str, Any]:
+    if taken := set(own) & set(TARGETS):
+        raise ValueError(f"'{min(taken)}' is a built-in target; give yours another name.")
+    if odd := [name for name in own if not (str(name).isidentifier() and callable(own[name]))]:
+        raise ValueError(f"Target '{odd[0]}' needs a name like my_target, and a function.")
+    names = several_of("target", known, TARGETS) if known or not own else []
+    return {name: name for name in names} | dict(own)
+
+
+def _file(folder: str | Path, site: str, target: str, hook: str) -> Path:
+    path = Path(folder, f"{site}-{target}-{hook}.safetensors")
+    if path.exists() or Path(folder).is_file():
+        raise FileExistsError(f"{path if path.exists() else folder} exists. Choose another folder.")
+    return path
+
+
+def _units(layers: Layers, advance: Advance) -> Iterator[np.ndarray]:
+    """What gets a probe of its own: each layer, or each head of each layer."""
+    for x in counted(layers, advance):
+        yield from x.swapaxes(0, 1) if x.ndim == 3 else [x]
+
+
+def _tables(decoding: "Decoding", heads: tuple[int, ...]) -> Tables:
+    tables = {"layers": decoding.layers, "best": decoding.best, "rounds": decoding.rounds}
+    if classified := decoding.classified:
+        tables |= {"accuracy": classified.layers, "best_accuracy": classified.best}
+    for table in tables.values() if heads else ():
+        table["layer"], table["head"] = divmod(table.layer, *heads)
+    return tables
+
+
+def _headline(
+    latents: "Latents", decoding: "Decoding", networks: dict[str, Run], options: dict[str, Any]
+) -> Tables:
+    """More on the probe that the claims rest on: its beliefs, learning curve and order twins."""
+    from beliefprobe import probes
+
+    (site, target), run = HEADLINE, networks[OWN]
+    kappa = run.agent.kappa_f if run.fit["identified"] else 1.0
+    beliefs, curves = {"fitted": latents.beliefs(latents.values[target], kappa=kappa)}, {}
+    for name in [name for name in (OWN, "untrained") if name in networks]:
+        fitted, layers = decoding.probes[name][target], networks[name].layers(site)
+        h = fitted.predict(layers, latents.games, latents.rounds)
+        beliefs[name] = latents.beliefs(h, kappa=kappa)
+        layer = int(np.bincount(fitted.layers).argmax())
+        curve = probes.learning_curve(latents.sample(layers[layer], target), **options)
+        curves[name] = curve.assign(layer=layer)
+    beliefs["fitted"] = beliefs["fitted"].loc[beliefs[OWN].index]
+    tables = {"beliefs": stacked("network", beliefs), "learning": stacked("network", curves)}
+    if twins := run.control("twins"):
+        own = decoding.probes[OWN][target], run.layers(site)
+        if found := latents.twins(*own, twins.history, twins.layers(site), seed=options["seed"]):
+            tables["twins"] = pd.DataFrame([found])
+    return {name: table.assign(target=target) for name, table in tables.items()}
+
+
+def _summary(tables: Tables) -> dict[str, Any]:
+    tied = tables["layers"].query("tied").groupby(["site", "target"]).layer.unique()
+    best = tables["best"].join(tied.rename("tied_layers"), on=["site", "target"])
+    return {
+        "best": records(best),
+        "accuracy": records(tables.get("best_accuracy")),
+        "twins": next(iter(records(tables.get("twins"))), None),
+    }
