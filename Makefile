@@ -11,7 +11,11 @@ install: .venv/.installed
 	touch $@
 
 demo: install
-	$(BIN)/beliefprobe run HuggingFaceTB/SmolLM2-135M-Instruct
+	$(BIN)/beliefprobe organism --beta 0.3 --out runs/models/organism
+	$(BIN)/beliefprobe run runs/models/organism --no-open
+	$(BIN)/beliefprobe run HuggingFaceTB/SmolLM2-135M-Instruct --flips 1 --no-open
+	$(BIN)/beliefprobe report runs/organism runs/SmolLM2-135M-Instruct \
+		--out runs/demo.html --figure runs/kernels.png
 
 test: install
 	$(BIN)/pytest

@@ -1,6 +1,7 @@
 """What weight does an earlier round get in the answer, in the activations, and from attention?"""
 
 from collections.abc import Iterable
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -44,7 +45,7 @@ def attentional(
 
     Each layer is `received` (row, head, span) and `uniform` (row, span).
     """
-    got, due = sum(np.stack([received.mean(1, dtype=float), null]) for received, null in layers)
+    got, due = reduce(np.add, (np.stack([x.mean(1, dtype=float), null]) for x, null in layers))
     games, columns = np.nonzero(history.asked)
     span = np.arange(got.shape[1])
     visible = (span >= 1) & (span <= columns[:, None] + 1) & (due > 0)

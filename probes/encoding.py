@@ -92,7 +92,8 @@ class Encoder:
             t = whole.round
             regressions = [whole, *(self._regression(t, rows) for rows in kept[1:])]
             grams[:, t - 1, :t, :t] = [each.gram(x)[::-1, ::-1] for each in regressions]
-            weights[t - 1, :t], games[:t] = whole.spare, np.maximum(games[:t], len(whole.rows))
+            # A product of two noisy coefficients has a variance that falls as 1 / spare².
+            weights[t - 1, :t], games[:t] = whole.spare**2, np.maximum(games[:t], len(whole.rows))
         return _summarise(grams, weights, games)
 
     def _regression(self, round: int, kept: np.ndarray) -> "_Regression":
@@ -141,9 +142,9 @@ def _summarise(grams: np.ndarray, weights: np.ndarray, games: np.ndarray) -> Enc
         return Encoded(
             kernel=Kernel(gains, np.broadcast_to(weights, gains.shape), games, power=2),
             variance=interval(total),
-            earlier=interval(earlier / total),
-            rank_one=interval(np.linalg.eigvalsh(grams)[..., -1] @ by_round / total),
-            alignment=interval(neighbours / np.sqrt(later * earlier)),
+            earlier=interval(earlier / total).within(0, 1),
+            rank_one=interval(np.linalg.eigvalsh(grams)[..., -1] @ by_round / total).within(0, 1),
+            alignment=interval(neighbours / np.sqrt(later * earlier)).within(-1, 1),
         )
 
 

@@ -1,4 +1,4 @@
-"""A sweep's probe as a scikit-learn estimator, which can be saved and applied to new activations."""
+"""A sweep's probe as a scikit-learn estimator, to save and apply to new activations."""
 
 import json
 from collections.abc import Sequence
@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from torch import Tensor
 
 from beliefprobe.probes.design import Design
 from beliefprobe.probes.inputs import labels, matrix
@@ -50,8 +52,13 @@ class _Ridge(BaseEstimator):
         return (self.linear_.weights * gain).T
 
     def save(self, path: str | Path) -> None:
-        """Write a safetensors file, for `probes.load`."""
+        """Write a safetensors file, for `probes.load`. It replaces no file but a probe."""
         check_is_fitted(self)
+        if Path(path).exists() and Path(path).stat().st_size:
+            try:
+                load(path)
+            except ValueError as error:
+                raise FileExistsError(f"{error} Choose another name.") from error
         arrays = {name: x for name, x in vars(self.linear_).items() if x is not None}
         settings = self.get_params() | {"alphas": list(map(float, self.alphas)), "device": "auto"}
         facts = {"format": _FORMAT, "settings": settings, **self._facts()}
@@ -64,8 +71,10 @@ class _Ridge(BaseEstimator):
     def _facts(self) -> dict[str, Any]:
         raise NotImplementedError
 
-    def _fit(self, X: Any, y: Any, groups: Any, rounds: Any) -> Self:
-        x = self._features(X, reset=True)
+    def _validated(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        return validate_data(self, _plain(X), _plain(y), multi_output=True, ensure_min_samples=2)
+
+    def _fit(self, x: np.ndarray, y: Any, groups: Any, rounds: Any) -> Self:
         groups, rounds = labels(np.arange(len(x)) if groups is None else groups, rounds)
         design = Design.build(groups, rounds, first_round=0, seed=self.seed)
         options = {"alphas": self.alphas, "standardise": self.standardise, "device": self.device}
@@ -75,7 +84,7 @@ class _Ridge(BaseEstimator):
 
     def _apply(self, X: Any, rounds: Any) -> np.ndarray:
         check_is_fitted(self)
-        x, known = self._features(X, reset=False), self.linear_.rounds
+        x, known = validate_data(self, _plain(X), reset=False), self.linear_.rounds
         if known is None:
             return self.linear_(x)
         if rounds is None or not np.isin(rounds := np.broadcast_to(rounds, len(x)), known).all():
@@ -85,16 +94,13 @@ class _Ridge(BaseEstimator):
             )
         return self.linear_(x, rounds)
 
-    def _features(self, X: Any, *, reset: bool) -> np.ndarray:
-        plain = matrix("X", X, len(X)) if hasattr(X, "detach") else X  # a tensor, on any device
-        return validate_data(self, plain, reset=reset, dtype=np.float64)
 
-
-class Probe(RegressorMixin, _Ridge):
+class Probe(MultiOutputMixin, RegressorMixin, _Ridge):
     def fit(self, X: Any, y: Any, groups: Any = None, rounds: Any = None) -> Self:
         """Without `groups`, each row counts as a game of its own."""
-        self.flat_ = np.ndim(y) == 1
-        return self._fit(X, y, groups, rounds)
+        x, y = self._validated(X, y)
+        self.flat_ = y.ndim == 1
+        return self._fit(x, y, groups, rounds)
 
     def predict(self, X: Any, rounds: Any = None) -> np.ndarray:
         guesses = self._apply(X, rounds)
@@ -121,10 +127,15 @@ class Classifier(ClassifierMixin, _Ridge):
     """Least squares on the classes' indicators; the largest prediction wins."""
 
     def fit(self, X: Any, y: Any, groups: Any = None, rounds: Any = None) -> Self:
-        """`y` is labels; or (row, class) shares, which allow ties, named by a DataFrame's columns."""
-        shares = pd.get_dummies(np.asarray(y)) if np.ndim(y) == 1 else pd.DataFrame(y)
+        """`y` is labels; or (row, class) shares, which allow ties, named by their columns."""
+        x, values = self._validated(X, y)
+        if values.ndim == 1 or values.shape[1] == 1:
+            check_classification_targets(values)
+            shares = pd.get_dummies(column_or_1d(values, warn=True))
+        else:
+            shares = pd.DataFrame(values, columns=getattr(y, "columns", None))
         self.classes_ = np.array(shares.columns.tolist())
-        return self._fit(X, shares, groups, rounds)
+        return self._fit(x, shares, groups, rounds)
 
     def decision_function(self, X: Any, rounds: Any = None) -> np.ndarray:
         """(row, class); for two classes, the second's lead, as scikit-learn expects."""
@@ -145,6 +156,11 @@ class Classifier(ClassifierMixin, _Ridge):
         return {"classes": self.classes_.tolist()}
 
 
+def _plain(values: Any) -> Any:
+    """scikit-learn cannot read a tensor that is on a GPU, in bfloat16, or has a gradient."""
+    return values.detach().cpu().double().numpy() if isinstance(values, Tensor) else values
+
+
 def load(path: str | Path) -> Probe | Classifier:
     """What `save` wrote."""
     try:
@@ -154,7 +170,7 @@ def load(path: str | Path) -> Probe | Classifier:
         if facts["format"] != _FORMAT:
             raise NotImplementedError
         probe = (Classifier if "classes" in facts else Probe)(**facts["settings"])
-        probe.linear_ = Linear(**{"rounds": None} | arrays)
+        probe.linear_ = Linear(rounds=arrays.pop("rounds", None), **arrays)
     except NotImplementedError:
         raise ValueError(f"{path} has format {facts['format']}; upgrade beliefprobe.") from None
     except (SafetensorError, LookupError, TypeError, ValueError) as error:

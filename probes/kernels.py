@@ -23,6 +23,10 @@ class Interval(NamedTuple):
     low: float
     high: float
 
+    def within(self, least: float, most: float) -> Self:
+        """An unbiased estimate can stray past what is possible."""
+        return type(self)(*np.clip(self, least, most))
+
 
 def jackknife(groups: np.ndarray, *, seed: int) -> np.ndarray:
     """(1 + sample, row): all rows, then all but those of one group of games."""
@@ -59,8 +63,8 @@ class Kernel:
             for x in (values, 1)
         )
         games = pd.Series(groups).groupby(lags).nunique().reindex(range(size), fill_value=0)
-        cells = (x.reshape(-1, size, size) for x in (sums / np.maximum(counts, 1), counts))
-        return cls(*cells, games.to_numpy())
+        sums, counts = sums.reshape(-1, size, size), counts.reshape(-1, size, size)
+        return cls(sums / np.maximum(counts, 1), counts, games.to_numpy())
 
     def by_cell(self) -> pd.DataFrame:
         """round, position, value."""
@@ -88,7 +92,7 @@ class Kernel:
     def leak(self) -> Interval:
         """The β for which (1 − β)^lag fits best, with a scale for each round."""
         leaks = list(map(self._best_leak, self.cells, self.weights))
-        return Interval(*np.clip(interval(np.array(leaks)), -1, 1))
+        return interval(np.array(leaks)).within(-1, 1)
 
     def _best_leak(self, cells: np.ndarray, weights: np.ndarray) -> float:
         def misfit(beta: float) -> float:

@@ -85,7 +85,7 @@ class Nested:
             largest.append(torch.stack([guess[:, own].argmax(1) for own in self.columns], 1))
             inner.append(score[None])
             probes.append(self._linear(features, (fold,), solution, gain))
-        return HeldOut(*(torch.cat(x).cpu().numpy() for x in (errors, largest, inner)), probes)
+        return HeldOut(_array(*errors), _array(*largest), _array(*inner), probes)
 
     def final(self, x: np.ndarray | Tensor) -> Linear:
         """One probe from all rows, with its penalty and gains chosen on the five folds."""
@@ -126,7 +126,7 @@ class Nested:
         (mean, scale), (weights, offsets) = self._scaling[test], (x[:, 0] for x in solution)
         gain = scale * (gain @ self._owner.T)
         intercept = mean - gain * (features.origin @ weights + offsets)
-        return Linear(*(x.cpu().numpy() for x in (weights, gain, intercept)), self.design.rounds)
+        return Linear(_array(weights), _array(gain), _array(intercept), self.design.rounds)
 
     def _moments(self, y: Tensor, guess: Tensor, rounds: Tensor) -> Tensor:
         products = (y * y, y * guess, guess * guess)
@@ -160,3 +160,7 @@ class Nested:
 
     def _tensor(self, values: np.ndarray | Tensor) -> Tensor:
         return torch.as_tensor(values).to(self._device).double()
+
+
+def _array(*parts: Tensor) -> np.ndarray:
+    return torch.cat(parts).cpu().numpy()

@@ -47,7 +47,7 @@ def controls(
         raise ValueError("Controls are drawn with the run's seed; leave out --seed.")
     places, twins = run.unflipped(flips if "flips" in only else None), _untwinned(run, only)
     networks = [name for name in NETWORKS if name in only and not run.control(name)]
-    result = {"run": str(run.path), "controls": only, "tokens": 0, "seconds": 0.0}
+    result: dict[str, Any] = {"run": str(run.path), "controls": only, "tokens": 0, "seconds": 0.0}
     if not (len(places[0]) or len(twins.games) or networks):
         return result
 

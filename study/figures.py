@@ -40,6 +40,12 @@ def heatmap(axes: Any, cells: pd.DataFrame, **colours: Any) -> Any:
     return image
 
 
+def legend(figure: Figure, **place: Any) -> None:
+    """One for all panels, with each label once."""
+    lines = {str(line.get_label()): line for axes in figure.axes for line in axes.lines}
+    figure.legend(handles=[x for label, x in lines.items() if not label.startswith("_")], **place)
+
+
 def shown_length(spans: pd.DataFrame) -> int:
     """Games are compared at equal length: the longest that has a third as many as any other."""
     games = spans[spans.source == "path"].groupby("length").games.first()

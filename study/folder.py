@@ -212,7 +212,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Layers:
+class Layers(Sequence[np.ndarray]):
     """A site's activations, lazy by layer."""
 
     run: Run
@@ -222,7 +222,7 @@ class Layers:
     def __len__(self) -> int:
         return self.run.manifest.subject.layers
 
-    def __getitem__(self, layer: int) -> np.ndarray:
+    def __getitem__(self, layer: Any) -> Any:
         return self.run.activations(self.site, layer, hook=self.hook)
 
     def __iter__(self) -> Iterator[np.ndarray]:

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
+from matplotlib.colors import TwoSlopeNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from beliefprobe.study.figures import GREY, INK, ORANGE, WIDTH, band, heatmap
+from beliefprobe.study.figures import GREY, INK, ORANGE, WIDTH, band, heatmap, legend
 from beliefprobe.study.folder import Analysis
 from beliefprobe.study.sentences import number
 
@@ -16,6 +17,7 @@ _PANELS = {  # title, unit, and the value of no effect
     "encoded": ("In layer {layer}", "shift of activations, in SDs", 0),
     "attentional": ("From attention", "attention ÷ fair share", 1),
 }
+_FAINT = 0.01  # of a layer's variance: below it, a kernel's shape is mostly noise
 
 
 def by_lag(runs: Mapping[str, Analysis]) -> Figure:
@@ -33,9 +35,7 @@ def by_lag(runs: Mapping[str, Analysis]) -> Figure:
                 axes.sharey(top)
     for axes in grid[0]:
         axes.autoscale(axis="y")
-    drawn = {x.get_label(): x for panels in grid for axes in panels for x in axes.lines}
-    legend = [line for label, line in drawn.items() if not label.startswith("_")]
-    figure.legend(handles=legend, loc="outside lower center", ncols=2)
+    legend(figure, loc="outside lower center", ncols=2)
     return figure
 
 
@@ -65,7 +65,8 @@ def by_cell(analysis: Analysis) -> Figure:
         grid = rows.pivot_table("value", "round", "position").reindex(index=rounds, columns=rounds)
         grid = grid.rename_axis(index="rounds played", columns="round of the observation")
         reach = (rows.value - nothing).abs().max() or 1
-        image = heatmap(axes, grid, vmin=nothing - reach, vmax=nothing + reach, cmap="RdBu_r")
+        norm = TwoSlopeNorm(nothing, 0 if nothing else -reach, nothing + reach)
+        image = heatmap(axes, grid, norm=norm, cmap="RdBu_r")
         figure.colorbar(image, ax=axes, label=unit, location="bottom")
         axes.set(title=title.format(**analysis.summary))
         axes.label_outer()
@@ -79,9 +80,15 @@ def by_layer(analysis: Analysis) -> Figure:
     image = heatmap(left, gains.rename_axis(columns="rounds ago"), vmin=0)
     figure.colorbar(image, ax=left, label=_PANELS["encoded"][1])
     layers = analysis.tables["layers"]
-    lines = {"variance": GREY, "rank_one": INK, "alignment": ORANGE}
-    for name, colour in lines.items():
-        right.plot(layers.layer, layers[name], ".-", color=colour, label=name.replace("_", "-"))
+    right.plot(layers.layer, layers.variance, ".-", color=GREY, label="variance")
+    for name, colour in {"rank_one": INK, "alignment": ORANGE}.items():
+        right.plot(
+            layers.layer,
+            layers[name].where(layers.variance > _FAINT),
+            ".-",
+            color=colour,
+            label=name.replace("_", "-"),
+        )
     right.set(xlabel="layer", ylim=(-0.25, 1.25))
     right.xaxis.set_major_locator(MaxNLocator(integer=True))
     right.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from beliefprobe.study.figures import GREY, INK, ORANGE, WIDTH, band, heatmap
+from beliefprobe.study.figures import GREY, INK, ORANGE, WIDTH, band, heatmap, legend
 from beliefprobe.tasks.targets import SITES
 
 _BASELINE_LINES = {
@@ -40,7 +40,7 @@ def _panels(table: pd.DataFrame) -> tuple[Figure, list[tuple[Any, pd.DataFrame]]
 
 
 def curves(layers: pd.DataFrame, score: str = "r2") -> Figure:
-    (figure, panels), legend = _panels(layers), {}
+    figure, panels = _panels(layers)
     for axes, curve in panels:
         band(axes, curve.layer, curve[score], curve.low, curve.high, label="activations", marker="")
         tied = curve[curve.tied]
@@ -54,8 +54,7 @@ def curves(layers: pd.DataFrame, score: str = "r2") -> Figure:
         label = "held-out R², within round" if score == "r2" else f"held-out {score}"
         axes.set(xlabel="layer", ylabel=label, ylim=(min(-0.1, layers[score].min() - 0.05), 1.03))
         axes.label_outer()
-        legend |= {line.get_label(): line for line in axes.lines}
-    figure.legend(handles=list(legend.values()), loc="outside upper center", ncols=4)
+    legend(figure, loc="outside upper center", ncols=4)
     return figure
 
 

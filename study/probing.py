@@ -130,7 +130,7 @@ def _tables(decoding: "Decoding", heads: tuple[int, ...]) -> Tables:
     if classified := decoding.classified:
         tables |= {"accuracy": classified.layers, "best_accuracy": classified.best}
     for table in tables.values() if heads else ():
-        table["layer"], table["head"] = divmod(table.layer, *heads)
+        table["layer"], table["head"] = divmod(table.layer, heads[0])
     return tables
 
 

@@ -82,17 +82,15 @@ def describe_kernels(summary: dict[str, Any]) -> Iterator[str]:
     if not summary["behavioural"]:
         yield "Too few outcomes were flipped for a behavioural kernel."
     else:
-        effect = f"Turning a GREEN into a RED moves its button's logit by {figure('behavioural', 'mean')} on average"
-        leak = (
-            f", with a leak of {figure('behavioural', 'leak')}"
-            if summary["beta"] is not None
-            else ""
+        leak = f", with a leak of {figure('behavioural', 'leak')}"
+        yield (
+            f"Turning a GREEN into a RED moves its button's logit by "
+            f"{figure('behavioural', 'mean')} on average{leak * (summary['beta'] is not None)}."
         )
-        yield f"{effect}{leak}."
     if not (encoded := summary["encoded"]):
         yield "No round has enough varied games for an encoded kernel."
     elif encoded["code"] == "nothing":
-        yield f"In layer {summary['layer']}, no linear trace of the colours was found, given the presses."
+        yield f"No linear trace of the evidence was found in layer {summary['layer']}."
     else:
         yield (
             f"Layer {summary['layer']} {_CODES[encoded['code']]}. The evidence explains "
@@ -126,7 +124,8 @@ def describe_transfer(summary: dict[str, Any]) -> Iterator[str]:
 
 
 def _spread(values: Sequence[float]) -> str:
-    return f"from {number(min(values))} to {number(max(values))}"
+    low, high = number(min(values)), number(max(values))
+    return low if low == high else f"from {low} to {high}"
 
 
 def describe_privilege(shares: list[dict[str, Any]]) -> str:

@@ -82,7 +82,7 @@ def agent_from(summary: dict[str, Any]) -> Agent:
 
 def agent_with(values: Any, game: Game, source: object = None) -> Agent:
     """The agent of these parameters, checked. ω is flat unless it is given."""
-    flat = dict.fromkeys(["omega_s", "omega_f"], (1 / game.buttons,) * game.buttons)
+    flat: dict[str, Any] = dict.fromkeys(["omega_s", "omega_f"], (1 / game.buttons,) * game.buttons)
     given = _Parameters.parse(values, source).model_dump(exclude_none=True)
     return _check_buttons(Agent(**flat | given), game, source or "The agent")
 

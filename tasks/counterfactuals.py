@@ -10,7 +10,7 @@ from beliefprobe.tasks.history import GREEN, MISSING, RED, History
 
 
 def replayed(history: History, game: Game, *, seed: int) -> Deal:
-    """A deal that forces these presses and outcomes on whoever plays it. Its answers are its own."""
+    """A deal that forces these presses and outcomes on any player. The answers stay its own."""
     width = history.choices.shape[1]
     luck = deal(game, history.games, seed=seed)
     return Deal(

@@ -9,8 +9,7 @@ import tiny
 from typer.testing import CliRunner
 
 from beliefprobe import study
-from beliefprobe.fitting import Estimate
-from beliefprobe.study import claims, fit_sentences
+from beliefprobe.study import fit_sentences
 from beliefprobe.study.cli import app
 from beliefprobe.tasks import Agent, Game, simulate, to_table
 
@@ -37,7 +36,8 @@ def test_the_steps_one_by_one_give_the_run(model_folder, finished, tmp_path, mon
     monkeypatch.setattr("webbrowser.open", opened.append)
     options = ["--games", 60, "--setting", "max_rounds=5", "--dtype", "float32"]
     assert "holds 60 games" in command("play", model_folder, "--out", tmp_path, *options).stdout
-    for step in ("fit", "probe", "privilege"):
+    assert "holds its controls" in command("controls", tmp_path).stdout
+    for step in ("fit", "probe", "privilege", "kernel"):
         assert json.loads(command(step, tmp_path, "--json").stdout) == finished[step]
         assert command(step, tmp_path).stdout.endswith(".\n")
     command("report", tmp_path)
@@ -92,6 +92,12 @@ def test_probing_more_keeps_the_stored_probes(finished, tmp_path):
         (["simulate", "--agent", "random", "--out", "t.xlsx"], ".csv or .parquet"),
         (["recover", "--agent", "optimal"], "no parameters to recover"),
         (["ppo", "--out", "policy.zip"], "ends in .safetensors"),
+        (["play", "m", "--hook", "q"], "Unknown hook 'q'"),
+        (["play", "m", "--replay", "absent.csv"], "no run or games table"),
+        (["organism", "--out", "o"], "Give --beta"),
+        (["organism", "--out", "o", "--beta", 2], "beta: Input should be less"),
+        (["organism", "--out", "o", "--agent", "optimal"], "an agent with a β"),
+        (["organism", "--out", "o", "--beta", 0, "--setting", "buttons=9"], "up to 6 buttons"),
         (["probe", "."], "not a run folder"),
     ],
 )
@@ -110,7 +116,7 @@ import sys
 from beliefprobe.study.cli import app
 app(["--help"], standalone_mode=False)
 assert "numpy" not in sys.modules
-for step in ("fit", "probe", "privilege", "report"):
+for step in ("fit", "probe", "privilege", "kernel", "transfer", "report"):
     assert not app([step, {str(folder)!r}, "--json"], standalone_mode=False)
 assert "transformers" not in sys.modules
 """
@@ -139,22 +145,5 @@ def test_users_text_stays_text_in_a_report_of_several_runs(finished, tmp_path):
     study.play(model, tmp_path / "run", tokenizer=tiny.tokenizer(), games=10, game=tiny.SHORT)
     study.report(finished["run"], tmp_path / "run", out=tmp_path / "both.html")
     page = (tmp_path / "both.html").read_text(encoding="utf-8")
-    assert (page.count("<article>"), page.count("<script"), page.count('src="http')) == (3, 0, 0)
+    assert (page.count("<article>"), page.count("<script"), page.count('src="http')) == (4, 0, 0)
     assert "&lt;script&gt;alert(1)" in page
-
-
-@pytest.mark.parametrize(
-    ("estimate", "verdict", "advice"),
-    [
-        (Estimate(3, 2, 4), "pass", ""),
-        (Estimate(0, -1, 0.9), "fail", ""),
-        (Estimate(2, 0, 4), "underpowered", "about 400 games"),
-        (Estimate(0.5, -1, 2), "underpowered", "about 900 games"),
-        (Estimate(1, 0, 2), "underpowered", "might not settle"),
-    ],
-)
-def test_a_verdict_needs_the_whole_interval(estimate, verdict, advice):
-    assert claims.judge(estimate, 1) == verdict
-    needed = claims.games_needed(estimate, 1, games=100)
-    assert advice in needed
-    assert bool(needed) == bool(advice)

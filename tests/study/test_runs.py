@@ -107,6 +107,7 @@ def test_the_same_call_again_changes_nothing(model_folder, copy):
         ({"game": Game(max_rounds=6)}, "game.max_rounds is 5, not 6"),
         ({"prompt": "urns"}, "the prompt's rules differs"),
         ({"dtype": "bfloat16"}, "dtype is float32, not bfloat16"),
+        ({"hooks": ["z"]}, "hooks is .., not ..z"),
         ({"chat": False}, "chat is True, not False"),
     ],
 )
@@ -163,8 +164,8 @@ def test_a_model_folder_can_name_its_prompt(model_folder, tmp_path):
 
 def test_a_newer_format_is_refused(copy):
     manifest = json.loads((copy / "manifest.json").read_text())
-    (copy / "manifest.json").write_text(json.dumps(manifest | {"format_version": 2}))
-    with pytest.raises(ValueError, match="format version 2; upgrade"):
+    (copy / "manifest.json").write_text(json.dumps(manifest | {"format_version": 3}))
+    with pytest.raises(ValueError, match="format version 3; upgrade"):
         Run.open(copy)
 
 
@@ -182,7 +183,10 @@ def test_targets_and_activations_share_their_rows(finished, site):
     [
         (lambda run: run.activations("final", 0), "Unknown site"),
         (lambda run: run.activations("answer", 2), "layers 0 to 1"),
-        (lambda run: run.activations("answer", 0, hook="mlp_out"), "Unknown hook"),
+        (lambda run: run.activations("answer", 0, hook="q"), "Unknown hook"),
+        (lambda run: run.activations("answer", 0, hook="mlp_out"), "--hook mlp_out"),
+        (lambda run: run.activations("answer", 0, head=0), "only z has heads"),
+        (lambda run: run.control("twins").activations("decision", 0), "Nothing was read"),
         (lambda run: run.tokens("answer", 0, 9), "no answer readout in round 9"),
     ],
 )

@@ -1,11 +1,12 @@
 """Synthetic activations with a known code, to find out what the analyses can and cannot tell."""
 
 from collections.abc import Callable
+from itertools import accumulate
 
 import numpy as np
 
 from beliefprobe.tasks import Game, History
-from beliefprobe.tasks.cognition import Seen, memory
+from beliefprobe.tasks.cognition import Seen, before, memory
 from beliefprobe.tasks.history import GREEN, RED
 
 
@@ -13,17 +14,23 @@ def _presses(seen: Seen) -> np.ndarray:
     return seen.showed(RED) + seen.showed(GREEN)
 
 
-def _stored(by_round: np.ndarray) -> np.ndarray:
+def _by_round(dh: np.ndarray) -> np.ndarray:
     """Each round in features of its own, kept from then on."""
-    games, rounds, _ = by_round.shape
-    return (np.tri(rounds)[:, :, None] * by_round[:, None]).reshape(games, rounds, -1)
+    games, rounds, _ = dh.shape
+    return (np.tri(rounds)[:, :, None] * dh[:, None]).reshape(games, rounds, -1)
+
+
+def _by_lag(dh: np.ndarray) -> np.ndarray:
+    """The same, but each round moves one place on with every new one."""
+    return np.dstack(list(accumulate(range(dh.shape[1] - 1), lambda x, _: before(x), initial=dh)))
 
 
 # From the games and a leak to the state after each round: (game, round, feature).
 CODES: dict[str, Callable[[Seen, float], np.ndarray]] = {
     "accumulator": lambda seen, beta: memory(seen.dh, beta=beta),
     "counts": lambda seen, _: np.dstack([seen.showed(RED), seen.showed(GREEN)]).cumsum(1),
-    "separate rounds": lambda seen, _: _stored(seen.dh),
+    "separate rounds": lambda seen, _: _by_round(seen.dh),
+    "separate lags": lambda seen, _: _by_lag(seen.dh),
     "last observation": lambda seen, _: np.dstack([seen.showed(RED), seen.showed(GREEN)]),
     "own choices": lambda seen, _: _presses(seen).cumsum(1),
     "last and own": lambda seen, _: np.dstack([seen.dh, _presses(seen).cumsum(1)]),
