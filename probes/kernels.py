@@ -94,15 +94,25 @@ class Kernel:
         leaks = list(map(self._best_leak, self.cells, self.weights))
         return interval(np.array(leaks)).within(-1, 1)
 
+    def misfit(self, beta: float) -> float:
+        """The root mean square by which that leak misses the cells, over the cells' own."""
+        cells, weights = self.cells[0], self.weights[0]
+        return float(
+            np.sqrt(max(1 - self._explained(beta, cells, weights) / np.sum(weights * cells**2), 0))
+        )
+
+    def _explained(self, beta: float, cells: np.ndarray, weights: np.ndarray) -> float:
+        shape = self._shape(beta)
+        return np.sum(((weights * cells) @ shape) ** 2 / (weights @ shape**2).clip(min=1e-300))
+
     def _best_leak(self, cells: np.ndarray, weights: np.ndarray) -> float:
-        def misfit(beta: float) -> float:
-            shape = self._shape(beta)
-            return -np.sum(((weights * cells) @ shape) ** 2 / (weights @ shape**2).clip(min=1e-300))
+        def loss(beta: float) -> float:
+            return -self._explained(beta, cells, weights)
 
         grid = np.linspace(-1, 1, 41)
-        near = min(grid, key=misfit)
+        near = min(grid, key=loss)
         bounds = max(near - 0.05, -1), min(near + 0.05, 1)
-        return optimize.minimize_scalar(misfit, bounds=bounds, options={"xatol": 1e-7}).x
+        return optimize.minimize_scalar(loss, bounds=bounds, options={"xatol": 1e-7}).x
 
     def _shape(self, beta: float) -> np.ndarray:
         return (1.0 - beta) ** (self.power * np.arange(self.cells.shape[2]))

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 KERNELS = ("behavioural", "encoded", "attentional")
 _SHAPE = ("variance", "earlier", "rank_one", "alignment")
+_MAX_MISFIT = 0.2  # Attention is often U-shaped, and the closest leak would then only mislead.
 
 
 def kernel(
@@ -61,6 +62,9 @@ def kernel(
     }
     if summary["behavioural"] and not run.fit["identified"]:
         summary["behavioural"] |= _intervals({"leak": None})
+    if attended := found["attentional"]:
+        summary["attentional"]["misfit"] = misfit = attended.misfit(attended.leak().value)
+        summary["attentional"] |= _intervals({"leak": None}) if misfit > _MAX_MISFIT else {}
     if encoded:
         shape = {name: getattr(encoded, name) for name in (*_SHAPE, "leak")}
         if encoded.code == "nothing":  # The rest would be ratios of noise.

@@ -101,11 +101,11 @@ def describe_kernels(summary: dict[str, Any]) -> Iterator[str]:
         )
     if not summary["attentional"]:
         yield "There is no attentional kernel: too few answers attend to two rounds or more."
+    elif summary["attentional"]["leak"] is None:
+        miss = summary["attentional"]["misfit"]
+        yield f"No single leak describes attention: the closest misses it by {miss:.0%}."
     else:
-        yield (
-            f"The leak that comes closest to the shape of attention is "
-            f"{figure('attentional', 'leak')}. Attention is not influence."
-        )
+        yield f"Attention follows a leak of {figure('attentional', 'leak')}, but is not influence."
 
 
 def describe_transfer(summary: dict[str, Any]) -> Iterator[str]:

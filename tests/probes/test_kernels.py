@@ -75,6 +75,7 @@ def test_a_kernel_gives_its_leak_back(beta):
     kernel = measurements(beta, 0, noise=0)
     assert_allclose(kernel.leak(), beta, atol=1e-5)
     assert_allclose(kernel.like(beta), kernel.by_lag().value)
+    assert kernel.misfit(beta) < 1e-6 < 0.05 < kernel.misfit(beta + 0.1)
     assert kernel.by_lag().games.min() >= 10
     cell = kernel.by_cell().query("round == 5 and position == 2").value
     assert_allclose(cell, (1 - beta) ** 3 / 5)
