@@ -1,18 +1,26 @@
-"""Run a Hugging Face model fast: read activations, score tokens, sum attention. Knows no task."""
+"""Run a Hugging Face model fast: read and edit activations, sum attention. Knows no task."""
 
 from beliefprobe.hooks.dialogue import Dialogue
+from beliefprobe.hooks.edits import Ablate, Add, Apply, Block, Edit, ProjectOut, Replace
 from beliefprobe.hooks.engine import Engine
 from beliefprobe.hooks.loading import load, untrained_twin
 from beliefprobe.hooks.queries import Attention, Context, Query, Reader, Reading
 
 __all__ = [
+    "Ablate",
+    "Add",
+    "Apply",
     "Attention",
+    "Block",
     "Context",
     "Dialogue",
+    "Edit",
     "Engine",
+    "ProjectOut",
     "Query",
     "Reader",
     "Reading",
+    "Replace",
     "load",
     "untrained_twin",
 ]

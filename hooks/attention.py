@@ -87,7 +87,9 @@ class Step:
             q = queries.index_select(0, tile.queries).view(batch, -1, d_head)
             k = keys.index_select(0, tile.keys).view(batch, n_keys, -1)
             v = values.index_select(0, tile.keys).view(batch, n_keys, -1)
-            weights = _weights(torch.bmm(q, k.mT).view(tile.shape), tile, softcap, s_aux)
+            weights = _weights(
+                torch.bmm(q, k.mT).view(tile.shape), tile, self.layer, softcap, s_aux
+            )
             outputs.append(torch.bmm(weights.view(batch, -1, n_keys), v))
             if self._n_spans:
                 by_span.append(torch.bmm(weights.view(lanes, -1, n_keys), tile.member))
@@ -101,11 +103,13 @@ class Step:
 
 
 def _weights(
-    scores: Tensor, tile: TileLayout, softcap: float | None, sinks: Tensor | None
+    scores: Tensor, tile: TileLayout, layer: int, softcap: float | None, sinks: Tensor | None
 ) -> Tensor:
     if softcap:
         scores = scores.div_(softcap).tanh_().mul_(softcap)
     scores[..., tile.history :].add_(tile.bias)
+    if (knockouts := tile.knockouts(layer)) is not None:
+        scores.masked_fill_(knockouts, -torch.inf)
     if sinks is None:
         return torch.softmax(scores, -1, out=scores)
     # A sink is one more logit with no value behind it, so these rows sum to less than 1.

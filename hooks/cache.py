@@ -39,3 +39,4 @@ class Cache:
         self.keys, self.values = Store(), Store()  # (slot, kv_head, d_head)
         self.received = Store()  # (slot, head, span): the attention that the token paid
         self.uniform = Store()  # (slot, span): the same, had it attended evenly
+        self.resid = Store()  # (slot, d_model): only of a tree that patches

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,10 +10,11 @@ import numpy as np
 import torch
 
 from beliefprobe.hooks import selfcheck
+from beliefprobe.hooks.anatomy import Anatomy
 from beliefprobe.hooks.devices import Limits, free_memory
-from beliefprobe.hooks.network import Network, Taps
+from beliefprobe.hooks.edits import Edit
+from beliefprobe.hooks.network import Network
 from beliefprobe.hooks.plain import Plain
-from beliefprobe.hooks.points import POINTS, find_taps
 from beliefprobe.hooks.queries import Query, Reader, Reading
 from beliefprobe.hooks.tree import Tree
 
@@ -24,15 +26,15 @@ class Engine:
         self.model, self.tokenizer = model, tokenizer
         self.revision: str | None = None  # the hub commit, if `load` fetched the model
         self.network = Network(model)
-        tokens = selfcheck.sample_tokens(tokenizer.encode(selfcheck.SAMPLE_TEXT))
-        self._sample_query, plain = Query(tokens), Plain(self.network, n_spans=1)
+        self._tokens = selfcheck.sample_tokens(tokenizer.encode(selfcheck.SAMPLE_TEXT))
+        self.anatomy = Anatomy(self.network, self._tokens)
+        self.attention_layers = self.anatomy.attention_layers
         # Sizes, dtype and device come from activations: weights may be quantised or offloaded.
-        self.sample: Reading = plain.read([self._sample_query])[0]
+        self.sample: Reading = Plain(self.anatomy, n_spans=1).read([Query(self._tokens)])[0]
         self.dtype = str(self.sample.resid.dtype).removeprefix("torch.")
         self.device = self.network.device
-        self.attention_layers = plain.attention_layers(tokens)
         self.limits = Limits.on(self.device)
-        self.verdict = selfcheck.check_tree(self.network, self.limits, tokens)
+        self.verdict = selfcheck.check_tree(self.anatomy, self.limits, self._tokens)
 
     def plain_reason(self, length: int = 0) -> str | None:
         """Why texts of this length take the plain path, or None if they take the tree."""
@@ -42,42 +44,56 @@ class Engine:
         return self.verdict.fault
 
     def reader(
-        self, *, longest: int, n_spans: int = 0, reserve: int = 0, hooks: Sequence[str] = ()
+        self,
+        *,
+        longest: int,
+        n_spans: int = 0,
+        reserve: int = 0,
+        hooks: Sequence[str] = (),
+        patching: bool = False,
     ) -> Reader:
         """A reader for texts of up to `longest` tokens, which keeps its tree between calls.
 
         It reads resid_post, and any other `hooks`. Room for `reserve` tokens is set aside at once,
-        which saves copying as the tree grows.
+        which saves copying as the tree grows. `patching` suits many edits of the same texts: each
+        clean text is computed once, and an edit recomputes nothing below its layer.
         """
-        options: dict[str, Any] = {"n_spans": n_spans, "taps": self._taps(hooks)}
+        options: dict[str, Any] = {"n_spans": n_spans, "hooks": hooks}
         if self.plain_reason(longest):
-            return Plain(self.network, **options)
-        return Tree(self.network, self.limits, longest=longest, reserve=reserve, **options)
+            return Plain(self.anatomy, **options)
+        options |= {"reserve": reserve, "patching": patching and self._can_skip}
+        return Tree(self.anatomy, self.limits, longest=longest, **options)
 
     def read(
-        self, queries: Sequence[Query], *, n_spans: int = 0, hooks: Sequence[str] = ()
+        self,
+        queries: Sequence[Query],
+        *,
+        edits: Sequence[Edit] = (),
+        n_spans: int = 0,
+        hooks: Sequence[str] = (),
     ) -> list[Reading]:
-        """Read once, computing what the queries share only once."""
-        longest = max((len(query.text()[0]) for query in queries), default=0)
-        return self.reader(longest=longest, n_spans=n_spans, hooks=hooks).read(queries)
+        """Read once, computing what the queries share only once. `edits` apply to all of them."""
+        queries = [replace(query, edits=[*query.edits, *edits]) for query in queries]
+        texts = [query.text()[0] for query in queries]
+        repeated = len({text.tobytes() for text in texts}) <= len(texts) / 2
+        return self.reader(
+            longest=max(map(len, texts), default=0),
+            n_spans=n_spans,
+            hooks=hooks,
+            patching=repeated and any(query.placed for query in queries),
+        ).read(queries)
 
     def reading_bytes(self, hooks: Sequence[str]) -> int:
         """The size of one token's activations."""
-        [sample] = self.read([self._sample_query], hooks=hooks) if hooks else [self.sample]
-        return sum(states.nbytes for states in sample.points.values())
-
-    def _taps(self, hooks: Sequence[str]) -> Taps:
-        if unknown := set(hooks) - {"resid_post", *POINTS}:
-            raise ValueError(f"Unknown hook '{min(unknown)}'. Choose from: {', '.join(POINTS)}.")
-        return {name: self._inner_taps[name] for name in hooks if name in POINTS}
+        layers, size = len(self.network.blocks), self.sample.resid.element_size()
+        return layers * size * sum(map(self.anatomy.width, {"resid_post", *hooks}))
 
     @cached_property
-    def _inner_taps(self) -> Taps:
-        blocks, attention = list(self.network.blocks), self.sample.attention
-        if not attention or len(self.attention_layers) < len(blocks):
-            raise ValueError("Not every layer has attention, so the only hook point is resid_post.")
-        heads, plain = attention.received.shape[1], Plain(self.network)
-        return find_taps(blocks, heads, lambda: plain.read([self._sample_query]))
+    def _can_skip(self) -> bool:
+        """Not if blocks hand each other more than the residual stream."""
+        return not selfcheck.check_tree(
+            self.anatomy, self.limits, self._tokens, patching=True
+        ).fault
 
     def attention_received(self, ids: Sequence[int] | np.ndarray | torch.Tensor) -> np.ndarray:
         """(layer, head, pos): attention summed over queries, for the `attention_layers`."""
@@ -110,9 +126,10 @@ class Engine:
         """The size of one token's `Attention`."""
         return n_spans * sum(part.nbytes for part in self.sample.attention or ())
 
-    def live_tokens(self, n_spans: int = 0) -> int:
+    def live_tokens(self, n_spans: int = 0, *, patching: bool = False) -> int:
         """How many tokens a tree should hold: where speed levels off, or half the free memory."""
         per_token = self.verdict.bytes_per_token + self.attention_bytes(n_spans)
+        per_token += patching * self.sample.resid.nbytes
         return min(self.limits.live_tokens, free_memory(self.device) // 2 // max(per_token, 1))
 
     @cached_property

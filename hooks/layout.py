@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from beliefprobe.hooks.editing import blocked, chosen_heads
 from beliefprobe.hooks.packing import Pack, Tile
 
 
@@ -36,7 +37,8 @@ class LayerKind:
 
 class TileLayout:
     def __init__(self, tile: Tile, kind: LayerKind, n_spans: int) -> None:
-        self.tile = tile
+        self.tile, self._kind = tile, kind
+        self._knockouts: dict[tuple[int, ...], Tensor] = {}
         (lanes, queries), keys = tile.rows.shape, tile.slots.shape[1]
         self.shape = (lanes, kind.heads, queries, keys)
         self.queries = kind.tensor(_by_head(tile.rows, kind.heads))
@@ -54,6 +56,19 @@ class TileLayout:
             self.member = member.to(kind.dtype)  # (lane, key, span)
             counts = (visible.float() @ member.float()).flatten(0, 1)
             self.uniform = counts / counts.sum(-1, keepdim=True)
+
+    def knockouts(self, layer: int) -> Tensor | None:
+        """(lane, head, query, key): the edges that are blocked in this layer, if any are."""
+        blocks = self.tile.blocks
+        active = tuple(i for i, (_, job) in enumerate(blocks) if layer in job.edit.layers)
+        if active and active not in self._knockouts:
+            mask = np.zeros(self.shape, dtype=bool)
+            for lane, (edit, rows, _) in (blocks[i] for i in active):
+                edges = np.zeros(self.shape[2:], dtype=bool)
+                edges[rows] = blocked(edit, self.tile.positions[lane, rows], self.shape[3])
+                mask[lane, chosen_heads(edit)] |= edges
+            self._knockouts[active] = self._kind.tensor(mask)
+        return self._knockouts.get(active)
 
 
 class Layout:

@@ -17,6 +17,7 @@ from beliefprobe.hooks.queries import Query
 
 # The likeliest tokens hold nearly all of the softmax's denominator, so they are made exact too.
 _EXACT_TOP = 32
+_ATTENTION_TYPES = {"attention", "full_attention", "sliding_attention", "chunked_attention"}
 Taps = Mapping[str, Sequence[Tap]]  # by hook point, one for each block
 
 
@@ -111,6 +112,17 @@ class Network:
         answers = [row[: len(c)].clone() for row, (_, c) in zip(logprobs, scored, strict=True)]
         points = {name: states.cpu() for name, states in points.items()}
         return Pass(points, answers, getattr(output, "attentions", None) or ())
+
+    def attention_weights(self, result: Pass) -> dict[int, Tensor]:
+        """(head, query, key) by block. Empty if it is unclear which block gave which."""
+        layers = list(range(len(self.blocks)))
+        given = [weights for weights in result.attentions if weights is not None]
+        if len(given) != len(layers):
+            types = getattr(self.config, "layer_types", None) or ()
+            layers = [layer for layer, kind in enumerate(types) if kind in _ATTENTION_TYPES]
+        if len(given) != len(layers):
+            return {}
+        return {layer: weights[0] for layer, weights in zip(layers, given, strict=True)}
 
     @contextmanager
     def _inference(self, attention: str) -> Iterator[None]:

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from beliefprobe.hooks.editing import Job, jobs
+from beliefprobe.hooks.edits import Block
 from beliefprobe.hooks.queries import Context
 
 MAX_LANE = 128  # queries attended to at once, which keeps memory linear in the context's length
@@ -35,6 +37,7 @@ class Tile:
     positions: np.ndarray  # (lane, query)
     slots: np.ndarray  # (lane, key)
     spans: np.ndarray  # (lane, key)
+    blocks: list[tuple[int, Job]]  # by lane, with rows that count its queries
 
 
 class Pack:
@@ -45,6 +48,11 @@ class Pack:
         self.tokens = np.concatenate([lane.context.tokens[lane.positions] for lane in lanes])
         self.slots = np.concatenate([lane.context.slots[lane.positions] for lane in lanes])
         starts = np.cumsum([0, *(len(lane.positions) for lane in lanes)])
+        self.jobs = [
+            job
+            for lane, start in zip(lanes, starts.tolist(), strict=False)
+            for job in jobs(lane.context.edits, lane.positions, start)
+        ]
         self.tiles = [
             _tile([lanes[i] for i in group], starts[group]) for group in _group(lanes, tile_cells)
         ]
@@ -94,4 +102,11 @@ def _tile(lanes: Sequence[Lane], starts: np.ndarray) -> Tile:
         positions=np.stack([lane.positions.take(query, mode="clip") for lane in lanes]),
         slots=np.stack([lane.context.slots[k] for lane, k in zip(lanes, keys, strict=True)]),
         spans=np.stack([lane.context.spans[k] for lane, k in zip(lanes, keys, strict=True)]),
+        blocks=[
+            (i, job)
+            for i, lane in enumerate(lanes)
+            for job in jobs(
+                (x for x in lane.context.edits if isinstance(x.edit, Block)), lane.positions
+            )
+        ],
     )

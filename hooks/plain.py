@@ -3,50 +3,48 @@
 It serves the models that the tree cannot, and is the reference that the tree is checked against.
 """
 
+import inspect
 from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from beliefprobe.hooks.network import Network, Pass, Taps
+from beliefprobe.hooks.anatomy import Anatomy
+from beliefprobe.hooks.editing import Job, blocked, changing, chosen_heads, jobs
+from beliefprobe.hooks.edits import Block
+from beliefprobe.hooks.network import Pass
 from beliefprobe.hooks.queries import Attention, Context, Query, Reading
 
-_ATTENTION_TYPES = {"attention", "full_attention", "sliding_attention", "chunked_attention"}
+_UNBLOCKABLE = "This model's attention cannot be blocked: it does not take a mask for each layer."
 
 
 class Plain:
-    def __init__(self, network: Network, *, n_spans: int = 0, taps: Taps | None = None) -> None:
-        self._network, self._n_spans, self._taps = network, n_spans, taps
+    def __init__(self, anatomy: Anatomy, *, n_spans: int = 0, hooks: Sequence[str] = ()) -> None:
+        self._anatomy, self._network, self._n_spans = anatomy, anatomy.network, n_spans
+        self._taps = {hook: anatomy.taps(hook) for hook in hooks}
 
     def read(self, queries: Sequence[Query]) -> list[Reading]:
         for query in queries:
-            self._network.check(query, self._n_spans)
+            self._anatomy.check(query, self._n_spans)
         return [self._read(query) for query in queries]
 
     def attention_received(self, tokens: np.ndarray) -> Tensor:
-        self._network.check(Query(tokens), 0)
-        weights = self._weights(self._forward(tokens, (), attention=True))
+        self._anatomy.check(Query(tokens), 0)
+        _, weights = self._forward(Query(tokens), attention=True)
         if not weights:
             raise ValueError("This model gives no attention weights.")
         return torch.stack([w.sum(1, dtype=torch.float32).cpu() for w in weights.values()])
 
-    def attention_layers(self, tokens: np.ndarray) -> list[int]:
-        """The blocks that give attention weights. Refuses a model in which they look ahead."""
-        weights = self._weights(self._forward(tokens, (), attention=True))
-        if any(layer.triu(1).any() for layer in weights.values()):
-            raise ValueError(
-                f"{type(self._network.model).__name__} is not a causal language model: "
-                "its tokens attend to later ones."
-            )
-        return list(weights)
-
     def _read(self, query: Query) -> Reading:
         tokens, spans = query.text()
-        result = self._forward(tokens, query.candidates, attention=self._n_spans > 0)
+        result, weights = self._forward(query, attention=self._n_spans > 0)
         points = {name: states[0] for name, states in result.points.items()}
         own = path = None
-        if weights := self._weights(result):
+        if weights and self._n_spans:
             member = torch.eye(self._n_spans)[spans]
             by_query = [_by_span(layer.float().cpu(), member) for layer in weights.values()]
             received, uniform = (torch.stack(parts) for parts in zip(*by_query, strict=True))
@@ -54,30 +52,49 @@ class Plain:
             own = Attention(last, uniform[:, -1].clone())
             path = Attention(received.sum(2), uniform.sum(1)) if query.whole_path else None
         logprobs = result.logprobs[0] if query.candidates else torch.empty(0)
-        context = Context(tokens, spans, slots=np.full_like(tokens, -1))
+        context = Context(tokens, spans, np.full_like(tokens, -1), query.placed)
         return Reading(context, points, logprobs, own, path)
 
-    def _forward(self, tokens: np.ndarray, candidates: tuple[int, ...], *, attention: bool) -> Pass:
-        last = len(tokens) - 1
-        return self._network.forward(
-            tokens,
-            rows=[last],
-            scored=[(last, candidates)] if candidates else [],
-            attention="eager",
-            taps=self._taps,
-            output_attentions=attention,
-        )
+    def _forward(self, query: Query, *, attention: bool) -> tuple[Pass, dict[int, Tensor]]:
+        tokens = query.text()[0]
+        last, work = len(tokens) - 1, list(jobs(query.placed, np.arange(len(tokens))))
+        knockouts = self._knockouts(work, len(tokens))
+        with changing(work, self._anatomy.taps), ExitStack() as hooks:
+            for layer, edges in knockouts.items():
+                block, hook = self._network.blocks[layer], partial(_mask, edges)
+                hooks.enter_context(block.register_forward_pre_hook(hook, with_kwargs=True))
+            result = self._network.forward(
+                tokens,
+                rows=[last],
+                scored=[(last, query.candidates)] if query.candidates else [],
+                attention="eager",
+                taps=self._taps,
+                output_attentions=attention or bool(knockouts),
+            )
+        weights = self._network.attention_weights(result)
+        if any(weights[layer].cpu()[edges].any() for layer, edges in knockouts.items()):
+            raise ValueError(_UNBLOCKABLE)
+        return result, weights
 
-    def _weights(self, result: Pass) -> dict[int, Tensor]:
-        """(head, query, key) by block. Empty if it is unclear which block gave which."""
-        layers = list(range(len(self._network.blocks)))
-        given = [weights for weights in result.attentions if weights is not None]
-        if len(given) != len(layers):
-            types = getattr(self._network.config, "layer_types", None) or ()
-            layers = [layer for layer, kind in enumerate(types) if kind in _ATTENTION_TYPES]
-        if len(given) != len(layers):
-            return {}
-        return {layer: weights[0] for layer, weights in zip(layers, given, strict=True)}
+    def _knockouts(self, work: list[Job], length: int) -> dict[int, Tensor]:
+        """(head, query, key) by layer."""
+        masks: dict[int, np.ndarray] = {}
+        for edit, rows, _ in (job for job in work if isinstance(job.edit, Block)):
+            edges = np.zeros((length, length), dtype=bool)
+            edges[rows] = blocked(edit, rows, length)
+            for layer in edit.layers:
+                mask = masks.setdefault(layer, np.zeros((self._anatomy.heads, *edges.shape), bool))
+                mask[chosen_heads(edit)] |= edges
+        return {layer: torch.from_numpy(mask) for layer, mask in masks.items()}
+
+
+def _mask(edges: Tensor, block: nn.Module, inputs: Any, options: dict[str, Any]) -> Any:
+    call = inspect.signature(block.forward).bind(*inputs, **options)
+    mask = call.arguments.get("attention_mask")
+    if not (isinstance(mask, Tensor) and mask.ndim == 4 and mask.is_floating_point()):
+        raise ValueError(_UNBLOCKABLE)
+    call.arguments["attention_mask"] = mask.where(~edges.to(mask.device), -torch.inf)
+    return call.args, call.kwargs
 
 
 def _by_span(weights: Tensor, member: Tensor) -> tuple[Tensor, Tensor]:

@@ -2,10 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from torch import Tensor
+
+from beliefprobe.hooks.editing import Placed, marks, place
+from beliefprobe.hooks.edits import Edit
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,6 +19,12 @@ class Context:
     tokens: np.ndarray  # (pos,)
     spans: np.ndarray  # (pos,)
     slots: np.ndarray  # (pos,): where the tree keeps each token
+    edits: tuple[Placed, ...] = ()
+
+    @cached_property
+    def marks(self) -> np.ndarray:
+        """(pos,): an edited token is another token to the tree."""
+        return marks(self.edits, len(self.tokens))
 
 
 @dataclass(frozen=True)
@@ -26,9 +36,18 @@ class Query:
     spans: np.ndarray | None = None  # (pos,): each token's span, to sum attention by; default 0
     after: Context | None = None  # default: the tokens are the whole text
     whole_path: bool = False  # also sum the attention paid by every token of the text
+    edits: Sequence[Edit] = ()  # at positions in the whole text, beside those that `after` has
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "candidates", tuple(map(int, self.candidates)))
+        object.__setattr__(self, "edits", tuple(self.edits))
+
+    @cached_property
+    def placed(self) -> tuple[Placed, ...]:
+        """The edits that touch the text."""
+        inherited, start = (self.after.edits, len(self.after.tokens)) if self.after else ((), 0)
+        own = [place(edit, start + len(self.tokens)) for edit in self.edits]
+        return (*inherited, *(placed for placed in own if len(placed.positions)))
 
     def text(self) -> tuple[np.ndarray, np.ndarray]:
         """Tokens and spans from the start of the context, as copies: the tree keeps them."""

@@ -1,14 +1,15 @@
 """The check at load: a small two-branch tree against plain transformers, on the user's model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from beliefprobe.hooks.anatomy import Anatomy
 from beliefprobe.hooks.attention import UnsupportedError
 from beliefprobe.hooks.devices import Limits, is_out_of_memory
-from beliefprobe.hooks.network import Network
+from beliefprobe.hooks.edits import Ablate
 from beliefprobe.hooks.plain import Plain
 from beliefprobe.hooks.queries import Query, Reading
 from beliefprobe.hooks.tree import Tree
@@ -29,11 +30,17 @@ class Verdict:
     bytes_per_token: int = 0
 
 
-def check_tree(network: Network, limits: Limits, tokens: np.ndarray) -> Verdict:
-    if getattr(network.model, "_is_stateful", False):
+def check_tree(
+    anatomy: Anatomy, limits: Limits, tokens: np.ndarray, *, patching: bool = False
+) -> Verdict:
+    """With `patching`, the branches are edited halfway up, and skip the blocks below."""
+    if getattr(anatomy.network.model, "_is_stateful", False):
         return Verdict("it has recurrent layers")
     steps = _two_branches(tokens)
-    tree = Tree(network, limits, longest=len(tokens), n_spans=3)
+    if patching:
+        edit = Ablate(layer=(len(anatomy.network.blocks) - 1) // 2, at=[5, 8])
+        steps = [[replace(query, edits=[edit]) for query in step] for step in steps]
+    tree = Tree(anatomy, limits, longest=len(tokens), n_spans=3, patching=patching)
     try:
         ours = [reading for step in steps for reading in tree.read(step)]
     except UnsupportedError as error:
@@ -42,7 +49,7 @@ def check_tree(network: Network, limits: Limits, tokens: np.ndarray) -> Verdict:
         if is_out_of_memory(error):
             raise
         return Verdict(f"it cannot run as a tree ({type(error).__name__}: {error})")
-    theirs = Plain(network, n_spans=3).read([query for step in steps for query in step])
+    theirs = Plain(anatomy, n_spans=3).read([query for step in steps for query in step])
     worst = max(map(_reading_difference, ours, theirs))
     if not worst <= TOLERANCE[ours[0].resid.dtype]:
         return Verdict(f"the tree differs from plain transformers by {worst:.2g}", worst)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,12 +10,16 @@ import torch
 from torch import Tensor
 
 from beliefprobe.hooks import attention
+from beliefprobe.hooks.anatomy import Anatomy
 from beliefprobe.hooks.cache import Cache
 from beliefprobe.hooks.devices import Limits, is_out_of_memory
-from beliefprobe.hooks.network import Network, Taps
+from beliefprobe.hooks.editing import changing
 from beliefprobe.hooks.packing import MAX_LANE, Lane, Pack, Tile, first_pack, lanes_to_compute
 from beliefprobe.hooks.queries import Attention, Context, Query, Reading
+from beliefprobe.hooks.skipping import remembering, skipping
 from beliefprobe.hooks.trie import Trie
+
+_Wanted = dict[int, set[tuple[int, ...]]]  # by slot, the sets of candidates to score
 
 
 @dataclass
@@ -30,21 +35,29 @@ class Tree:
 
     A token lives while a `Context` through it is referred to, and until the end of the next
     `read`'s matching: so a caller who only ever extends its texts need hold nothing.
+
+    With `patching`, every token's residuals are kept too. An edited text then starts at its first
+    edited block, from those of the same text without edits.
     """
 
     def __init__(
         self,
-        network: Network,
+        anatomy: Anatomy,
         limits: Limits,
         *,
         longest: int,
         n_spans: int = 0,
         reserve: int = 0,
-        taps: Taps | None = None,
+        hooks: Sequence[str] = (),
+        patching: bool = False,
     ) -> None:
-        self._network, self._limits = network, replace(limits)  # Ours to shrink.
+        self._anatomy, self._network = anatomy, anatomy.network
+        self._limits = replace(limits)  # Ours to shrink.
         self._longest, self._n_spans, self._reserve = longest, n_spans, reserve
-        self._trie, self._cache, self._taps = Trie(), Cache(), taps
+        self._taps = {hook: anatomy.taps(hook) for hook in hooks}
+        # A block that is skipped has no inside to read.
+        self._patching = patching and self._taps.keys() <= {"resid_post"}
+        self._trie, self._cache = Trie(), Cache()
         self._reads: dict[int, _Read] = {}
         self._observer: attention.Observer | None = None
 
@@ -60,23 +73,32 @@ class Tree:
 
     def read(self, queries: Sequence[Query]) -> list[Reading]:
         for query in queries:
-            self._network.check(query, self._n_spans)
+            self._anatomy.check(query, self._n_spans)
             if len(query.text()[0]) > self._longest:
                 raise ValueError(f"This reader was made for texts of up to {self._longest} tokens.")
             if query.after is not None and not self._trie.holds(query.after):
                 raise ValueError("A context can only be extended by the reader that made it.")
         contexts = [self._trie.insert(query) for query in queries]
+        patched = [x for x in contexts if self._patching and _first_block(x)]
+        twins = [self._trie.insert(Query(x.tokens, spans=x.spans)) for x in patched]
         for slot in self._trie.prune():
             self._reads.pop(slot, None)
 
-        wanted: dict[int, set[tuple[int, ...]]] = defaultdict(set)
+        wanted: _Wanted = defaultdict(set)
         for query, context in zip(queries, contexts, strict=True):
             slot = int(context.slots[-1])
             if slot not in self._reads or query.candidates not in self._reads[slot].logprobs:
                 wanted[slot].add(query.candidates)
         # Only read positions are kept, so a token that was passed unread runs once more, alone.
         self._trie.computed[list(wanted)] = False
-        self._compute(lanes_to_compute(contexts, self._trie.computed), wanted)
+        own = set(patched)
+        by_block = defaultdict(list, {0: [*twins, *(x for x in contexts if x not in own)]})
+        clean = np.zeros(self._trie.capacity if patched else 0, dtype=int)
+        for context, twin in zip(patched, twins, strict=True):
+            by_block[_first_block(context)].append(context)
+            clean[context.slots] = twin.slots
+        for block, group in by_block.items():
+            self._compute(lanes_to_compute(group, self._trie.computed), wanted, block, clean)
         return self._readings(queries, contexts)
 
     def attention_received(self, tokens: np.ndarray) -> Tensor:
@@ -92,16 +114,18 @@ class Tree:
                 totals[layer][:, : sums.shape[1]] += sums
 
         # An empty tree, so that every token is computed and pays its attention.
-        tree = Tree(self._network, self._limits, longest=self._longest)
+        tree = Tree(self._anatomy, self._limits, longest=self._longest)
         tree._observer = add
         tree.read([Query(tokens)])
         return torch.stack([total.cpu() for total in totals.values()])
 
-    def _compute(self, lanes: list[Lane], wanted: dict[int, set[tuple[int, ...]]]) -> None:
+    def _compute(self, lanes: list[Lane], wanted: _Wanted, skip: int, clean: np.ndarray) -> None:
+        """The first `skip` blocks are taken from the `clean` twin of each slot."""
         while lanes:
             count = first_pack(lanes, self._limits.pack_tokens)
             try:
-                self._forward(Pack(lanes[:count], tile_cells=self._limits.tile_cells), wanted)
+                pack = Pack(lanes[:count], tile_cells=self._limits.tile_cells)
+                self._forward(pack, wanted, skip, clean)
                 lanes = lanes[count:]
             except RuntimeError as error:
                 # An observer has seen part of the pack, and would count that part twice.
@@ -110,17 +134,22 @@ class Tree:
                     raise
                 self._limits.halve_packs()
 
-    def _forward(self, pack: Pack, wanted: dict[int, set[tuple[int, ...]]]) -> None:
+    def _forward(self, pack: Pack, wanted: _Wanted, skip: int, clean: np.ndarray) -> None:
         rows = {slot: row for row, slot in enumerate(pack.slots.tolist()) if slot in wanted}
         scored = [(slot, ids) for slot in rows for ids in wanted[slot] if ids]
+        blocks, room = list(self._network.blocks), max(self._trie.capacity, self._reserve)
         step = attention.Step(
-            pack,
-            self._cache,
-            capacity=max(self._trie.capacity, self._reserve),
-            n_spans=self._n_spans,
-            observer=self._observer,
+            pack, self._cache, capacity=room, n_spans=self._n_spans, observer=self._observer
         )
-        with step.active():
+        step.layer = skip
+        with step.active(), changing(pack.jobs, self._anatomy.taps), ExitStack() as stack:
+            if skip:
+                twins = clean[pack.slots]
+                stack.enter_context(
+                    skipping(blocks[:skip], self._cache, twins, pack.slots, capacity=room)
+                )
+            elif self._patching:
+                stack.enter_context(remembering(blocks, self._cache, pack.slots, capacity=room))
             result = self._network.forward(
                 pack.tokens,
                 positions=pack.positions,
@@ -129,8 +158,8 @@ class Tree:
                 attention=attention.NAME,
                 taps=self._taps,
             )
-        if step.layer != len(self._network.blocks):
-            layers = f"{step.layer} of its {len(self._network.blocks)} layers"
+        if step.layer != len(blocks):
+            layers = f"{step.layer} of its {len(blocks)} layers"
             raise attention.UnsupportedError(f"{layers} use transformers' attention interface")
         for i, slot in enumerate(rows):
             # Copies, since a slice would keep the whole pack's tensor alive.
@@ -156,3 +185,7 @@ class Tree:
             logprobs = read.logprobs[query.candidates].clone()
             readings.append(Reading(context, points, logprobs, own, path))
         return readings
+
+
+def _first_block(context: Context) -> int:
+    return min((placed.first_block for placed in context.edits), default=0)

@@ -1,14 +1,14 @@
 """Which tokens the tree holds, and in which slots. Bookkeeping only: no tensors."""
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from beliefprobe.hooks.queries import Context, Query
 
 _ROOT = -1
-_Edge = tuple[int, int, int]  # the parent's slot, the token, its span
+_Edge = tuple[int, int, int, int]  # the parent's slot, the token, its span, and its edits' mark
 
 
 class Trie:
@@ -32,15 +32,14 @@ class Trie:
 
     def insert(self, query: Query) -> Context:
         tokens, spans = query.text()
-        path = (
-            self._known_start(tokens, spans) if query.after is None else query.after.slots
-        ).tolist()
-        slot, known = path[-1] if path else _ROOT, len(path)
-        for token, span in zip(tokens[known:].tolist(), spans[known:].tolist(), strict=True):
-            edge = (slot, token, span)
+        context = Context(tokens, spans, np.empty_like(tokens), query.placed)
+        path = _shared_slots(context, query.after or self._latest()).tolist()
+        slot = path[-1] if path else _ROOT
+        for label in _labels(context, len(path)):
+            edge = (slot, *label)
             slot = self._slots[edge] if edge in self._slots else self._add(edge)
             path.append(slot)
-        context = Context(tokens, spans, np.array(path))
+        context.slots[:] = path
         self._users[context.slots] += 1
         # The collector may run at any moment, so it only leaves a note for `prune`.
         weakref.finalize(context, self._dropped.append, context.slots)
@@ -50,7 +49,7 @@ class Trie:
     def holds(self, context: Context) -> bool:
         """Whether the context's slots are this trie's slots for its tokens."""
         parents = [_ROOT, *context.slots[:-1].tolist()]
-        edges = zip(parents, context.tokens.tolist(), context.spans.tolist(), strict=True)
+        edges = ((parent, *label) for parent, label in zip(parents, _labels(context), strict=True))
         return list(map(self._slots.get, edges)) == context.slots.tolist()
 
     def prune(self) -> list[int]:
@@ -66,14 +65,6 @@ class Trie:
         self._free += freed
         return freed
 
-    def _known_start(self, tokens: np.ndarray, spans: np.ndarray) -> np.ndarray:
-        """The slots that a text shares with the one before it, which saves walking them."""
-        if (latest := self._latest()) is None:
-            return np.zeros(0, dtype=int)
-        both = np.s_[: min(len(tokens), len(latest.tokens))]
-        same = (tokens[both] == latest.tokens[both]) & (spans[both] == latest.spans[both])
-        return latest.slots[: np.logical_and.accumulate(same).sum()]
-
     def _add(self, edge: _Edge) -> int:
         if not self._free:
             more = max(256, self.capacity // 4)
@@ -83,3 +74,18 @@ class Trie:
         slot = self._free.pop()
         self._slots[edge], self._edges[slot] = slot, edge
         return slot
+
+
+def _labels(context: Context, start: int = 0) -> Iterator[tuple[int, int, int]]:
+    columns = (context.tokens, context.spans, context.marks)
+    return zip(*(column[start:].tolist() for column in columns), strict=True)
+
+
+def _shared_slots(context: Context, known: Context | None) -> np.ndarray:
+    """The slots that a text shares with a known one, which saves walking them."""
+    if known is None:
+        return np.zeros(0, dtype=int)
+    both = np.s_[: min(len(context.tokens), len(known.tokens))]
+    same = (context.tokens[both] == known.tokens[both]) & (context.spans[both] == known.spans[both])
+    same &= context.marks[both] == known.marks[both]
+    return known.slots[: np.logical_and.accumulate(same).sum()]
