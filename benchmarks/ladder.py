@@ -28,7 +28,6 @@ AGENTS = [Agent(0.3, 0.7, 2, log_theta=4), Agent(-0.2, 0.1, 0.2, log_theta=4)]
 AS_UNTRAINED = "accumulator, as in the untrained network"
 
 
-@one_thread()
 def activations(code: str, seed: int, *, games: int = 200, noise: float = 1) -> dict[str, str]:
     """The three rungs of the probe, and the code's name. Layer 1 holds it, and layer 0 noise."""
     agent = AGENTS[seed % len(AGENTS)]
@@ -65,7 +64,8 @@ def mass(mean: float, seed: int, *, games: int) -> dict[str, str]:
 
 def _alone(trial, seed: int) -> dict[str, str]:
     torch.set_num_threads(1)
-    return trial(seed)
+    with one_thread():
+        return trial(seed)
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from beliefprobe import probes
-from beliefprobe.probes.kernels import MIN_GAMES
+from beliefprobe.probes.kernels import MIN_PER_LAG
 from beliefprobe.tasks import Agent, Game, History
 from beliefprobe.tasks.cognition import Seen, evidence
 from beliefprobe.tasks.history import GREEN, RED
@@ -59,6 +59,6 @@ def _of_means(
     values: np.ndarray, rounds: np.ndarray, lags: np.ndarray, games: np.ndarray, seed: int
 ) -> probes.Kernel | None:
     """None unless enough games have an earlier round to weigh."""
-    if len(np.unique(games[lags == 1])) < MIN_GAMES:
+    if len(np.unique(games[lags == 1])) < MIN_PER_LAG:
         return None
     return probes.Kernel.of_means(values, rounds, lags, games, seed)

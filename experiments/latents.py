@@ -43,7 +43,16 @@ class Latents:
     def target(self, target: str | OwnTarget) -> np.ndarray:
         if isinstance(target, str):
             return self.values[target]
-        return np.asarray(target(target_table(self.history, self.game, self.agent, self.site)))
+        table = target_table(self.history, self.game, self.agent, self.site)
+        rows, values = table.index, target(table)
+        if isinstance(values, pd.Series | pd.DataFrame):  # pandas may have put them in any order.
+            values = values.set_axis(values.index.get_level_values(-1))
+            if not values.index.sort_values().equals(rows):
+                raise ValueError(
+                    "A target of your own must keep the index of the table it is given."
+                )
+            values = values.sort_index()
+        return np.asarray(values)
 
     def sample(self, x: Any, target: str) -> probes.Sample:
         return probes.Sample(x, self.values[target], self.games, self.rounds)

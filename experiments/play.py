@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from torch import Tensor
 
+from beliefprobe.experiments.places import Edits
 from beliefprobe.experiments.transcript import Round, Transcripts
 from beliefprobe.hooks import Context, Dialogue, Engine, Query, Reader, Reading
 from beliefprobe.hooks.devices import is_out_of_memory
@@ -64,6 +65,7 @@ class Player:
         forks: bool,
         hooks: Sequence[str] = (),
         attention: bool = True,
+        edits: Edits | None = None,
         batch_size: int | None = None,
     ) -> None:
         if batch_size is not None and batch_size < 1:
@@ -71,10 +73,10 @@ class Player:
         self.engine, self.game, self.forks = engine, game, forks
         self._hooks, self._batch_size = hooks, batch_size
         self.dialogue = Dialogue(engine.tokenizer, chat=chat)
-        self.transcripts = Transcripts(self.dialogue, Script(prompt, game), game)
+        self.transcripts = Transcripts(self.dialogue, Script(prompt, game), game, edits)
         self._n_spans = self.transcripts.n_spans if attention and engine.attention_layers else 0
         self._openings: dict[bytes, Context] = {}
-        self.longest = self.transcripts.longest()
+        self.longest = max(len(places.tokens) for places in self.transcripts.longest_games())
         engine.network.check_length(
             self.longest,
             f"With this prompt, a game of {game.max_rounds} rounds",
@@ -100,8 +102,17 @@ class Player:
             yield [played for played in pool if played.finished]
             pool = [played for played in pool if not played.finished]
 
-    def games_at_once(self) -> int:
-        return self._batch_size or max(1, self.engine.live_tokens(self._n_spans) // self.longest)
+    def games_at_once(self, *, patching: bool = False) -> int:
+        room = self.engine.live_tokens(self._n_spans, patching=patching)
+        return self._batch_size or max(1, room // self.longest)
+
+    def check(self, edits: Edits) -> None:
+        """Refuse edits that name what the model lacks, or that would touch no token of any game."""
+        queries = [places.query(edits) for places in self.transcripts.longest_games()]
+        for query in queries:
+            self.engine.anatomy.check(query, 0)
+        if not any(query.placed for query in queries):
+            raise ValueError("These edits touch no token, even in the longest game.")
 
     def bytes_per_game(self) -> float:
         """The size of an average game's tensors."""

@@ -5,15 +5,17 @@ rewrites earlier turns. The tree finds out what is new.
 """
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 
 import numpy as np
 
+from beliefprobe.experiments.places import Edits, Places
 from beliefprobe.hooks import Dialogue, Query
 from beliefprobe.tasks.game import Game
-from beliefprobe.tasks.history import GREEN, MISSING, RED
+from beliefprobe.tasks.history import GREEN, MISSING, RED, History
 from beliefprobe.tasks.prompts import Script
+from beliefprobe.tasks.targets import Site
 
 Round = tuple[str, str, str]  # the ask, the press and the feedback
 
@@ -21,8 +23,10 @@ Round = tuple[str, str, str]  # the ask, the press and the feedback
 class Transcripts:
     """Builds queries. Span 0 is the rules, span t is round t, and the last the final question."""
 
-    def __init__(self, dialogue: Dialogue, script: Script, game: Game) -> None:
-        self._dialogue, self._script, self._game = dialogue, script, game
+    def __init__(
+        self, dialogue: Dialogue, script: Script, game: Game, edits: Edits | None = None
+    ) -> None:
+        self._dialogue, self._script, self._game, self._edits = dialogue, script, game, edits
         self.n_spans = game.max_rounds + 2
         self._everything = np.ones(game.buttons, dtype=bool)
         self._opening = [self.round(1, self._everything, 0, RED)]
@@ -35,31 +39,52 @@ class Transcripts:
 
     def decision(self, past: Sequence[Round], available: np.ndarray) -> tuple[Query, Query | None]:
         """The next round's `decision`, and the `outcome` of the round before it."""
-        ask = self._script.ask(len(past) + 1, available)
-        return self._queries(past, ask, self._script.press(0), len(past) + 1, self.press_tokens)
+        return self._queries(self.places(past, available))
 
     def answer(self, past: Sequence[Round]) -> tuple[Query, Query | None]:
         """The `answer` to the final question, and the `outcome` of the round before it."""
-        question, reply = self._script.question, self._script.answer(0)
-        return self._queries(past, question, reply, self.n_spans - 1, self.answer_tokens)
+        return self._queries(self.places(past))
 
-    def longest(self) -> int:
-        """An upper bound on the tokens of any query."""
-        lengths, last = [], self._game.max_rounds
+    def ending(self, history: History, game: int) -> Places:
+        """The final question of the game with that index."""
+        return self.places(self._past(history, game))
+
+    def choices(self, history: History, game: int) -> Iterator[Places]:
+        """Each of its presses and answers."""
+        past = self._past(history, game)
+        for done in range(len(past)):
+            yield self.places(past[:done], history.available[game, done])
+            if history.asked[game, done]:
+                yield self.places(past[: done + 1])
+
+    def colours_align(self) -> bool:
+        """Whether RED and GREEN take equally many tokens."""
+        buttons = range(self._game.buttons)
+        lengths = [
+            [len(self.places([self.round(1, self._everything, b, colour)]).tokens) for b in buttons]
+            for colour in (RED, GREEN)
+        ]
+        return lengths[0] == lengths[1]
+
+    def longest_games(self) -> Iterator[Places]:
+        """No query has more tokens than the longest of these."""
+        last = self._game.max_rounds
         for button, outcome in product(range(self._game.buttons), (RED, GREEN, MISSING)):
             past = [self.round(t, self._everything, button, outcome) for t in range(1, last + 1)]
-            queries = [self.answer(past)[0], self.decision(past[:-1], self._everything)[0]]
-            lengths += [len(query.tokens) for query in queries]
-        return max(lengths)
+            yield from (self.places(past), self.places(past[:-1], self._everything))
 
     def digest(self) -> str:
         """A hash of a sample game's tokens, which changes with the tokenizer or its template."""
-        tokens = np.asarray(self.answer(self._opening)[0].tokens, dtype="<i8")
+        tokens = np.asarray(self.places(self._opening).tokens, dtype="<i8")
         return hashlib.sha256(tokens.tobytes()).hexdigest()[:16]
 
-    def _queries(
-        self, past: Sequence[Round], ask: str, reply: str, span: int, letters: tuple[int, ...]
-    ) -> tuple[Query, Query | None]:
+    def places(self, past: Sequence[Round], available: np.ndarray | None = None) -> Places:
+        """Up to the next press, if it has buttons `available`; or else up to the final answer."""
+        script, span = self._script, self.n_spans - 1
+        ask, reply, letters = script.question, script.answer(0), self.answer_tokens
+        if available is not None:
+            span = len(past) + 1
+            ask, reply, letters = script.ask(span, available), script.press(0), self.press_tokens
         text = self._render(past, ask, reply)
         ids, starts = self._dialogue.encode(text)
         if ids[-1] != letters[0]:
@@ -68,15 +93,25 @@ class Transcripts:
         ids, starts = ids[:-1], starts[:-1]
 
         cursor = _find(text, self._script.rules, 0) + len(self._script.rules)
-        openings = []
+        openings, feedbacks = [], []
         for earlier_ask, _, feedback in past:
             openings.append(_find(text, earlier_ask, cursor))
-            cursor = _find(text, f"{feedback}\n", openings[-1] + len(earlier_ask)) + len(feedback)
+            start = _find(text, f"{feedback}\n", openings[-1] + len(earlier_ask))
+            feedbacks.append((start, cursor := start + len(feedback)))
         openings.append(_find(text, ask, cursor))
         spans = np.array([*range(len(past) + 1), span])[np.searchsorted(openings, starts, "right")]
-        end = int(np.searchsorted(starts, cursor))
-        outcome = Query(ids[:end], spans=spans[:end]) if past else None
-        return Query(ids, letters, spans), outcome
+        bounds = np.searchsorted(starts, feedbacks).reshape(-1, 2)
+        site: Site = "answer" if available is None else "decision"
+        return Places(site, ids, spans, bounds, letters, self.press_tokens)
+
+    def _queries(self, places: Places) -> tuple[Query, Query | None]:
+        outcome = places.at_outcome().query(self._edits) if len(places.feedback) else None
+        return places.query(self._edits), outcome
+
+    def _past(self, history: History, game: int) -> list[Round]:
+        facts = history.available[game], history.choices[game], history.outcomes[game]
+        rounds = range(1, history.rounds[game] + 1)
+        return [self.round(*each) for each in zip(rounds, *facts, strict=False)]
 
     def _render(self, past: Sequence[Round], ask: str, reply: str) -> str:
         turns, lead = [], f"{self._script.rules}\n"

@@ -69,7 +69,7 @@ class Job(NamedTuple):
 
     edit: Edit
     rows: np.ndarray  # in the sequence that is run
-    index: np.ndarray  # of each row among the edit's positions
+    places: np.ndarray  # of each row among the edit's positions
 
 
 def jobs(edits: Iterable[Placed], positions: np.ndarray, first_row: int = 0) -> Iterator[Job]:

@@ -15,19 +15,17 @@ stores each round apart has a diagonal G, and decodes every β equally well.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from beliefprobe.probes.design import TooFewGamesError
 from beliefprobe.probes.inputs import matrix
-from beliefprobe.probes.kernels import Interval, Kernel, interval, jackknife
+from beliefprobe.probes.kernels import MAX_MISFIT, Interval, Kernel, interval, jackknife
 
 Code = Literal[
     "nothing", "last observation", "separate rounds", "counts", "accumulator", "undetermined"
 ]
-_FIRST_ROUND = 2
 _SPARE = 0.25  # of a round's rows, and at least 10, must be left over by its regressors
 
 
@@ -39,23 +37,20 @@ class Encoded:
     rank_one: Interval  # the share of it that lies along G's first eigenvector
     alignment: Interval  # the cosine between the coefficients of neighbouring rounds
 
-    @cached_property
-    def leak(self) -> Interval:
-        return self.kernel.leak()
-
     @property
     def code(self) -> Code:
         """What the layer holds of its inputs. Each name but the first needs whole intervals."""
-        if not self.variance.low > 0:
+        if not self.variance.low > 0.01:
             return "nothing"
         if not self.earlier.low > 0.02:
             return "last observation" if self.earlier.high < 0.05 else "undetermined"
-        if self.alignment.high < 0.5:
+        if self.alignment.high < 0.5 and self.rank_one.high < 0.9:
             return "separate rounds"
         if min(self.alignment.low, self.rank_one.low) > 0.5:
-            if self.leak.low > 0.05 or self.leak.high < -0.05:
+            leak = self.kernel.leak()
+            if leak.low > 0.05 or leak.high < -0.05 or self.kernel.misfit() > MAX_MISFIT:
                 return "accumulator"
-            if self.leak.low > -0.1 and self.leak.high < 0.1:
+            if leak.low > -0.1 and leak.high < 0.1:
                 return "counts"
         return "undetermined"
 
@@ -76,7 +71,7 @@ class Encoder:
         self._rounds, self._kept = rounds, jackknife(groups, seed=seed)
         self._inputs = _whitened(inputs, np.arange(inputs.shape[1]) < rounds[:, None])
         self._nuisance = inputs[..., :0] if nuisance is None else nuisance
-        whole = (self._regression(t, self._kept[0]) for t in range(_FIRST_ROUND, rounds.max() + 1))
+        whole = (self._regression(t, self._kept[0]) for t in range(2, rounds.max() + 1))
         self._whole = [regression for regression in whole if regression.usable]
         if not self._whole:
             raise TooFewGamesError("No round has enough varied games for the encoded kernel.")
@@ -141,7 +136,7 @@ def _summarise(grams: np.ndarray, weights: np.ndarray, games: np.ndarray) -> Enc
     with np.errstate(invalid="ignore", divide="ignore"):  # NaN, where there is nothing to share
         return Encoded(
             kernel=Kernel(gains, np.broadcast_to(weights, gains.shape), games, power=2),
-            variance=interval(total),
+            variance=interval(total).within(0, 1),
             earlier=interval(earlier / total).within(0, 1),
             rank_one=interval(np.linalg.eigvalsh(grams)[..., -1] @ by_round / total).within(0, 1),
             alignment=interval(neighbours / np.sqrt(later * earlier)).within(-1, 1),

@@ -109,8 +109,8 @@ class Probe(MultiOutputMixin, RegressorMixin, _Ridge):
     def score(self, X: Any, y: Any, rounds: Any = None) -> float:
         """R² with the columns pooled: within each round in which y varies, then averaged."""
         truth, guesses = matrix("y", y, len(X)), self._apply(X, rounds)
-        within = pd.Series(0, range(len(X))).groupby(
-            np.broadcast_to(rounds is not None and rounds, len(X))
+        within = pd.DataFrame(truth).groupby(
+            np.broadcast_to(0 if rounds is None else rounds, len(X))
         )
         scores = [
             r2_score(truth[rows], guesses[rows], multioutput="variance_weighted")
@@ -149,7 +149,8 @@ class Classifier(ClassifierMixin, _Ridge):
     def score(self, X: Any, y: Any, rounds: Any = None) -> float:
         """The share of rows that are right. Of tied classes, any is right."""
         best = self._apply(X, rounds).argmax(1)
-        right = np.asarray(y)[:, None] == self.classes_ if np.ndim(y) == 1 else np.asarray(y) > 0
+        truth = np.asarray(y).reshape(len(X), -1)
+        right = truth == self.classes_ if truth.shape[1] == 1 else truth > 0
         return float(right[np.arange(len(X)), best].mean())
 
     def _facts(self) -> dict[str, Any]:

@@ -1,13 +1,14 @@
 """How far a probe carries: to other conditions, from fewer games, and to reordered games."""
 
 from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
 
-from beliefprobe.probes.design import FOLDS, Design, assign_folds, by_length
+from beliefprobe.probes.design import FOLDS, Design, TooFewGamesError, assign_folds, by_length
 from beliefprobe.probes.inputs import labels, matrix
 from beliefprobe.probes.linear import Linear
 from beliefprobe.probes.nested import Nested
@@ -103,7 +104,8 @@ def learning_curve(
 ) -> pd.DataFrame:
     """Held-out R² by the number of training games, halving from all: games, r2, low, high.
 
-    Every size is scored on the same rows: the rounds that the smallest can be fitted on.
+    Every size is scored on the same rows: the rounds that the smallest can be fitted on. A size
+    that leaves no round with 10 games has no row.
     """
     own = _Condition(sample, None, device, seed)
     x, design, rng = own.x(), own.design, np.random.default_rng(seed)
@@ -120,10 +122,22 @@ def learning_curve(
         rows = rows[part.rows]
         return Nested(part, [own.y[rows]], device=device).final(x[rows])
 
-    guesses = np.stack([own.predict([fit(n, i) for i in range(FOLDS)], x) for n in sizes])
-    guesses[:, np.isnan(guesses).any((0, 2))] = np.nan
-    scores = np.stack([own.r2(by_size) for by_size in guesses], axis=1)
-    return pd.DataFrame({"games": sizes} | columns(["r2", "low", "high"], scores))
+    def common() -> np.ndarray:
+        unfitted = np.isnan(list(by_size.values())).any((0, 2))
+        return np.setdiff1d(design.round, design.round[unfitted])
+
+    by_size: dict[int, np.ndarray] = {}
+    for size in sizes:
+        with suppress(TooFewGamesError):
+            by_size[size] = own.predict([fit(size, fold) for fold in range(FOLDS)], x)
+    while by_size and not len(common()):
+        del by_size[min(by_size)]
+    if not by_size:
+        return pd.DataFrame(columns=["games", "r2", "low", "high"])
+    guesses = np.stack(list(by_size.values()))
+    guesses[:, ~np.isin(design.round, common())] = np.nan
+    scores = np.stack(list(map(own.r2, guesses)), axis=1)
+    return pd.DataFrame({"games": list(by_size)} | columns(["r2", "low", "high"], scores))
 
 
 def _firsts(group: np.ndarray) -> np.ndarray:

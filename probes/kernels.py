@@ -15,7 +15,8 @@ from scipy import optimize, special
 from beliefprobe.probes.design import by_length
 
 _GROUPS = 20
-MIN_GAMES = 10  # behind a lag that is reported
+MIN_PER_LAG = 10  # games behind a lag that is reported
+MAX_MISFIT = 0.1  # beyond which no leak describes a kernel
 
 
 class Interval(NamedTuple):
@@ -94,20 +95,28 @@ class Kernel:
         leaks = list(map(self._best_leak, self.cells, self.weights))
         return interval(np.array(leaks)).within(-1, 1)
 
-    def misfit(self, beta: float) -> float:
-        """The root mean square by which that leak misses the cells, over the cells' own."""
-        cells, weights = self.cells[0], self.weights[0]
-        return float(
-            np.sqrt(max(1 - self._explained(beta, cells, weights) / np.sum(weights * cells**2), 0))
-        )
+    def misfit(self) -> float:
+        """By how much that leak misses, beyond the intervals, over the kernel's own size.
 
-    def _explained(self, beta: float, cells: np.ndarray, weights: np.ndarray) -> float:
-        shape = self._shape(beta)
-        return np.sum(((weights * cells) @ shape) ** 2 / (weights @ shape**2).clip(min=1e-300))
+        The misses are averaged by lag, and by position, and the worse of the two counts. A kernel
+        that is high at both ends has a leak near 0, and only this tells it from a flat one.
+        """
+        cells, weights, shape = self.cells[0], self.weights[0], self._shape(self.leak().value)
+        scales = (weights * cells) @ shape / (weights @ shape**2).clip(min=1e-300)
+        misses = self.weights * (self.cells - scales[:, None] * shape)
+        rounds, lags = np.indices(cells.shape)
+        worst = 0.0
+        for margin in (lags, rounds - lags):
+            member = margin[..., None] == np.arange(len(cells))
+            sums, counts = (np.tensordot(x, member, 2) for x in (misses, self.weights))
+            _, low, high = interval(sums / counts.clip(min=1e-300))
+            worst = max(worst, float(counts[0] @ np.clip(0, low, high) ** 2))
+        return float(np.sqrt(worst / max(np.sum(weights * cells**2), 1e-300))) / self.power
 
     def _best_leak(self, cells: np.ndarray, weights: np.ndarray) -> float:
         def loss(beta: float) -> float:
-            return -self._explained(beta, cells, weights)
+            shape = self._shape(beta)
+            return -np.sum(((weights * cells) @ shape) ** 2 / (weights @ shape**2).clip(min=1e-300))
 
         grid = np.linspace(-1, 1, 41)
         near = min(grid, key=loss)
@@ -118,7 +127,7 @@ class Kernel:
         return (1.0 - beta) ** (self.power * np.arange(self.cells.shape[2]))
 
     def _lags(self) -> np.ndarray:
-        return np.flatnonzero((self.games >= MIN_GAMES) & self.weights.sum(1).all(0))
+        return np.flatnonzero((self.games >= MIN_PER_LAG) & self.weights.sum(1).all(0))
 
     def _pooled(self, cells: np.ndarray) -> np.ndarray:
         return (self.weights * cells).sum(1) / self.weights.sum(1).clip(min=1e-300)

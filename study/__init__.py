@@ -8,9 +8,11 @@ if TYPE_CHECKING:
     from beliefprobe.study.behaviour import fit, recover
     from beliefprobe.study.control import controls
     from beliefprobe.study.folder import Run
+    from beliefprobe.study.interventions import erase, intervene, knockout, steer
     from beliefprobe.study.kernels import kernel
     from beliefprobe.study.organisms import organism
     from beliefprobe.study.page import report
+    from beliefprobe.study.patches import patch
     from beliefprobe.study.pipeline import run
     from beliefprobe.study.probing import probe
     from beliefprobe.study.recording import play
@@ -21,10 +23,14 @@ __all__ = [
     "Run",
     "agents",
     "controls",
+    "erase",
     "fit",
+    "intervene",
     "kernel",
+    "knockout",
     "optimal",
     "organism",
+    "patch",
     "play",
     "ppo",
     "privilege",
@@ -33,6 +39,7 @@ __all__ = [
     "report",
     "run",
     "simulate",
+    "steer",
     "transfer",
 ]
 
@@ -40,10 +47,14 @@ _HOMES = {
     "Run": "folder",
     "agents": "reference",
     "controls": "control",
+    "erase": "interventions",
     "fit": "behaviour",
+    "intervene": "interventions",
     "kernel": "kernels",
+    "knockout": "interventions",
     "optimal": "reference",
     "organism": "organisms",
+    "patch": "patches",
     "play": "recording",
     "ppo": "reference",
     "privilege": "attention",
@@ -52,6 +63,7 @@ _HOMES = {
     "report": "page",
     "run": "pipeline",
     "simulate": "reference",
+    "steer": "interventions",
     "transfer": "transfers",
 }
 

@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from beliefprobe.fitting.resampling import Estimate, flatten, mean
+from beliefprobe.study.causal_sentences import PATCHED
 from beliefprobe.study.fit_sentences import describe_memory
 from beliefprobe.study.folder import Run
 from beliefprobe.study.probing import headline
@@ -21,6 +22,7 @@ MIN_R2 = 0.02  # and its gain over each baseline
 MIN_GAIN_OVER_UNTRAINED = 0.1
 MIN_SLOPE = 0.1  # of the decoded difference between twins on the predicted one
 MIN_CONTRAST = 0.01  # that predicted difference's mean square, over the variance of h
+MIN_LEAD = 0.02  # of a subspace patch's slope over a random one's: float32 makes any trace reliable
 _MOST_GAMES = 100_000
 
 
@@ -55,17 +57,16 @@ class Claim:
 
 
 def ladder(run: Run, seed: int | None = None) -> dict[str, Claim]:
-    probes = run.analysis("probe")
+    probes, patches = run.analysis("probe"), run.analysis("patch")
     masses = [run.readouts(site).groupby("game").mass for site in ("decision", "answer")]
     tallies = [(by_game.sum().to_numpy(), by_game.size().to_numpy()) for by_game in masses]
-    return {
+    rungs = {
         "answers_validly": answers_validly(*tallies, seed=run.seed(seed)),
         **behaviour_rungs(run.fit),
         **probe_rungs(run.fit, headline(run), probes.summary.get("twins") if probes else None),
-        "causally_used": Claim(
-            "not_run", "Nothing was patched, so nothing here shows that a decoded state is used."
-        ),
     }
+    used = causally_used(run.fit, patches.summary["mediation"] if patches else None)
+    return rungs | {"causally_used": _resting_on(used, rungs["decodable"], "h to be decodable")}
 
 
 def judge(games: int, *tests: tuple[Estimate, float]) -> Claim:
@@ -92,10 +93,14 @@ def answers_validly(*sites: tuple[np.ndarray, np.ndarray], seed: int) -> Claim:
     """From each game's total mass and number of readouts: for presses, and for answers."""
     rng = np.random.default_rng(seed)
     press, answer = filter(None, (mean(*site, rng) for site in sites))
+    claim = judge(len(sites[0][0]), (press, MIN_MASS), (answer, MIN_MASS))
+    caveat = " So the other claims are about how it ranks the buttons, not about its replies."
     return replace(
-        judge(len(sites[0][0]), (press, MIN_MASS), (answer, MIN_MASS)),
+        claim,
         finding=f"Given the opening words of its reply, the model puts {percent(*press)} of its "
-        f"probability on the buttons when it presses, and {percent(*answer)} when it answers.",
+        f"probability on the buttons when it presses, and {percent(*answer)} when it answers."
+        + caveat
+        * (claim.verdict == "fail"),
     )
 
 
@@ -174,12 +179,7 @@ def _order_sensitive(fit: dict[str, Any], twins: Row | None) -> Claim:
     if twins is None:
         return Claim("not_run", "Too few reordered games have been compared, or none.")
     if not fit["identified"]:
-        finding = (
-            "Without an identified β, no effect of order is predicted for the probe to follow."
-        )
-        return replace(
-            behaviour_rungs(fit)["beta_identified"], finding=finding, estimate=None, threshold=None
-        )
+        return _unidentified(fit, "no effect of order is predicted for the probe to follow")
     if twins["contrast"] < MIN_CONTRAST:
         return Claim(
             "fail",
@@ -193,3 +193,31 @@ def _order_sensitive(fit: dict[str, Any], twins: Row | None) -> Claim:
         f"evidence, the decoded h differs by {number(*slope)} times what the fitted memory "
         f"predicts, where more than {MIN_SLOPE:g} is required.",
     )
+
+
+def causally_used(fit: dict[str, Any], mediation: Row | None) -> Claim:
+    if not fit["identified"]:
+        return _unidentified(fit, "the answers follow no fitted memory that a patch could move")
+    if mediation is None:
+        return Claim("not_run", "Too few games were patched before the last layer, or none.")
+    own, random, lead = (
+        Estimate(mediation[name], *mediation[f"{name}_interval"])
+        for name in ("subspace", "random", "lead")
+    )
+    claim = judge(fit["games"], (lead, MIN_LEAD))
+    verb = {"pass": "uses", "fail": "is not shown to use", "underpowered": "may or may not use"}
+    caveat = " There, the subspace may carry one round's evidence and not yet the sum."
+    return replace(
+        claim,
+        finding=f"The model {verb[claim.verdict]} the subspace that encodes h: patching it "
+        f"{PATCHED[mediation['site']]} in layer {mediation['layer']} brings about {number(*own)} "
+        f"of the predicted change in the answer, and patching a random one {number(*random)}."
+        + caveat
+        * (claim.verdict == "pass" and mediation["site"] != "answer"),
+    )
+
+
+def _unidentified(fit: dict[str, Any], consequence: str) -> Claim:
+    below = behaviour_rungs(fit)["beta_identified"]
+    finding = f"Without an identified β, {consequence}."
+    return Claim(below.verdict, finding, games_needed=below.games_needed)

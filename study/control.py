@@ -4,23 +4,25 @@ import gc
 import shutil
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from beliefprobe.study import defaults
 from beliefprobe.study.folder import NETWORKS, Run, several_of
-from beliefprobe.study.progress import progress, say
+from beliefprobe.study.progress import progress
 from beliefprobe.study.recording import check_disk, record
+from beliefprobe.study.seating import reload, seat
 from beliefprobe.study.shards import write_flips, write_shard
 from beliefprobe.study.storage import locked, write_file
-from beliefprobe.tasks import History, Prompt
-from beliefprobe.tasks.counterfactuals import flipped, order_twins, replayed
+from beliefprobe.tasks import History
+from beliefprobe.tasks.counterfactuals import flip_places, flipped, order_twins, replayed
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.play import Player
-    from beliefprobe.hooks import Engine
 
 CONTROLS = ("flips", "twins", *NETWORKS)
 
@@ -43,79 +45,55 @@ def controls(
     number of outcomes to flip in each game. Whatever is drawn is drawn with the run's seed.
     """
     run, only = Run.open(run).require_complete(), several_of("control", only, CONTROLS)
+    if flips < 1:
+        raise ValueError("flips must be at least 1.")
     if seed not in (None, run.settings.seed):
         raise ValueError("Controls are drawn with the run's seed; leave out --seed.")
-    places, twins = run.unflipped(flips if "flips" in only else None), _untwinned(run, only)
+    places, twins = _unflipped(run, flips * ("flips" in only)), _untwinned(run, only)
     networks = [name for name in NETWORKS if name in only and not run.control(name)]
     result: dict[str, Any] = {"run": str(run.path), "controls": only, "tokens": 0, "seconds": 0.0}
     if not (len(places[0]) or len(twins.games) or networks):
         return result
 
     from beliefprobe import hooks
-    from beliefprobe.experiments.play import Player
 
-    def seat(engine: "Engine", prompt: Prompt = run.settings.prompt) -> Player:
-        settings, chat = run.settings, run.manifest.subject.chat
-        options: dict[str, Any] = {"hooks": settings.hooks, "batch_size": batch_size}
-        return Player(
-            engine,
-            settings.game,
-            prompt,
-            chat=chat,
-            forks=settings.forks,
-            attention=False,
-            **options,
-        )
-
-    def counting(job: Callable[..., object], player: Player, *arguments: Any) -> None:
+    def counting(job: Callable[..., object], player: "Player", *arguments: Any) -> None:
         tokens, start = player.engine.network.tokens_computed, time.perf_counter()
         job(run, player, *arguments)
         result["tokens"] += player.engine.network.tokens_computed - tokens
         result["seconds"] += time.perf_counter() - start
 
-    engine = _load(run, model, tokenizer, device=device, trust_remote_code=trust_remote_code)
-    _check_same(run, seat(engine))
+    engine = reload(
+        run, model=model, tokenizer=tokenizer, device=device, trust_remote_code=trust_remote_code
+    )
+    seated = partial(seat, run, hooks=run.settings.hooks, batch_size=batch_size)
     games = sum(run.settings.games - len(run.part(name).finished) for name in networks)
-    check_disk(run.path, seat(engine), games, fix="Free some, or leave them out: --no-controls.")
+    check_disk(run.path, seated(engine), games, fix="Free some, or leave them out: --no-controls.")
     with locked(run.path):
-        counting(_counterfactuals, seat(engine), places, twins)
+        counting(_counterfactuals, seated(engine), places, twins)
         if "irrelevant" in networks:
-            counting(_replay, seat(engine, run.settings.prompt.irrelevant()), "irrelevant")
+            counting(_replay, seated(engine, prompt=run.settings.prompt.irrelevant()), "irrelevant")
         if "untrained" in networks:
             # Not the run's seed, with which a random network under study may have been made.
             make = hooks.untrained_twin(engine, seed=(run.settings.seed + 0x5EED) % 2**63)
             del engine
             gc.collect()
-            counting(_replay, seat(make()), "untrained")
+            counting(_replay, seated(make()), "untrained")
     return result
+
+
+def _unflipped(run: Run, per_game: int) -> tuple[np.ndarray, np.ndarray]:
+    """The index and column of the outcomes that are still to be flipped."""
+    games, columns = flip_places(run.history, per_game, seed=run.settings.seed)
+    wanted = pd.MultiIndex.from_arrays([run.history.games[games], columns + 1])
+    missing = ~wanted.isin(pd.MultiIndex.from_frame(run.flips()[["game", "flipped"]]))
+    return games[missing], columns[missing]
 
 
 def _untwinned(run: Run, only: Sequence[str]) -> History:
     twins = order_twins(run.history)
     missing = ~np.isin(twins.games, run.part("twins").finished) & ("twins" in only)
     return twins.take(np.flatnonzero(missing))
-
-
-def _load(run: Run, model: Any, tokenizer: Any, **options: Any) -> "Engine":
-    from beliefprobe import hooks
-
-    say(f"Loading {run.settings.model} for its controls")
-    try:
-        source = run.settings.model if model is None else model
-        return hooks.load(source, tokenizer, dtype=run.manifest.subject.dtype, **options)
-    except ValueError as error:
-        hint = " If the run's model is elsewhere, give it with --model." if model is None else ""
-        raise ValueError(f"{error}{hint}") from error
-
-
-def _check_same(run: Run, player: "Player") -> None:
-    subject = run.manifest.subject
-    if player.engine.fingerprint != subject.weights_hash:
-        raise ValueError(f"This model's weights are not those with which {run.path} was played.")
-    if player.transcripts.digest() != subject.tokens_hash:
-        raise ValueError(
-            f"This tokenizer or template is not the one with which {run.path} was played."
-        )
 
 
 def _replay(run: Run, player: "Player", name: str) -> None:

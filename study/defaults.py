@@ -1,8 +1,11 @@
 """Defaults that the command line shows without importing a library."""
 
+DOSES = (-2.0, -1.0, 1.0, 2.0)
 FLIPS = 2  # for each game
 GAMES = 200
+NEW_GAMES = 100  # under an intervention
 ORGANISM_STEPS = 1000
+PAIRS = 100
 PAPER_GAMES = 1400
 PPO_STEPS = 5_000_000
 REPEATS = 3

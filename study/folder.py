@@ -1,6 +1,7 @@
 """`Run`: read a run folder. Needs neither the model nor transformers."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,14 +16,14 @@ from beliefprobe.study.shards import FLIPS, Shards
 from beliefprobe.study.storage import as_json, as_parquet, locked, write_folder
 from beliefprobe.tasks import Agent, History, from_table
 from beliefprobe.tasks.agents import agent_from
-from beliefprobe.tasks.counterfactuals import digest, flip_places, order_twins
+from beliefprobe.tasks.counterfactuals import digest, order_twins
 from beliefprobe.tasks.targets import SITES, Site, target_table
 
 HOOKS = ("resid_post", "attn_out", "mlp_out", "z")
 NETWORKS = ("irrelevant", "untrained")  # controls that replay the run's games
 SOURCES = (*SITES, "path")  # of attention; `path` is every token of a game, without its forks
 _SUMMARY = "summary.json"
-_ON_THE_FIT = ("probe", "kernel", "transfer")  # analyses whose targets depend on β
+_ON_THE_FIT = ("probe", "kernel", "transfer", "patch", "interventions")  # They depend on β.
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,32 @@ class Run:
             raise ValueError(f"There is no layer {layer}; this model has layers 0 to {layers - 1}.")
         return int(layer)
 
+    def window(self, layers: str | Sequence[int] | None) -> list[int]:
+        """From numbers, or from text such as "4", "4-8", "4-" or "0,4-8". By default, all."""
+        count = self.manifest.subject.layers
+        if isinstance(layers, str):
+            parts = [re.fullmatch(r" *(\d+) *(?:([-–]) *(\d*) *)?", x) for x in layers.split(",")]
+            if not all(parts):
+                raise ValueError(f"Write layers as 4, 4-8, 4- or 0,4-8; not '{layers}'.")
+            ends = [(x[1], (x[3] or count - 1) if x[2] else x[1]) for x in parts if x]
+            bounds = [sorted(self.layer(int(end)) for end in pair) for pair in ends]
+            layers = [layer for low, high in bounds for layer in range(low, high + 1)]
+        window = sorted(
+            set(map(self.layer, range(count) if layers is None else np.ravel(layers).tolist()))
+        )
+        if not window:
+            raise ValueError("Give at least one layer.")
+        return window
+
+    def heads(self, heads: Sequence[int]) -> list[int]:
+        count = self.attention("answer", self.manifest.subject.attention_layers[0])[0].shape[1]
+        given = sorted(set(np.ravel(heads).tolist()))
+        if absent := [head for head in given or ["at all"] if head not in range(count)]:
+            raise ValueError(
+                f"There is no head {absent[0]}; this model has heads 0 to {count - 1}."
+            )
+        return given
+
     def activations(
         self, site: Site, layer: int, *, hook: str = "resid_post", head: int | None = None
     ) -> np.ndarray:
@@ -165,27 +192,16 @@ class Run:
             raise ValueError(f"{part.path} is of other games. Delete it, and repeat `controls`.")
         return part
 
-    def flips(self, per_game: int | None = None) -> pd.DataFrame:
-        """game, flipped, round, effect: all that are stored, or only that many of each game."""
+    def flips(self) -> pd.DataFrame:
+        """game, flipped, round, effect."""
         shards = self.part("flips")._shards
         if not len(shards):
             return pd.DataFrame({"game": [], "flipped": [], "round": [], "effect": []})
-        table = shards.table(FLIPS).sort_values(["game", "flipped", "round"])
-        if per_game is not None:
-            table = table[_flip_keys(table).isin(self._flip_places(per_game)[1])]
-        return table.reset_index(drop=True)
+        return shards.table(FLIPS).sort_values(["game", "flipped", "round"], ignore_index=True)
 
-    def unflipped(self, per_game: int | None) -> tuple[np.ndarray, np.ndarray]:
-        """The index and column of the outcomes that are still to be flipped."""
-        if per_game is not None and per_game < 1:
-            raise ValueError("flips must be at least 1.")
-        (games, columns), keys = self._flip_places(per_game or 0)
-        missing = ~keys.isin(_flip_keys(self.flips()))
-        return games[missing], columns[missing]
-
-    def _flip_places(self, per_game: int) -> tuple[tuple[np.ndarray, np.ndarray], pd.MultiIndex]:
-        games, columns = flip_places(self.history, per_game, seed=self.settings.seed)
-        return (games, columns), pd.MultiIndex.from_arrays([self.history.games[games], columns + 1])
+    def controls(self) -> list[str]:
+        """The names for which `control` has something."""
+        return [name for name in (*NETWORKS, "twins") if self.control(name)]
 
     def analysis(self, name: str, *, hook: str = "resid_post") -> Analysis | None:
         """What the command of that name stored. None if nothing, or if a refit outdated it."""
@@ -247,10 +263,6 @@ def short_names(names: Sequence[str]) -> list[str]:
 def hook_named(name: str) -> str:
     """TransformerLens's `attn.hook_z` is `z`."""
     return one_of("hook", name.removeprefix("attn.").removeprefix("hook_"), HOOKS)
-
-
-def _flip_keys(table: pd.DataFrame) -> pd.MultiIndex:
-    return pd.MultiIndex.from_frame(table[["game", "flipped"]])
 
 
 def _same_beta(one: float | None, other: float | None) -> bool:

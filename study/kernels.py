@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 KERNELS = ("behavioural", "encoded", "attentional")
 _SHAPE = ("variance", "earlier", "rank_one", "alignment")
-_MAX_MISFIT = 0.2  # Attention is often U-shaped, and the closest leak would then only mislead.
 
 
 def kernel(
@@ -35,8 +34,9 @@ def kernel(
 ) -> dict[str, Any]:
     """The weight of each earlier round in the answer, in one layer, and from attention.
 
-    `layer` defaults to the best for h. The model is loaded only if the `flips` are not stored yet;
-    the options for that are those of `controls`. `figure` is an .svg, .pdf or .png file to write.
+    `layer` defaults to the best for h. The model is loaded only if fewer than `flips` are
+    stored; the options for that are those of `controls`.
+    `figure` is an .svg, .pdf or .png file to write.
     """
     run, path = Run.open(run).require_complete(), figure and figure_path(figure)
     seed, layer = run.seed(seed), layer if layer is None else run.layer(layer)
@@ -46,34 +46,31 @@ def kernel(
     from beliefprobe.experiments import kernels
 
     layer, attention = best_layer(run, layer), run.manifest.subject.attention_layers
-    encoded, by_layer = _encoded(run, layer, seed)
+    effects, (encoded, by_layer) = run.flips(), _encoded(run, layer, seed)
     paid = (run.attention("answer", i) for i in attention)
     found = {
-        "behavioural": kernels.behavioural(run.flips(flips), seed=seed),
+        "behavioural": kernels.behavioural(effects, seed=seed),
         "encoded": encoded and encoded.kernel,
         "attentional": kernels.attentional(paid, run.history, seed=seed) if attention else None,
     }
     measured = {name: one for name, one in found.items() if one}
     lags = {name: _lags(name, one, run) for name, one in measured.items()}
-    summary = {"beta": run.fit["beta"], "layer": layer, "flips": flips, "seed": seed}
+    summary = {"beta": run.fit["beta"], "layer": layer, "effects": len(effects), "seed": seed}
+    # A leak needs something to describe: an answer that uses the evidence, or a layer that holds it.
+    shaped = {
+        "behavioural": run.fit["identified"],
+        "encoded": encoded and encoded.code != "nothing",
+    }
     summary |= dict.fromkeys(KERNELS) | {
-        name: _intervals({"mean": one.size(), "leak": one.leak()}) | {"lags": records(lags[name])}
+        name: _shape(one, shaped.get(name, True)) | {"lags": records(lags[name])}
         for name, one in measured.items()
     }
-    if summary["behavioural"] and not run.fit["identified"]:
-        summary["behavioural"] |= _intervals({"leak": None})
-    if attended := found["attentional"]:
-        summary["attentional"]["misfit"] = misfit = attended.misfit(attended.leak().value)
-        summary["attentional"] |= _intervals({"leak": None}) if misfit > _MAX_MISFIT else {}
+    if behavioural := found["behavioural"]:
+        summary["behavioural"] |= _intervals({"mean": behavioural.size()})
     if encoded:
-        shape = {name: getattr(encoded, name) for name in (*_SHAPE, "leak")}
-        if encoded.code == "nothing":  # The rest would be ratios of noise.
-            shape = dict.fromkeys(shape) | {"variance": encoded.variance}
-        summary["encoded"] = {
-            "code": encoded.code,
-            **_intervals(shape),
-            "lags": records(lags["encoded"]),
-        }
+        shown = _SHAPE if shaped["encoded"] else _SHAPE[:1]
+        figures = dict.fromkeys(_SHAPE) | {name: getattr(encoded, name) for name in shown}
+        summary["encoded"] |= {"code": encoded.code, **_intervals(figures)}
 
     tables: Tables = by_layer
     if measured:
@@ -116,6 +113,14 @@ def _lags(name: str, measured: "Kernel", run: Run) -> pd.DataFrame:
     if name == "behavioural":
         return table.assign(fitted=predicted_effects(run.agent, run.settings.game, table.lag))
     return table.assign(fitted=measured.like(run.agent.beta))
+
+
+def _shape(measured: "Kernel", meaningful: bool) -> dict[str, Any]:
+    from beliefprobe.probes.kernels import MAX_MISFIT
+
+    misfit = measured.misfit() if meaningful else None
+    fits = misfit is not None and misfit <= MAX_MISFIT
+    return _intervals({"leak": measured.leak() if fits else None}) | {"misfit": misfit}
 
 
 def _intervals(estimates: Mapping[str, Any]) -> dict[str, Any]:

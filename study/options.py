@@ -24,6 +24,9 @@ Drawing = Annotated[
     Path | None, Option(metavar="FILE", help="Also draw the kernels, as .svg, .pdf or .png.")
 ]
 Layer = Annotated[int | None, Option(help="[default: the best for h at the answer token]")]
+Window = Annotated[str | None, Option(metavar="4-8", help="Such as 4, 4-8, 4- or 0,4-8.")]
+NewGames = Annotated[int, Option(help="New games to play, with and without the edit.")]
+Free = Annotated[bool, Option(help="Let the edited model make its own presses, not replay them.")]
 Solver = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Forks = Annotated[bool, Option(help="Also ask the final question after every round, on a fork.")]
 Wording = Annotated[

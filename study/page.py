@@ -12,6 +12,8 @@ import matplotlib as mpl
 from matplotlib.figure import Figure
 
 from beliefprobe.study import (
+    causal_figures,
+    causal_sentences,
     figures,
     fit_figures,
     fit_sentences,
@@ -93,6 +95,15 @@ def _section(number: int, run: Run, name: str, seed: int | None) -> dict[str, An
         images["cells"] = _image(kernel_figures.by_cell, kernel)
     if kernel and "gains" in kernel.tables:
         images["encoding"] = _image(kernel_figures.by_layer, kernel)
+    patch, edited = run.analysis("patch"), run.analysis("interventions")
+    if patch:
+        images["patch_cells"] = _image(causal_figures.patch_maps, patch.tables["cells"])
+        images["patch_layers"] = _image(causal_figures.patch_curves, patch.tables["layers"])
+        images["patch_pairs"] = _image(causal_figures.observed_and_predicted, patch)
+    interventions = [
+        {"result": result, "image": _image(causal_figures.intervention, result)}
+        for result in (edited.summary["results"] if edited else [])
+    ]
     if transfer:
         images["transfer"] = _image(probe_figures.transfer, transfer.tables["matrices"])
     if privilege:
@@ -108,6 +119,8 @@ def _section(number: int, run: Run, name: str, seed: int | None) -> dict[str, An
         "probes": probes,
         "kernel": kernel,
         "transfer": transfer,
+        "patch": patch,
+        "interventions": interventions,
         "privilege": privilege,
         "length": length,
         "images": images,
@@ -126,7 +139,7 @@ def _probe_images(probes: Mapping[str, Analysis], game: Game) -> dict[str, str]:
         images["accuracy"] = _image(probe_figures.curves, tables["accuracy"], "accuracy")
     if "beliefs" in tables and game.buttons == 4:
         images["beliefs"] = _image(probe_figures.beliefs, tables["beliefs"])
-    if "learning" in tables:
+    if len(tables.get("learning", ())):
         images["learning"] = _image(probe_figures.learning, tables["learning"])
     return images
 
@@ -176,6 +189,6 @@ def _write(path: Path, template: str, **values: Any) -> dict[str, Any]:
     environment = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
     )
-    environment.globals |= {"words": sentences, "say": fit_sentences}
+    environment.globals |= {"words": sentences, "say": fit_sentences, "tell": causal_sentences}
     write_file(path, environment.get_template(f"{template}.html.jinja").render(values).encode())
     return {"report": str(path)}

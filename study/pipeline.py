@@ -9,14 +9,17 @@ from beliefprobe.study import control, defaults
 from beliefprobe.study.attention import privilege
 from beliefprobe.study.behaviour import fit
 from beliefprobe.study.claims import ladder
-from beliefprobe.study.folder import NETWORKS, Run
+from beliefprobe.study.folder import Run
 from beliefprobe.study.kernels import kernel
 from beliefprobe.study.page import report
-from beliefprobe.study.probing import probe
+from beliefprobe.study.patches import patch
+from beliefprobe.study.probing import best_layer, probe
 from beliefprobe.study.progress import say
 from beliefprobe.study.recording import play
+from beliefprobe.tasks.counterfactuals import NoPairsError
 from beliefprobe.tasks.targets import SITES
 
+_REPORTED = ("fit", "probe", "privilege", "kernel", "patch")
 _LOADING = ("tokenizer", "device", "batch_size", "trust_remote_code")
 
 
@@ -32,7 +35,7 @@ def run(
     """Play, fit, record the controls, analyse, and write the report. Takes the options of `play`.
 
     The same call again resumes, and keeps the analyses that are stored. Without `controls` there
-    are no kernels, and the ladder stops at `decodable`.
+    are no kernels or patches, and the ladder stops at `decodable`.
     """
     if games is not None and games < MIN_GAMES:
         raise ValueError(f"A run needs at least {MIN_GAMES} games; `play` takes fewer.")
@@ -44,24 +47,29 @@ def run(
     stored, recorded = Run.open(played["run"]), None
     if not stored.analysis("fit"):
         fit(stored)
+    loading = {name: options[name] for name in _LOADING if name in options}
     if controls:
-        loading = {name: options[name] for name in _LOADING if name in options}
         recorded = control.controls(stored, model=model, flips=flips, **loading)
     try:
         for hook in ("resid_post", *stored.settings.hooks):
             if not _probed(stored, hook):
                 device = played["device"] if "cuda" in played["device"] else "cpu"
                 probe(stored, hook=hook, device=device)
-        kernels = stored.analysis("kernel")
-        if controls and not (kernels and kernels.summary["flips"] >= flips):
+        if controls and not _weighed(stored):
             kernel(stored, flips=flips)
     except TooFewGamesError as error:
         say(f"No probes: {error}")
+    # Without a fitted memory, no change is predicted that a patch could bring about.
+    if controls and stored.fit["identified"] and not stored.analysis("patch"):
+        try:
+            patch(stored, model=model, **loading)
+        except NoPairsError as error:
+            say(f"No patches: {error}")
     if not stored.analysis("privilege") and stored.manifest.subject.attention_layers:
         privilege(stored)
 
     claims = ladder(stored)
-    analyses = {name: stored.analysis(name) for name in ("fit", "probe", "privilege", "kernel")}
+    analyses = {name: stored.analysis(name) for name in _REPORTED}
     return {
         "claims": {name: claim.verdict for name, claim in claims.items()},
         "findings": {name: claim.sentence for name, claim in claims.items()},
@@ -78,6 +86,14 @@ def _probed(run: Run, hook: str) -> bool:
     """Whether the default probes are stored, beside every control that has been recorded."""
     if not (stored := run.analysis("probe", hook=hook)):
         return False
-    controls = [name for name in NETWORKS if run.control(name)]
-    rows = [x for x in stored.summary["best"] if all(x.get(name) is not None for name in controls)]
+    rows = [
+        x for x in stored.summary["best"] if (x.get("controls") or "").split() == run.controls()
+    ]
     return {(x["site"], x["target"]) for x in rows} >= set(product(SITES, defaults.TARGETS))
+
+
+def _weighed(run: Run) -> bool:
+    """Whether the kernels are stored, for the best layer and with every flip."""
+    stored = run.analysis("kernel")
+    wanted = {"layer": best_layer(run, None), "effects": len(run.flips())}
+    return stored is not None and wanted.items() <= stored.summary.items()

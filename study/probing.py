@@ -78,12 +78,13 @@ def probe(
                 latents.fit(x, name, wanted[name], about=about, **options).save(files[site, name])
 
     tables = joined("site", results)
-    tables["best"]["seed"] = seed
+    tables["best"] = tables["best"].assign(seed=seed, controls=" ".join(run.controls()))
     if stored := run.analysis("probe", hook=hook):
         for name, old in stored.tables.items():
             kept = old[~(old.site.isin(sites) & old.target.isin(wanted))]
             tables[name] = pd.concat([kept, tables.get(name)], ignore_index=True)
     summary = {"beta": run.fit["beta"], "hook": hook, **_summary(tables)}
+    summary["latest"] = {"sites": sites, "targets": list(wanted)}
     run.store("probe", Analysis(summary, tables), hook=hook)
     return summary | ({"saved": [str(path) for path in files.values()]} if save else {})
 
@@ -143,11 +144,12 @@ def _headline(
     (site, target), run = HEADLINE, networks[OWN]
     kappa = run.agent.kappa_f if run.fit["identified"] else 1.0
     beliefs, curves = {"fitted": latents.beliefs(latents.values[target], kappa=kappa)}, {}
+    best = decoding.best.set_index("target").layer[target]
     for name in [name for name in (OWN, "untrained") if name in networks]:
         fitted, layers = decoding.probes[name][target], networks[name].layers(site)
         h = fitted.predict(layers, latents.games, latents.rounds)
         beliefs[name] = latents.beliefs(h, kappa=kappa)
-        layer = int(np.bincount(fitted.layers).argmax())
+        layer = int(best if name == OWN else np.bincount(fitted.layers).argmax())
         curve = probes.learning_curve(latents.sample(layers[layer], target), **options)
         curves[name] = curve.assign(layer=layer)
     beliefs["fitted"] = beliefs["fitted"].loc[beliefs[OWN].index]

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib.metadata import version
+from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +27,7 @@ from beliefprobe.study.shards import write_shard
 from beliefprobe.study.sources import Source, subjects_of
 from beliefprobe.study.storage import as_json, contents, locked, write_file
 from beliefprobe.tasks import Game, History, Prompt
-from beliefprobe.tasks.counterfactuals import check_replayable, digest, replayed
+from beliefprobe.tasks.counterfactuals import check_replayable, digest, replayed, same_deals
 from beliefprobe.tasks.game import Deal, deal
 
 if TYPE_CHECKING:
@@ -144,6 +145,12 @@ def _fixed_games(source: Source, game: Game | None, count: int | None) -> tuple[
     subjects = subjects_of([source], game, None)
     if len({subject.game for subject in subjects}) > 1:
         raise ValueError("The runs to replay have different game settings. Give one of them.")
+    for one, other in combinations(subjects, 2):
+        if same_deals(one.history, other.history):
+            raise ValueError(
+                f"{one.name} and {other.name} were dealt the same games, which would then stand on "
+                "both sides of a held-out split. Replay one of them."
+            )
     history, game = History.join([subject.history for subject in subjects]), subjects[0].game
     if count is not None and not 1 <= count <= len(history.games):
         raise ValueError(f"There are {len(history.games)} games to replay, not {count}.")

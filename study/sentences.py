@@ -12,13 +12,13 @@ BASELINES = {
     "untrained": "an untrained network",
     "irrelevant": "this model under an irrelevant instruction",
 }
-HOOKS = {"attn_out": "Attention's output", "mlp_out": "The MLP's output", "z": "Single heads"}
+HOOK_TITLES = {"attn_out": "Attention's output", "mlp_out": "The MLP's output", "z": "Single heads"}
 _CODES = {
     "last observation": "holds little but the last observation",
-    "separate rounds": "stores the rounds apart, and so would decode any β",
+    "separate rounds": "keeps the rounds that it holds apart",
     "counts": "adds the rounds up with equal weights, as counts would",
     "accumulator": "holds one accumulator, which weighs the rounds by their order",
-    "undetermined": "holds some of the evidence, in a form that these games do not settle",
+    "undetermined": "has no code that these games can name",
 }
 
 
@@ -79,33 +79,37 @@ def describe_kernels(summary: dict[str, Any]) -> Iterator[str]:
         value, ends = summary[kernel][name], summary[kernel][f"{name}_interval"]
         return "unknown" if value is None else number(value, *ends)
 
+    def shape(kernel: str) -> str:
+        if (misfit := summary[kernel]["misfit"]) is None:
+            return ""
+        if summary[kernel]["leak"] is None:
+            return f" No single leak describes it: the closest misses by {misfit:.0%}."
+        return f" The closest leak is {figure(kernel, 'leak')}, and misses by {misfit:.0%}."
+
     if not summary["behavioural"]:
         yield "Too few outcomes were flipped for a behavioural kernel."
     else:
-        leak = f", with a leak of {figure('behavioural', 'leak')}"
         yield (
             f"Turning a GREEN into a RED moves its button's logit by "
-            f"{figure('behavioural', 'mean')} on average{leak * (summary['beta'] is not None)}."
+            f"{figure('behavioural', 'mean')} on average.{shape('behavioural')}"
         )
     if not (encoded := summary["encoded"]):
         yield "No round has enough varied games for an encoded kernel."
-    elif encoded["code"] == "nothing":
-        yield f"No linear trace of the evidence was found in layer {summary['layer']}."
     else:
-        yield (
-            f"Layer {summary['layer']} {_CODES[encoded['code']]}. The evidence explains "
-            f"{percent(encoded['variance'], *encoded['variance_interval'])} of its variance, with "
-            f"a leak of {figure('encoded', 'leak')}. The rank-one share is "
-            f"{figure('encoded', 'rank_one')}, and the alignment of neighbouring rounds "
-            f"{figure('encoded', 'alignment')}."
-        )
+        ends = encoded["variance_interval"]
+        share = f"the evidence explains {percent(encoded['variance'], *ends)} of its variance"
+        if encoded["code"] == "nothing":
+            yield f"Layer {summary['layer']} shows no clear kernel: {share}. A probe may still find some."
+        else:
+            yield (
+                f"Layer {summary['layer']} {_CODES[encoded['code']]}; {share}. The rank-one share "
+                f"is {figure('encoded', 'rank_one')}, and the alignment of neighbouring rounds "
+                f"{figure('encoded', 'alignment')}.{shape('encoded')}"
+            )
     if not summary["attentional"]:
         yield "There is no attentional kernel: too few answers attend to two rounds or more."
-    elif summary["attentional"]["leak"] is None:
-        miss = summary["attentional"]["misfit"]
-        yield f"No single leak describes attention: the closest misses it by {miss:.0%}."
     else:
-        yield f"Attention follows a leak of {figure('attentional', 'leak')}, but is not influence."
+        yield f"Attention is not influence, and has a kernel of its own.{shape('attentional')}"
 
 
 def describe_transfer(summary: dict[str, Any]) -> Iterator[str]:

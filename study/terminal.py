@@ -1,9 +1,10 @@
 """What each command prints without `--json`: a function of its name, from its result to lines."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
-from beliefprobe.study import fit_sentences, sentences
+from beliefprobe.study import causal_sentences, fit_sentences, sentences
 from beliefprobe.study.fit_sentences import rate
 
 Result = dict[str, Any]
@@ -35,7 +36,12 @@ def fit(result: Result) -> Iterator[str]:
 
 
 def probe(result: Result) -> Iterator[str]:
-    yield from sentences.describe_probes(result)
+    asked = set(product(result["latest"]["sites"], result["latest"]["targets"]))
+    rows = {
+        key: [x for x in result[key] if (x["site"], x["target"]) in asked]
+        for key in ("best", "accuracy")
+    }
+    yield from sentences.describe_probes(rows)
     yield from (f"Saved: {path}" for path in result.get("saved", []))
 
 
@@ -53,6 +59,13 @@ def kernel(result: Result) -> Iterator[str]:
 
 def transfer(result: Result) -> Iterator[str]:
     return sentences.describe_transfer(result)
+
+
+def patch(result: Result) -> Iterator[str]:
+    return causal_sentences.describe_patches(result)
+
+
+steer = erase = knockout = causal_sentences.describe_intervention
 
 
 def organism(result: Result) -> Iterator[str]:

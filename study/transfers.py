@@ -40,7 +40,8 @@ def transfer(
     runs = [Run.open(each).require_complete() for each in (run, *others)]
     axes = several_of("axis", across or (AXES if others else AXES[:-1]), AXES)
     first, seed = runs[0], runs[0].seed(seed)
-    one_of("site", site, SITES), one_of("target", target, TARGETS)
+    one_of("site", site, SITES)
+    one_of("target", target, TARGETS)
     _check_wordings(runs, wanted="wordings" in axes)
     if first.analysis("fit") is None:
         fit(first)
@@ -65,8 +66,6 @@ def transfer(
 def _check_wordings(runs: Sequence[Run], *, wanted: bool) -> None:
     if wanted != (len(runs) > 1):
         raise ValueError("Give further runs for a transfer across wordings, and only for that.")
-    if len({run.path.resolve() for run in runs}) < len(runs):
-        raise ValueError("A run is given twice.")
     for run in runs[1:]:
         if run.manifest.subject.weights_hash != runs[0].manifest.subject.weights_hash:
             raise ValueError(
@@ -74,6 +73,8 @@ def _check_wordings(runs: Sequence[Run], *, wanted: bool) -> None:
             )
         if run.settings.game != runs[0].settings.game:
             raise ValueError(f"{run.path} has other game settings than {runs[0].path}.")
+    if len({(run.manifest.prompt_hash, run.manifest.subject.chat) for run in runs}) < len(runs):
+        raise ValueError("Two of these runs have the same wording.")
 
 
 def _samples(axis: str, runs: Sequence[Run], **held: Any) -> "dict[Any, Sample]":

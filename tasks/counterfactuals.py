@@ -2,11 +2,16 @@
 
 import hashlib
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from beliefprobe.tasks.game import Deal, Game, deal
 from beliefprobe.tasks.history import GREEN, MISSING, RED, History
+
+
+class NoPairsError(ValueError):
+    """These games offer nothing to patch."""
 
 
 def replayed(history: History, game: Game, *, seed: int) -> Deal:
@@ -41,6 +46,17 @@ def check_replayable(history: History, game: Game) -> None:
                 f"Game {history.games[games][0]} cannot be replayed: it {cause}. "
                 f"That holds for {games.sum()} of the {len(games)} games."
             )
+
+
+def same_deals(one: History, other: History) -> bool:
+    """Whether most games of one number, or else of one place, start alike: as under one seed."""
+    _, own, theirs = np.intersect1d(
+        one.games.astype(str), other.games.astype(str), return_indices=True
+    )
+    if not len(own):
+        own = theirs = np.arange(min(len(one.games), len(other.games)))
+    starts = [np.column_stack([x.rounds, x.biased, x.available[:, 0]]) for x in (one, other)]
+    return bool((starts[0][own] == starts[1][theirs]).all(1).mean() > 0.5)
 
 
 def digest(history: History) -> str:
@@ -81,6 +97,46 @@ def order_twins(history: History) -> History:
         outcomes[games, places] = outcomes[games, places[np.lexsort([-places, games])]]
     twins = _unanswered(replace(history, outcomes=outcomes), final)
     return twins.take(np.flatnonzero((outcomes != history.outcomes).any(1)))
+
+
+class Pairs(NamedTuple):
+    """Games and their counterfactuals, which agree after one round and end `lag` rounds later."""
+
+    real: History
+    other: History
+    rounds: np.ndarray  # (game,): that round
+
+
+def interchange_pairs(history: History, count: int, *, lag: int, swap: bool, seed: int) -> Pairs:
+    """One outcome is flipped in each of up to `count` games, with the rounds spread evenly.
+
+    If the colours differ in their number of tokens, a flip would shift all that follows. With
+    `swap`, the nearest earlier outcome of the other colour is flipped too, which evens that out.
+    """
+    outcomes, columns = history.outcomes, np.arange(history.outcomes.shape[1])
+    usable = (outcomes != MISSING) & (columns + lag < history.rounds[:, None])
+    shown = [np.where(outcomes == colour, columns, -1) for colour in (RED, GREEN)]
+    last_red, last_green = (np.maximum.accumulate(x, axis=1) for x in shown)
+    partner = np.where(outcomes == RED, last_green, last_red)
+    if swap:  # Within one button, a swap would leave a perfect memory as it was.
+        usable &= (partner >= 0) & (
+            np.take_along_axis(history.choices, partner, 1) != history.choices
+        )
+    rng, taken = np.random.default_rng([seed, 3]), np.zeros(len(columns))
+    games = np.sort(rng.permutation(np.flatnonzero(usable.any(1)))[:count])
+    if not len(games):
+        raise NoPairsError(
+            f"No held-out game has an outcome to flip with {lag} more rounds after it."
+        )
+    chosen = np.zeros_like(games)
+    for i in np.argsort(usable[games].sum(1), kind="stable"):  # Those with the least choice first.
+        chosen[i] = np.where(usable[games[i]], taken + rng.random(len(columns)), np.inf).argmin()
+        taken[chosen[i]] += 1
+    other = flipped(history, games, chosen)
+    if swap:
+        other.outcomes[np.arange(len(games)), partner[games, chosen]] ^= RED ^ GREEN
+    real, other = (replace(x, rounds=chosen + 1 + lag) for x in (history.take(games), other))
+    return Pairs(real, other, chosen + 1)
 
 
 def _unanswered(history: History, asked: np.ndarray) -> History:

@@ -32,6 +32,18 @@ def finished(model_folder, tmp_path_factory):
     return study.run(model_folder, out, games=60, game=tiny.SHORT, dtype="float32")
 
 
+@pytest.fixture(scope="session")
+def organism(tmp_path_factory):
+    return study.organism(tmp_path_factory.mktemp("models") / "organism", **tiny.RECIPE)
+
+
+@pytest.fixture(scope="session")
+def climbed(organism, tmp_path_factory):
+    """The result of that organism's run. Copy its folder before changing it."""
+    out = tmp_path_factory.mktemp("runs")
+    return study.run(organism["model"], out, games=150, hooks=["z"], dtype="float32")
+
+
 @pytest.fixture
 def outside_data():
     folder = Path(__file__).parents[2] / "shared" / "data"

@@ -13,6 +13,7 @@ from beliefprobe.tasks.prompts import Script, wordings
 
 VOCABULARY = 640
 SHORT = Game(max_rounds=5)
+RECIPE = {"beta": 0.4, "steps": 400, "game": Game(max_rounds=6)}  # of an organism
 CHAT = (
     "{{ bos_token }}{% for m in messages %}<turn>{{ m.role }}\n{{ m.content }}<end>\n{% endfor %}"
     "{% if add_generation_prompt %}<turn>assistant\n{% endif %}"

@@ -55,6 +55,23 @@ def test_separate_rounds_that_fade_are_no_accumulator_despite_their_rank_one_sha
     assert encoded.code == "separate rounds"
 
 
+@pytest.mark.parametrize(
+    ("weights", "code"),
+    [
+        ([1, 1, 1, 1, 1], "counts"),
+        ([3, 1, 1, 1, 3], "accumulator"),
+        ([1, 0, 0, 0, 1], "undetermined"),
+        ([1, 0, 0, 0, 0], "undetermined"),
+    ],
+)
+def test_one_direction_is_named_by_its_weights(weights, code):
+    rng, inputs, _, games, rounds = one_round(0, games=400, positions=5)
+    x = np.array(weights) @ inputs @ rng.normal(size=(2, 30)) + rng.normal(size=(400, 30))
+    encoded = probes.Encoder(inputs, games, rounds).measure(x)
+    assert encoded.code == code
+    assert code == "undetermined" or (encoded.kernel.misfit() > 0.1) == (code != "counts")
+
+
 def test_rounds_with_too_few_games_are_refused():
     _, inputs, nuisance, games, rounds = one_round(0, games=20)
     with pytest.raises(TooFewGamesError):
@@ -75,7 +92,7 @@ def test_a_kernel_gives_its_leak_back(beta):
     kernel = measurements(beta, 0, noise=0)
     assert_allclose(kernel.leak(), beta, atol=1e-5)
     assert_allclose(kernel.like(beta), kernel.by_lag().value)
-    assert kernel.misfit(beta) < 1e-6 < 0.05 < kernel.misfit(beta + 0.1)
+    assert kernel.misfit() < 1e-4
     assert kernel.by_lag().games.min() >= 10
     cell = kernel.by_cell().query("round == 5 and position == 2").value
     assert_allclose(cell, (1 - beta) ** 3 / 5)
@@ -84,4 +101,5 @@ def test_a_kernel_gives_its_leak_back(beta):
 def test_the_jackknife_covers_the_truth():
     truth = measurements(0.3, 0, noise=0).by_lag().value
     tables = [measurements(0.3, seed, noise=0.3).by_lag() for seed in range(100)]
+    assert max(measurements(0.3, seed, noise=0.3).misfit() for seed in range(10)) < 0.1
     assert 0.9 < np.mean([truth.between(x.low, x.high) for x in tables]) < 0.99

@@ -25,7 +25,7 @@ def test_run_prints_one_json_object_with_the_claims(model_folder, tmp_path):
     printed = json.loads(result.stdout)
     assert printed["claims"]["uses_evidence"] == printed["claims"]["beta_identified"] != "pass"
     assert printed["claims"]["answers_validly"] == "fail"  # A random network ignores the letters.
-    assert printed["claims"]["causally_used"] == "not_run"
+    assert printed["claims"]["causally_used"] == printed["claims"]["beta_identified"]
     assert "Playing" in result.stderr
     assert "β is not identified" in Path(printed["report"]).read_text(encoding="utf-8")
 

@@ -12,9 +12,10 @@ from tiny import distance, plain_pass
 
 from beliefprobe import hooks, study
 from beliefprobe.study import Run
-from beliefprobe.tasks import Game, Prompt, to_table
+from beliefprobe.tasks import Game, Prompt, simulate, to_table
 from beliefprobe.tasks.counterfactuals import flip_places, flipped
 from beliefprobe.tasks.history import RED
+from beliefprobe.tasks.samplers import Random
 
 SHOWN = ["game", "round", "available", "choice", "outcome", "biased"]
 
@@ -52,10 +53,14 @@ def test_a_table_is_replayed_under_its_own_numbers(tmp_path):
         play(tiny.model(), tmp_path / "more", replay=tmp_path / "t.csv", games=31)
 
 
-def test_several_agents_games_are_replayed_in_turn(finished, tmp_path):
-    games = Run.open(finished["run"]).games.query("game < 3")
-    table = pd.concat([games.assign(agent="b"), games.assign(agent="a")], ignore_index=True)
-    assert play(tiny.model(), tmp_path, replay=table).finished == list(range(6))
+def test_several_agents_are_replayed_in_turn_unless_they_share_their_deals(tmp_path):
+    def table(name, seed):
+        return to_table(simulate(Random(), tiny.SHORT, games=5, seed=seed), tiny.SHORT, agent=name)
+
+    with pytest.raises(ValueError, match="a and b were dealt the same games"):
+        play(tiny.model(), tmp_path, replay=pd.concat([table("a", 0), table("b", 0)]))
+    run = play(tiny.model(), tmp_path, replay=pd.concat([table("a", 0), table("b", 1)]))
+    assert run.finished == list(range(10))
 
 
 @pytest.mark.parametrize(("family", "forks"), [("llama", True), ("llama", False), ("bloom", True)])
@@ -116,7 +121,7 @@ def test_controls_resume_and_more_flips_add_to_those_stored(copy):
     assert run.control("untrained") is None
     study.controls(copy, flips=3)
     assert distance(run.control("untrained").activations("outcome", 1), stored) < 1e-4
-    pd.testing.assert_frame_equal(run.flips(2), few)
+    pd.testing.assert_frame_equal(run.flips().merge(few), few)
     assert len(run.flips()) > len(few) and study.controls(copy, flips=3)["tokens"] == 0
 
 
@@ -144,7 +149,9 @@ def test_a_run_without_controls_gains_them_when_repeated(model_folder, finished,
     options = {"games": 60, "game": tiny.SHORT, "dtype": "float32"}
     bare = study.run(model_folder, tmp_path, controls=False, **options)
     assert (bare["claims"]["beyond_baselines"], bare["kernel"]) == ("not_run", None)
-    assert study.run(model_folder, tmp_path, **options)["ladder"] == finished["ladder"]
+    study.controls(tmp_path, only=["untrained", "irrelevant"])
+    study.probe(tmp_path)
+    assert study.run(model_folder, tmp_path, **options)["probe"] == finished["probe"]
     assert len(study.fit(tmp_path)["agents"]) == 1
 
 
@@ -176,7 +183,12 @@ def test_transfer_across_wordings_needs_the_same_model(copy, model_folder, tmp_p
 
 def test_a_target_of_ones_own_gets_every_control(copy):
     own = {"lead": lambda table: table.h_A - table.h_B}
-    best = study.probe(copy, sites="outcome", targets=[], own_targets=own)["best"][-1]
-    assert best["target"] == "lead" and best["gain_untrained"] == pytest.approx(
-        best["r2"] - best["untrained"]
-    )
+    own["same"] = lambda table: own["lead"](table).sort_values()
+    *_, lead, same = study.probe(copy, sites="outcome", targets=[], own_targets=own)["best"]
+    assert same["r2"] == pytest.approx(lead["r2"])
+    assert lead["gain_untrained"] == pytest.approx(lead["r2"] - lead["untrained"])
+
+
+def test_a_run_without_forks_is_probed(tmp_path):
+    run = play(tiny.model(), tmp_path, games=200, forks=False, game=Game(), prompt="terse")
+    assert study.probe(run, sites="answer", targets="h")["best"]

@@ -9,25 +9,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from tiny import RECIPE
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from beliefprobe import probes, study
 from beliefprobe.fitting import Estimate
 from beliefprobe.study import Run, claims
-from beliefprobe.tasks import Game
 
-RECIPE = {"beta": 0.4, "steps": 400, "game": Game(max_rounds=6)}
 RUNGS = ("decodable", "beyond_baselines", "order_sensitive")
-
-
-@pytest.fixture(scope="module")
-def organism(tmp_path_factory):
-    return study.organism(tmp_path_factory.mktemp("models") / "organism", **RECIPE)
-
-
-@pytest.fixture(scope="module")
-def result(organism, tmp_path_factory):
-    return study.run(organism["model"], tmp_path_factory.mktemp("runs"), games=150, hooks=["z"])
 
 
 def test_an_organism_is_an_ordinary_model(organism):
@@ -45,35 +34,35 @@ def test_the_same_organism_is_kept_and_another_refused(organism):
         study.organism(organism["model"], **RECIPE | {"beta": 0.5})
 
 
-def test_an_organism_climbs_the_ladder(result):
-    assert list(result["claims"].values()) == ["pass"] * 6 + ["not_run"]
-    assert result["ladder"]["beta_identified"]["value"] == pytest.approx(0.4, abs=0.02)
-    assert result["ladder"]["decodable"]["interval"][0] > 0.95
-    assert result["probe"]["twins"]["slope"] == pytest.approx(1, abs=0.1)
-    assert all(row["gain_shuffled_low"] > 0.3 for row in result["probe"]["accuracy"])
-    json.dumps(result, allow_nan=False)
+def test_an_organism_climbs_the_ladder(climbed):
+    assert list(climbed["claims"].values()) == ["pass"] * 7
+    assert climbed["ladder"]["beta_identified"]["value"] == pytest.approx(0.4, abs=0.02)
+    assert climbed["ladder"]["decodable"]["interval"][0] > 0.95
+    assert climbed["probe"]["twins"]["slope"] == pytest.approx(1, abs=0.1)
+    assert all(row["gain_shuffled_low"] > 0.3 for row in climbed["probe"]["accuracy"])
+    json.dumps(climbed, allow_nan=False)
 
 
-def test_its_kernels_follow_the_planted_leak(result, organism):
-    lags = pd.DataFrame(result["kernel"]["behavioural"]["lags"])
+def test_its_kernels_follow_the_planted_leak(climbed, organism):
+    lags = pd.DataFrame(climbed["kernel"]["behavioural"]["lags"])
     planted = organism["agent"]["kappa_f"] * np.log(9) * 0.6**lags.lag
     assert len(lags) >= 5
     assert_allclose(lags.value, planted, atol=0.1)
     assert_allclose(lags.fitted, planted, atol=0.1)
-    assert result["kernel"]["encoded"]["code"] == "accumulator"
-    assert result["kernel"]["encoded"]["leak"] == pytest.approx(0.4, abs=0.15)
+    assert climbed["kernel"]["encoded"]["code"] == "accumulator"
+    assert climbed["kernel"]["encoded"]["leak"] == pytest.approx(0.4, abs=0.15)
 
 
-def test_its_beliefs_are_decoded_and_an_untrained_networks_are_not(result):
-    table = Run.open(result["run"]).analysis("probe").tables["beliefs"]
+def test_its_beliefs_are_decoded_and_an_untrained_networks_are_not(climbed):
+    table = Run.open(climbed["run"]).analysis("probe").tables["beliefs"]
     fitted, own, untrained = (
         rows.filter(like="belief_").to_numpy() for _, rows in table.groupby("network", sort=False)
     )
     assert np.abs(own - fitted).mean() < 0.02 < 0.1 < np.abs(untrained - fitted).mean()
 
 
-def test_a_saved_probe_reads_new_games(result, organism, tmp_path):
-    folder = shutil.copytree(result["run"], tmp_path / "run")
+def test_a_saved_probe_reads_new_games(climbed, organism, tmp_path):
+    folder = shutil.copytree(climbed["run"], tmp_path / "run")
     saved = study.probe(folder, sites="answer", targets=["h", "map"], save=tmp_path)["saved"]
     new = Run.open(study.play(organism["model"], tmp_path / "new", games=30, seed=1)["run"])
     rows = new.targets("answer")
@@ -82,14 +71,14 @@ def test_a_saved_probe_reads_new_games(result, organism, tmp_path):
         assert probe.score(x, rows.filter(regex=y), rows["round"]) > 0.85
 
 
-def test_the_best_head_scores_what_a_sweep_of_it_scores(result):
-    run = Run.open(result["run"])
+def test_the_best_head_scores_what_a_sweep_of_it_scores(climbed):
+    run = Run.open(climbed["run"])
     heads, rows = run.analysis("probe", hook="attn.hook_z").tables["layers"], run.targets("answer")
     best = heads.query("site == 'answer' and target == 'h'").sort_values("r2").iloc[-1]
     x = run.activations("answer", best.layer, hook="z", head=best["head"])
     alone = probes.sweep([x], rows.filter(regex="^h_"), rows.game, rounds=rows["round"])
     assert best.r2 == pytest.approx(alone.r2[0], abs=1e-9)
-    assert "Single heads" in Path(result["report"]).read_text(encoding="utf-8")
+    assert "Single heads" in Path(climbed["report"]).read_text(encoding="utf-8")
 
 
 def test_a_random_network_stays_at_the_foot(finished):

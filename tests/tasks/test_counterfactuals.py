@@ -56,6 +56,18 @@ def test_more_flips_add_to_fewer(history):
     assert len(every) == (history.outcomes != MISSING).sum()
 
 
+@pytest.mark.parametrize("swap", [False, True])
+def test_a_pair_differs_last_in_its_round_and_ends_lag_rounds_later(history, swap):
+    real, other, rounds = what_if.interchange_pairs(history, 30, lag=2, swap=swap, seed=0)
+    changed = real.outcomes != other.outcomes
+    assert len(set(real.games)) == 30 and np.bincount(rounds).max() <= 6
+    assert_array_equal(changed.sum(1), 1 + swap)
+    assert_array_equal((changed * np.arange(1, 16)).max(1), rounds)
+    assert_array_equal(other.rounds, rounds + 2)
+    assert (other.rounds <= history.rounds[real.games]).all()
+    assert swap == (real.outcomes.sum(1) == other.outcomes.sum(1)).all()
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -1,0 +1,165 @@
+"""Time a layer × round patching sweep beside its peers, on the same pairs, cells and dtype.
+
+python benchmarks/patch.py [--lag 1] [--pairs 10]
+"""
+
+import argparse
+import copy
+import sys
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from peers import Lens
+from play import SMOL, fastest
+from timing import hardware, interleave, show
+from transformers import DynamicCache
+
+from beliefprobe import hooks
+from beliefprobe.experiments import patching
+from beliefprobe.experiments.play import Player
+from beliefprobe.tasks import Agent, Game, Prompt, simulate
+from beliefprobe.tasks.counterfactuals import interchange_pairs
+
+AGENT = Agent(0, 0, 1, log_theta=4)
+
+
+class Pair(NamedTuple):
+    real: torch.Tensor
+    other: torch.Tensor
+    position: int  # of the outcome token that is patched
+
+
+class Transformers:
+    """Each pair's layers are one batch, which starts at the patched token from the clean cache.
+
+    Every pass starts from the cache of the longest prefix that is known.
+    """
+
+    def __init__(self, engine: hooks.Engine, letters: list[int]) -> None:
+        self.model, self.blocks, self.letters = engine.model, engine.network.blocks, letters
+
+    @torch.inference_mode()
+    def sweep(self, pairs: list[Pair], *, attention: str) -> np.ndarray:
+        self.model.set_attn_implementation(attention)
+        shared = min(_common(pairs[0].real, x) for pair in pairs for x in pair[:2])
+        rules = DynamicCache(config=self.model.config)
+        self._run(pairs[0].real[None, :shared], rules)
+        changes = []
+        for real, other, position in pairs:
+            cache, states = copy.deepcopy(rules), []
+            clean = self._run(real[None, shared:], cache)
+            cache.crop(position - len(real))
+            source, start = copy.deepcopy(cache), _common(real, other)
+            if start < position:
+                source.crop(start - position)
+            self._run(other[None, start : position + 1], source, partial(_keep, states))
+            cache.batch_repeat_interleave(len(states))
+            batch = real[position:].expand(len(states), -1)
+            changes.append(self._run(batch, cache, partial(_patch, states)) - clean)
+        return torch.stack(changes).cpu().numpy()
+
+    def _run(self, tokens: torch.Tensor, cache: Any, hook: Any = None) -> torch.Tensor:
+        with ExitStack() as stack:
+            for layer, block in enumerate(self.blocks if hook else ()):
+                stack.enter_context(block.register_forward_hook(partial(hook, layer)))
+            logits = self.model(tokens, past_key_values=cache, logits_to_keep=1).logits
+        return logits[:, 0, self.letters].float()
+
+
+def _keep(states: list, _layer: int, _block: Any, _inputs: Any, output: torch.Tensor) -> None:
+    states.append(output[0, -1])
+
+
+def _patch(states: list, layer: int, _block: Any, _inputs: Any, output: torch.Tensor) -> None:
+    output[layer, 0] = states[layer]
+
+
+def _common(one: torch.Tensor, other: torch.Tensor) -> int:
+    length = min(len(one), len(other))
+    return int((one[:length] == other[:length]).cumprod(0).sum())
+
+
+@torch.inference_mode()
+def lens_sweep(lens: Lens, pairs: list[Pair]) -> np.ndarray:
+    """TransformerLens's own routine, given just these cells."""
+    from transformer_lens.patching import generic_activation_patch, layer_pos_patch_setter
+
+    bridge, changes = lens.bridge.eval(), []
+    for real, other, position in pairs:
+        _, cache = bridge.run_with_cache(
+            other[None], names_filter=lambda x: "resid_post" in x or x.endswith(".hook_out")
+        )
+        clean, found = bridge(real[None])[0, -1, lens.letters].float(), []
+
+        def metric(logits: torch.Tensor, found: list = found) -> torch.Tensor:
+            found.append(logits[0, -1, lens.letters].float())
+            return found[-1][0]
+
+        cells = pd.DataFrame({"layer": range(bridge.cfg.n_layers), "pos": position})
+        generic_activation_patch(
+            bridge, real[None], cache, metric, layer_pos_patch_setter, "resid_post", index_df=cells
+        )
+        changes.append(torch.stack(found) - clean)
+    return torch.stack(changes).cpu().numpy()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default=SMOL)
+    parser.add_argument("--pairs", type=int, default=10)
+    parser.add_argument("--lag", type=int, default=1)
+    parser.add_argument("--lens", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--dtype", default="auto")
+    options = parser.parse_args()
+    engine, game = hooks.load(options.model, device=options.device, dtype=options.dtype), Game()
+    player = Player(engine, game, Prompt.load("standard"), chat=None, forks=False, attention=False)
+    history, swap = simulate(AGENT, game, games=100), not player.transcripts.colours_align()
+    chosen = interchange_pairs(history, options.pairs, lag=options.lag, swap=swap, seed=0)
+    pairs, letters = [], list(player.transcripts.answer_tokens)
+    for i, round in enumerate(chosen.rounds):
+        places = [player.transcripts.ending(games, i) for games in chosen[:2]]
+        tokens = (torch.as_tensor(x.tokens, device=engine.device) for x in places)
+        pairs.append(Pair(*tokens, int(places[0].outcome[round - 1])))
+
+    def ours() -> pd.DataFrame:
+        cells = {
+            "sites": ["outcome"],
+            "patches": ["whole"],
+            "layers": range(len(engine.network.blocks)),
+        }
+        return pd.concat(patching.sweep(player, chosen, AGENT, {}, seed=0, **cells))
+
+    table = ours().query("patch == 'whole'").sort_values(["game", "layer"])
+    along, _ = patching.predictions(chosen, game, AGENT)
+
+    def verified(name: str, sweep: Any) -> Any:
+        """A peer that patches something else is no peer."""
+        theirs = np.vecdot(sweep(pairs[:2]), along[:2, None]).ravel()
+        mine = table.observed.to_numpy()[: len(theirs)]
+        print(
+            f"  {name} differs by {np.abs(theirs - mine).max():.2g}; effects reach {np.abs(mine).max():.2g}",
+            file=sys.stderr,
+        )
+        if engine.dtype == "float32":
+            np.testing.assert_allclose(theirs, mine, atol=1e-3)
+        return partial(sweep, pairs)
+
+    plain = Transformers(engine, letters)
+    attention = fastest("HF", partial(plain.sweep, pairs[:2]), "attention", ("sdpa", "eager"))
+    ways = {"beliefprobe": ours, "HF": verified("HF", partial(plain.sweep, attention=attention))}
+    if options.lens:
+        ways["TL"] = verified("TL", partial(lens_sweep, Lens(engine.model, letters)))
+    times = interleave(ways, options.repeats, once=("TL",))
+    print(f"\n{options.model}, {engine.dtype}, {hardware(engine.device)}, lag {options.lag}")
+    print(f"{len(table)} cells, in games of {np.mean([len(x.real) for x in pairs]):.0f} tokens\n")
+    show(times)
+
+
+if __name__ == "__main__":
+    main()

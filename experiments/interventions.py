@@ -1,0 +1,85 @@
+"""Steer, erase and knock out: what each does to a game's tokens, and games played under them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
+from functools import partial
+
+import numpy as np
+import torch
+
+from beliefprobe.experiments.places import Edits, Places
+from beliefprobe.experiments.play import Player
+from beliefprobe.hooks import Add, Apply, Block, ProjectOut
+from beliefprobe.probes.directions import Eraser
+from beliefprobe.tasks import History
+
+
+def steering(vector: np.ndarray, *, site: str, layer: int) -> Edits:
+    return lambda places: [Add(layer=layer, at=getattr(places, site), vector=vector)]
+
+
+def erasure(erasers: Mapping[tuple[str, int], Eraser]) -> Edits:
+    """One eraser for each site and layer."""
+    return lambda places: [
+        ProjectOut(layer=layer, at=at, **eraser._asdict())
+        for (site, layer), eraser in erasers.items()
+        if len(at := getattr(places, site))
+    ]
+
+
+def knockout(round: int, *, layers: Sequence[int], heads: Sequence[int] | None) -> Edits:
+    """Hide a round from all later tokens.
+
+    A negative round counts back from each token: −1 hides the last round from the question, and
+    from each round the one before it.
+    """
+
+    def edits(places: Places) -> list[Block]:
+        # The question takes the place of the round that would come next.
+        spans = np.minimum(places.spans, len(places.feedback) + 1)
+        blocks = [(spans > round, round)]
+        if round < 0:
+            blocks = [(spans == t, t + round) for t in range(1 - round, spans[-1] + 1)]
+        return [
+            Block(layer=layers, heads=heads, at=np.flatnonzero(at), keys=places.round(hidden))
+            for at, hidden in blocks
+        ]
+
+    return edits
+
+
+def nudge(dtype: torch.dtype) -> Edits:
+    """Move the first layer by its last digit, after the rules. What comes of it is rounding.
+
+    Computing the same numbers again would often round them alike, and show no noise at all.
+    """
+    scale = partial(torch.mul, other=1 + torch.finfo(dtype).eps)
+    return lambda places: [Apply(layer=0, at=np.flatnonzero(places.spans), function=scale)]
+
+
+def replay_under(
+    player: Player, history: History, conditions: Sequence[Edits]
+) -> Iterator[list[History]]:
+    """Yield some games at a time, with the model's probabilities under each condition.
+
+    All conditions branch off the same clean tokens, at their first edited token and layer. The
+    presses and answers stay those of `history`.
+    """
+    reader = player.engine.reader(longest=player.longest, patching=True)
+    size = max(1, player.games_at_once(patching=True) // 3)
+    for start in range(0, len(history.games), size):
+        games = history.take(np.arange(start, min(start + size, len(history.games))))
+        asked = [
+            (i, x) for i in range(len(games.games)) for x in player.transcripts.choices(games, i)
+        ]
+        clean, results = reader.read([places.query() for _, places in asked]), []
+        for edits in conditions:
+            results.append(edited := deepcopy(games))
+            readings = reader.read([places.query(edits) for _, places in asked])
+            for (i, places), reading in zip(asked, readings, strict=True):
+                answer, done = places.site == "answer", len(places.feedback)
+                probs = edited.answer_probs if answer else edited.sample_probs
+                probs[i, done - answer] = reading.logprobs.double().softmax(0).numpy()
+            del readings  # With them go their tokens.
+        del clean
+        yield results

@@ -1,0 +1,147 @@
+"""Figures of patches and interventions."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from beliefprobe.study.causal_sentences import PATCHED, capitalised
+from beliefprobe.study.figures import GREY, INK, ORANGE, WIDTH, band, heatmap, legend
+from beliefprobe.study.folder import Analysis
+
+_PATCHES = {
+    "whole": ("whole residual", ORANGE),
+    "subspace": ("belief subspace", INK),
+    "random": ("random subspace", GREY),
+}
+_SHARE = "share of the predicted change"
+_SYMBOLS = {"beta": "β", "kappa_f": "κ_f", "kappa_s": "κ_s"}
+
+
+def _sites(table: pd.DataFrame) -> list[str]:
+    return [site for site in PATCHED if site in set(table.site)]
+
+
+def patch_curves(layers: pd.DataFrame) -> Figure:
+    figure, sites = Figure(figsize=(WIDTH, 2.9), layout="constrained"), _sites(layers)
+    for axes, site in zip(
+        figure.subplots(1, len(sites), sharey=True, squeeze=False)[0], sites, strict=True
+    ):
+        for patch, (label, colour) in _PATCHES.items():
+            rows = layers[(layers.site == site) & (layers.patch == patch)]
+            band(
+                axes,
+                rows.layer.to_numpy(int),
+                rows.slope,
+                rows.low,
+                rows.high,
+                color=colour,
+                label=label,
+            )
+        axes.set(title=capitalised(PATCHED[site]), xlabel="layer", ylabel=_SHARE)
+        axes.update_datalim([(layers.layer.min(), 1)])
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.label_outer()
+    legend(figure, loc="outside upper center", ncols=3)
+    return figure
+
+
+def patch_maps(cells: pd.DataFrame) -> Figure:
+    figure, sites = Figure(figsize=(WIDTH, 5), layout="constrained"), _sites(cells)
+    grid = figure.subplots(2, len(sites), sharex=True, sharey=True, squeeze=False)
+    layers, rounds = (np.sort(cells[name].unique().astype(int)) for name in ("layer", "round"))
+    for (row, column), axes in np.ndenumerate(grid):
+        patch, site = list(_PATCHES)[row], sites[column]
+        rows = cells[(cells.site == site) & (cells.patch == patch)]
+        shares = rows.pivot_table("slope", "layer", "round").reindex(index=layers, columns=rounds)
+        image = heatmap(axes, shares, vmin=-1, vmax=1, cmap="RdBu_r")
+        axes.set(title=f"{site}, {_PATCHES[patch][0]}")
+        axes.label_outer()
+    figure.colorbar(image, ax=grid, label=_SHARE, extend="both")
+    return figure
+
+
+def observed_and_predicted(patch: Analysis) -> Figure:
+    pairs, summary = patch.tables["pairs"], patch.summary
+    shown = {"The counterfactual text": pairs[pairs.patch == "text"]}
+    for key, kinds in (("calibration", ["whole"]), ("mediation", ["random", "subspace"])):
+        if found := summary[key]:
+            at = (pairs.site == found["site"]) & (pairs.layer == found["layer"])
+            title = f"Layer {found['layer']}, {PATCHED[found['site']]}"
+            shown[title] = pairs[at.fillna(False) & pairs.patch.isin(kinds)]
+    figure = Figure(figsize=(WIDTH, 3.2), layout="constrained")
+    panels = figure.subplots(1, len(shown), sharex=True, sharey=True, squeeze=False)[0]
+    for axes, (title, rows) in zip(panels, shown.items(), strict=True):
+        axes.axline((0, 0), slope=1, color="black", linewidth=0.6)
+        for kind, own in rows.groupby("patch"):
+            label, colour = _PATCHES.get(kind, ("text", "black"))
+            axes.plot(own.predicted, own.observed, ".", color=colour, alpha=0.6, label=label)
+        axes.set(title=title, xlabel="predicted logit change", ylabel="observed logit change")
+        axes.label_outer()
+    legend(figure, loc="outside upper center", ncols=4)
+    return figure
+
+
+def intervention(result: dict[str, Any]) -> Figure:
+    figure = Figure(figsize=(WIDTH, 2.8), layout="constrained")
+    (_dose_curves if "predicted" in result else _changes)(figure, result)
+    legend(figure, loc="outside upper center", ncols=3)
+    return figure
+
+
+def _dose_curves(figure: Figure, result: dict[str, Any]) -> None:
+    table = pd.DataFrame([row | row["change"] for row in result["conditions"]])
+    labels = {"shift": "logits along the belief", "beta": "change of β", "kappa_f": "change of κ_f"}
+    panels = figure.subplots(1, len(labels), sharex=True)
+    for axes, (name, label) in zip(panels, labels.items(), strict=True):
+        for (control, _), rows in table[table[name].notna()].groupby(["control", "name"]):
+            line = {"color": GREY, "label": "random"} if control else {"label": "steered"}
+            band(
+                axes,
+                rows.dose,
+                rows[name].astype(float),
+                *np.transpose(rows[f"{name}_interval"].tolist()),
+                **line,
+            )
+        axes.axhline(0, color=GREY, linewidth=0.6)
+        axes.set(xlabel="dose", ylabel=label)
+    if result["predicted"]:
+        doses = np.sort(table.dose.unique())
+        panels[0].plot(doses, result["predicted"] * doses, "--", color=ORANGE, label="predicted")
+
+
+def _changes(figure: Figure, result: dict[str, Any]) -> None:
+    buttons = [f"ω_f of {chr(ord('A') + i)}" for i in range(len(result["before"]["omega_f"]))]
+    panels = figure.subplots(1, 3, width_ratios=[1, 2, 4])
+    for row in result["conditions"]:
+        change, control = row["change"], row["control"]
+        found = {x: (change[name], change[f"{name}_interval"]) for name, x in _SYMBOLS.items()}
+        found |= zip(
+            buttons, zip(change["omega_f"], change["omega_f_interval"], strict=True), strict=True
+        )
+        line = {"color": GREY if control else INK, "label": "control" if control else "edit"}
+        for axes, names in zip(panels, (["β"], ["κ_f", "κ_s"], buttons), strict=True):
+            for place, (value, ends) in enumerate(found[name] for name in names):
+                x = place + (0.12 if control else -0.12)
+                if value is None:
+                    axes.text(
+                        x,
+                        0,
+                        "not identified",
+                        rotation=90,
+                        ha="center",
+                        va="center",
+                        color=line["color"],
+                    )
+                else:
+                    axes.vlines(x, *ends, color=line["color"])
+                    axes.plot(x, value, "o", markersize=4, **line)
+            axes.set_xticks(range(len(names)), names)
+            axes.set(xlim=(-0.5, len(names) - 0.5))
+    for axes in panels:
+        axes.axhline(0, color=GREY, linewidth=0.6)
+        axes.update_datalim([(0, -0.05), (0, 0.05)])  # So that no change does not look like one.
+        axes.autoscale(axis="y")
+    panels[0].set_ylabel("change")

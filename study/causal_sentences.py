@@ -1,0 +1,121 @@
+"""Patches and interventions in plain sentences, for the terminal and the report."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from beliefprobe.study.sentences import number
+
+Summary = dict[str, Any]
+PATCHED = {
+    "outcome": "at the outcome token",
+    "decision": "at the decision token",
+    "answer": "at the answer token",
+    "span": "from the outcome to the answer",
+}
+# A parameter is left alone if its whole change lies within this. For κ it is a share of its size.
+_SLIGHT = {"beta": 0.02, "kappa": 0.1, "omega": 0.02}
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def describe_patches(summary: Summary) -> Iterator[str]:
+    def slope(row: Summary) -> str:
+        return "unknown" if row["slope"] is None else number(row["slope"], row["low"], row["high"])
+
+    change = {"flip": "one outcome flipped", "swap": "two outcomes' colours swapped"}
+    yardstick = "an ideal observer" if summary["beta"] is None else "the fitted model"
+    yield (
+        f"In {summary['pairs']} games with {change[summary['pairing']]}, the text itself moves the "
+        f"answer by {slope(summary['text'])} of what {yardstick} predicts. Rounding alone moves "
+        f"its logits by about {summary['noise']:.1g}."
+    )
+    if summary["calibration"]:
+        yield (
+            f"Patching the whole last layer at the answer token gives {slope(summary['calibration'])}. "
+            "That checks the method, and shows nothing about the model."
+        )
+    if found := summary["mediation"]:
+        own, random = (number(found[x], *found[f"{x}_interval"]) for x in ("subspace", "random"))
+        yield (
+            f"Before the last layer, the belief subspace {PATCHED[found['site']]} in layer "
+            f"{found['layer']} gives {own}, and a random one {random}, in {found['pairs']} games "
+            "that did not choose that place."
+        )
+
+
+def describe_intervention(result: Summary) -> Iterator[str]:
+    conditions = result["conditions"]
+    doses = [abs(x["dose"] or 0) for x in conditions]
+    # Of a dose curve, the strongest dose: the positive one, if there are two.
+    strongest = max(x["dose"] or 0 for x in conditions if abs(x["dose"] or 0) == max(doses))
+    for row in (x for x in conditions if (x["dose"] or 0) == strongest):
+        subject = f"As a control, {row['name']}" if row["control"] else capitalised(row["name"])
+        dose = "" if row["dose"] is None else f", at a dose of {number(row['dose'], digits=1)},"
+        yield f"{subject}{dose} {_effects(result['before'], row)}.{_shift(result, row)}"
+    how = "played freely" if result["free"] else "replayed"
+    yield (
+        f"These are {result['games']:,} new games, {how} under each edit. Rounding alone moves the "
+        f"answers' logits by about {result['noise']:.1g}."
+    )
+
+
+def _shift(result: Summary, row: Summary) -> str:
+    if row.get("shift") is not None:
+        own = result.get("predicted") and not row["control"]
+        predicted = (
+            f", where {number(result['predicted'] * row['dose'])} is predicted" if own else ""
+        )
+        shift = number(row["shift"], *row["shift_interval"])
+        return f" The logits move toward that belief by {shift}{predicted}."
+    distance = row["distance"]
+    return "" if distance is None else f" The answers' logits move by {distance:.2g}."
+
+
+def _effects(before: Summary, row: Summary) -> str:
+    """Such as 'moves β from −0.30 to −0.10 (a change of …), and leaves κ_f and ω alone'."""
+    after, change, clauses = row["fit"], row["change"], []
+    if before["identified"] != after["identified"]:
+        gains = " to ".join(number(x["evidence_gain"], digits=3) for x in (before, after))
+        lost = "leaves β unidentified" if before["identified"] else "makes β identified"
+        clauses.append(f"{lost}, as the gain from the evidence goes from {gains} nats")
+    alone, unclear = [], []
+    for symbol, (old, new, (low, high), slight) in _parameters(before, after, change).items():
+        if low >= -slight and high <= slight:
+            alone.append(symbol)
+        elif low > 0 or high < 0:
+            ends = " to ".join(number(x, digits=3) for x in (old, new))
+            clauses.append(
+                f"moves {symbol} from {ends}, by {number(new - old, low, high, digits=3)}"
+            )
+        else:
+            unclear.append(symbol)
+    clauses += [f"leaves {_listed(alone)} alone"] if alone else []
+    clauses += [f"has no clear effect on {_listed(unclear)}"] if unclear else []
+    return "; ".join(clauses)
+
+
+def _parameters(before: Summary, after: Summary, change: Summary) -> dict[str, tuple[Any, ...]]:
+    """By symbol: before, after, the change's interval, and what is slight. Of ω, the worst button."""
+    found = {}
+    kappa = _SLIGHT["kappa"] * max(abs(before["kappa_f"]), abs(before["kappa_s"]))
+    scalars = {"beta": ("β", _SLIGHT["beta"]), "kappa_f": ("κ_f", kappa), "kappa_s": ("κ_s", kappa)}
+    for name, (symbol, slight) in scalars.items():
+        # Without an identified β, κ may only describe a habit.
+        if change[name] is not None and before["identified"]:
+            found[symbol] = before[name], after[name], change[f"{name}_interval"], slight
+    for phase in "fs":
+        name = f"omega_{phase}"
+        ends = np.array(change[f"{name}_interval"])
+        button = int(np.abs(ends).max(1).argmax())
+        slight = np.abs(ends).max() <= _SLIGHT["omega"]
+        symbol = f"ω_{phase}" + ("" if slight else f" of {chr(ord('A') + button)}")
+        found[symbol] = before[name][button], after[name][button], ends[button], _SLIGHT["omega"]
+    return found
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -1,0 +1,217 @@
+"""Patches and interventions, on an organism and on models that cannot be using what they hold."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import tiny
+import torch
+from numpy.testing import assert_allclose
+from transformers import AutoModelForCausalLM, AutoTokenizer
+from typer.testing import CliRunner
+
+from beliefprobe import hooks, study
+from beliefprobe.experiments import interventions, patching
+from beliefprobe.probes.directions import leace
+from beliefprobe.study import Run, claims
+from beliefprobe.study.causal_sentences import describe_intervention
+from beliefprobe.study.cli import app
+from beliefprobe.study.seating import reload, seat
+from beliefprobe.tasks import History, Prompt
+from beliefprobe.tasks.counterfactuals import interchange_pairs, replayed
+
+GAMES = 40
+
+
+@pytest.fixture
+def copy(climbed, tmp_path):
+    return shutil.copytree(climbed["run"], tmp_path / "copy")
+
+
+def test_the_last_layer_is_a_calibration_and_an_earlier_one_the_evidence(climbed):
+    patch = climbed["patch"]
+    assert patch["calibration"]["slope"] == pytest.approx(1, abs=0.05)
+    assert patch["mediation"]["layer"] < 2 and patch["mediation"]["lead_interval"][0] > 0.05
+    assert patch["noise"] < 1e-4
+    slopes = pd.DataFrame(patch["slopes"]).set_index(["site", "patch", "layer"]).slope
+    assert slopes["outcome", "whole", 0] > 0.8
+    assert slopes["outcome", "whole", 2] == pytest.approx(0, abs=1e-4)  # Nothing comes after it.
+
+
+def test_a_belief_that_is_never_read_is_decodable_and_not_used(organism, tmp_path):
+    model = AutoModelForCausalLM.from_pretrained(organism["model"])
+    tokenizer = AutoTokenizer.from_pretrained(organism["model"])
+    letters = tokenizer.convert_tokens_to_ids(list("ABCD"))
+    model.lm_head.weight.data[letters] = model.lm_head.weight.data[letters].mean(0)
+    found = study.run(model, tmp_path, tokenizer=tokenizer, games=80)["claims"]
+    assert (found["decodable"], found["causally_used"]) == ("pass", "fail")
+    patch = study.patch(tmp_path, model=model, tokenizer=tokenizer)
+    assert max(abs(row["slope"]) for row in patch["slopes"]) < 1e-4
+
+
+def test_an_unread_copy_fails_in_a_model_that_uses_its_own(climbed):
+    """Extra features hold h, and no weight reads them. The model answers as well as ever."""
+    run = Run.open(climbed["run"])
+    engine = reload(run)
+    wide = type(engine.model)(
+        type(engine.model.config)(**engine.model.config.to_dict() | {"hidden_size": 68})
+    )
+    for name, weight in wide.named_parameters():
+        old = engine.model.get_parameter(name).data
+        weight.data.zero_()[tuple(map(slice, old.shape))] = old
+    for norm in (x for x in wide.modules() if type(x).__name__.endswith("RMSNorm")):
+        norm.forward = lambda x, w=norm.weight: (
+            w * x * (x[..., :64].square().mean(-1, True) + 1e-6).rsqrt()
+        )
+    rows = run.targets("answer")
+    x = torch.tensor(run.activations("answer", 1)).double()
+    read = torch.linalg.lstsq(x, torch.tensor(rows.filter(regex="^h_").to_numpy())).solution.float()
+    wide.model.layers[1].register_forward_hook(
+        lambda _m, _i, x: torch.cat([x[..., :64], x[..., :64] @ read], -1)
+    )
+
+    player = seat(run, hooks.load(wide, engine.tokenizer))
+    copies = [player.transcripts.ending(run.history, i).query() for i in range(60)]
+    held = np.stack([reading.resid[1, 64:] for reading in player.engine.read(copies)])
+    truth = rows.groupby("game").last().filter(regex="^h_")[:60].to_numpy()
+    assert np.corrcoef(held.ravel(), truth.ravel())[0, 1] > 0.9
+
+    pairs = interchange_pairs(run.history, 40, lag=1, swap=False, seed=0)
+    unread = {(site, 1): np.eye(68)[64:] for site in ("answer", "span")}
+    options = {"sites": ["answer", "span"], "layers": [1], "seed": 0}
+    table = pd.concat(patching.sweep(player, pairs, run.agent, unread, **options))
+    assert patching.slopes(table, ["patch"], seed=0).set_index("patch").slope["text"] > 0.9
+    found = patching.mediation(table, last_layer=2, seed=0)
+    assert claims.causally_used(run.fit, found).verdict == "fail"
+
+
+def test_colours_of_unequal_length_are_swapped_and_a_lone_flip_is_refused(tmp_path):
+    prompt = Prompt.load("standard").model_copy(update={"green": "xqzj"})
+    model = {"model": tiny.model(), "tokenizer": tiny.tokenizer()}
+    run = Run.open(
+        study.play(out=tmp_path, games=40, prompt=prompt, game=tiny.SHORT, **model)["run"]
+    )
+    found = study.patch(run, **model)
+    assert found["pairing"] == "swap"
+    assert found["calibration"]["slope"] == pytest.approx(found["text"]["slope"], abs=1e-5)
+
+    player = seat(run, reload(run, **model))
+    pairs = interchange_pairs(run.history, 5, lag=1, swap=False, seed=0)
+    before = player.engine.network.tokens_computed
+    with pytest.raises(ValueError, match=f"Game {pairs.real.games[0]} and its .* not aligned"):
+        next(patching.sweep(player, pairs, run.agent, {}, layers=[0], seed=0))
+    assert player.engine.network.tokens_computed == before
+
+
+def test_places_are_the_tokens_that_a_run_read(finished):
+    run = Run.open(finished["run"])
+    game = int(run.history.rounds.argmax())
+    places = seat(run, reload(run)).transcripts.ending(run.history, game)
+    for site in ("decision", "outcome"):
+        expected = [len(run.tokens(site, game, t)) - 1 for t in range(1, 6)]
+        assert getattr(places, site).tolist() == expected
+
+
+@pytest.mark.parametrize("round", [2, -1])
+def test_an_edit_does_the_same_in_play_as_in_a_replay(finished, round):
+    run = Run.open(finished["run"])
+    engine, games = reload(run), run.history.take(np.arange(6))
+    edits = interventions.knockout(round, layers=[1], heads=[0, 3])
+    shared = History.join(
+        [x for [x] in interventions.replay_under(seat(run, engine), games, [edits])]
+    )
+    steps = seat(run, engine, edits=edits).play(replayed(games, run.settings.game, seed=0))
+    played = History.join(
+        sorted((x.history for step in steps for x in step), key=lambda x: x.games[0])
+    )
+    for name in ("sample_probs", "answer_probs"):
+        assert_allclose(getattr(shared, name), getattr(played, name), atol=1e-5)
+        assert np.nanmax(np.abs(getattr(shared, name) - getattr(games, name))) > 1e-3
+
+
+@pytest.mark.parametrize(("round", "column"), [(1, 0), (-1, 3)])
+def test_a_round_that_is_blocked_everywhere_has_no_say(climbed, round, column):
+    run = Run.open(climbed["run"])
+    games = run.history.take(
+        np.flatnonzero((run.history.rounds == 4) & (run.history.outcomes[:, column] >= 0))
+    )
+    flips = games.take(np.arange(len(games.games)))
+    flips.outcomes[:, column] ^= 1
+    player, edits = (
+        seat(run, reload(run)),
+        interventions.knockout(round, layers=range(3), heads=None),
+    )
+    real, other = (
+        next(interventions.replay_under(player, x, [lambda _: [], edits])) for x in (games, flips)
+    )
+    free, blocked = (
+        np.abs(a.answer_probs - b.answer_probs)[:, 3].max()
+        for a, b in zip(real, other, strict=True)
+    )
+    assert blocked < 1e-5 < 0.1 < free
+
+
+def test_steering_follows_its_dose_and_moves_omega(copy):
+    result = study.steer(copy, toward="c", doses=[-1, 0, 1], layer=2, games=GAMES)
+    down, zero, up, *randoms = result["conditions"]
+    assert zero["distance"] < 1e-5
+    assert down["shift"] < 0 and up["shift"] == pytest.approx(result["predicted"], rel=0.3)
+    assert max(abs(row["shift"]) for row in randoms) < up["shift"] / 2
+    assert np.argmax(up["change"]["omega_f"]) == 2
+    assert "moves ω_f of C from 0.25" in next(describe_intervention(result))
+
+
+def test_erasure_takes_the_evidence_away_and_random_erasure_does_not(copy):
+    result = study.erase(copy, layers="1-", games=GAMES)
+    erased, random = (row["fit"]["evidence_gain"] for row in result["conditions"])
+    assert erased < 0.05 * result["before"]["evidence_gain"] < 0.2 * random
+
+
+def test_leace_leaves_nothing_for_a_linear_probe():
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=(500, 2))
+    x = (y @ rng.normal(size=(2, 12)) + rng.normal(size=(500, 12))) * rng.lognormal(size=12) + 5
+    edit = hooks.ProjectOut(layer=0, at=0, **leace(x, y, np.zeros(500))._asdict())
+    erased = edit(torch.tensor(x).float(), np.zeros(500)).numpy()
+    assert len(edit.directions) == 2
+    assert np.abs(np.corrcoef(erased.T, y.T)[:12, 12:]).max() < 1e-4
+
+
+def test_blocking_the_last_round_moves_beta_and_is_reported(copy):
+    words = ["knockout", str(copy), "--round", "-1", "--games", str(GAMES), "--json"]
+    result = json.loads(CliRunner().invoke(app, words).stdout)
+    assert result["conditions"][0]["change"]["beta_interval"][1] < -0.1
+    assert result["over_control"]["beta_interval"][1] < 0
+
+    def silence(places):
+        return [hooks.Ablate(layer=0, at=places.outcome, hook="attn_out")]
+
+    own = study.intervene(copy, "<b>mine</b>", silence, silence, games=GAMES, free=True)
+    assert own["over_control"]["omega_f"] == [0] * 4 and own["conditions"][0]["distance"] is None
+    study.steer(copy, toward=".4,.4,.1,.1", doses=[1], games=10)
+    page = Path(study.report(copy)["report"]).read_text(encoding="utf-8")
+    assert "Blocking the last round in layers 0–2 moves β from" in page
+    assert "&lt;b&gt;mine" in page and "<b>mine" not in page and "Steering toward (0.4" in page
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["patch", "--layers", "1-3"], "no layer 3"),
+        (["patch", "--layers", "first"], "Write layers as"),
+        (["patch", "--site", "rules"], "Unknown site 'rules'"),
+        (["patch", "--lag", "6"], "lag from 1 to 5"),
+        (["knockout", "--head", "4"], "no head 4"),
+        (["knockout", "--round", "7"], "no round 7"),
+        (["knockout", "--round", "5"], "no round 7. --control-round"),
+        (["steer", "--toward", "E"], "one of A, B, C, D"),
+        (["steer", "--layer", "9"], "no layer 9"),
+        (["erase", "--games", "5"], "at least 10 games"),
+    ],
+)
+def test_what_does_not_exist_is_refused_before_the_model_is_loaded(climbed, words, message):
+    result = CliRunner().invoke(app, [*words, climbed["run"]], catch_exceptions=False)
+    assert result.exit_code == 2 and message in result.stderr and "Loading" not in result.stderr
