@@ -32,10 +32,12 @@ installs: install
 bench: install
 	$(BIN)/python benchmarks/play.py
 	$(BIN)/python benchmarks/play.py --no-forks
+	$(BIN)/python benchmarks/patch.py
 	$(BIN)/python benchmarks/sweep.py
 	$(BIN)/python benchmarks/fit.py
 
 gpu: install
 	$(BIN)/pytest -m cuda
 	$(BIN)/python benchmarks/play.py --model llama-8b --games 280 --device cuda
+	$(BIN)/python benchmarks/patch.py --device cuda
 	$(BIN)/python benchmarks/sweep.py --device cuda

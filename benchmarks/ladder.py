@@ -8,15 +8,18 @@ from collections import Counter
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import torch
 from calibration import BLIND
 from planted import CODES, Planted
 
 from beliefprobe.experiments.kernels import encoder
 from beliefprobe.experiments.latents import Latents
+from beliefprobe.experiments.patching import mediation
 from beliefprobe.fitting import fit_agent
 from beliefprobe.fitting.threads import one_thread
 from beliefprobe.study import claims
+from beliefprobe.study.patches import PLACES
 from beliefprobe.study.tables import records
 from beliefprobe.study.workers import run_all
 from beliefprobe.tasks import Agent, Game, simulate
@@ -62,6 +65,23 @@ def mass(mean: float, seed: int, *, games: int) -> dict[str, str]:
     return {"answers_validly": claim.verdict}
 
 
+def patches(lead: float, seed: int, *, games: int) -> dict[str, str]:
+    """Any subspace passes a tenth of the change, with noise. At one of 16 places, h's leads."""
+    rng, levels = (
+        np.random.default_rng(seed),
+        [range(games // 2), PLACES, range(4), ("subspace", "random")],
+    )
+    table = pd.MultiIndex.from_product(levels, names=["game", "site", "layer", "patch"]).to_frame(
+        False
+    )
+    predicted = rng.normal(size=games)[table.game]
+    own = (table.site == "outcome") & (table.layer == 2) & (table.patch == "subspace")
+    observed = (0.1 + lead * own) * predicted + 0.2 * rng.normal(size=len(table))
+    found = mediation(table.assign(predicted=predicted, observed=observed), last_layer=4, seed=seed)
+    claim = claims.causally_used({"games": games, "identified": True}, found)
+    return {"causally_used": claim.verdict}
+
+
 def _alone(trial, seed: int) -> dict[str, str]:
     torch.set_num_threads(1)
     with one_thread():
@@ -79,6 +99,7 @@ def main() -> None:
     }
     trials = {f"mass {x}": partial(mass, x) for x in (0.5, 0.55)}
     trials |= {name: partial(behaviour, agent) for name, agent in agents.items()}
+    trials |= {f"patches with a lead of {x}": partial(patches, x) for x in (0, 0.2)}
     for noise in (1, 4):
         for code in (*CODES, AS_UNTRAINED):
             trials[f"{code}, noise {noise}"] = partial(activations, code, noise=noise)

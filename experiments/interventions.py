@@ -66,9 +66,8 @@ def replay_under(
     presses and answers stay those of `history`.
     """
     reader = player.engine.reader(longest=player.longest, patching=True)
-    size = max(1, player.games_at_once(patching=True) // 3)
-    for start in range(0, len(history.games), size):
-        games = history.take(np.arange(start, min(start + size, len(history.games))))
+    for indices in player.patching_batches(len(history.games)):
+        games = history.take(indices)
         asked = [
             (i, x) for i in range(len(games.games)) for x in player.transcripts.choices(games, i)
         ]

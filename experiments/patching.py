@@ -81,11 +81,10 @@ def sweep(
     """
     texts, expected = _aligned(player, pairs), predictions(pairs, player.game, agent)
     reader = player.engine.reader(longest=player.longest, patching=True)
-    rng, size = np.random.default_rng([seed, 4]), max(1, player.games_at_once(patching=True) // 3)
+    rng = np.random.default_rng([seed, 4])
     # A whole span is the counterfactual itself, at any layer.
     cells = [cell for cell in product(sites, patches) if cell != ("span", "whole")]
-    for start in range(0, len(texts), size):
-        indices = range(start, min(start + size, len(texts)))
+    for indices in player.patching_batches(len(texts)):
         batch = _read_pairs(
             reader, [_Pair.of(i, *texts[i], pairs.rounds[i], sites) for i in indices]
         )

@@ -106,6 +106,11 @@ class Player:
         room = self.engine.live_tokens(self._n_spans, patching=patching)
         return self._batch_size or max(1, room // self.longest)
 
+    def patching_batches(self, games: int) -> list[np.ndarray]:
+        """Indices in batches of about equal size, with room in the tree for an edited copy."""
+        size = max(1, self.games_at_once(patching=True) // 2)
+        return np.array_split(np.arange(games), -(-games // size))
+
     def check(self, edits: Edits) -> None:
         """Refuse edits that name what the model lacks, or that would touch no token of any game."""
         queries = [places.query(edits) for places in self.transcripts.longest_games()]

@@ -19,7 +19,7 @@ def parameters(fit: Fit) -> dict[str, Any]:
 def changes(before: Fit, after: Fit) -> dict[str, Any]:
     """After minus before. The two fits must share their seed, and so their resamples of games.
 
-    β has no change unless both identify it. Nor has κ if only one does, as it then weighs another h.
+    β has no change unless both identify it. Nor has κ if only one does, as it weighs another h.
     """
     old, new = before.refitted, after.refitted
 

@@ -44,7 +44,7 @@ def _positions(edit: Edit, given: Positions, length: int) -> np.ndarray:
     numbers = whole_numbers("positions", ends)
     if len(outside := numbers[(numbers >= length) | (numbers < -length)]):
         raise ValueError(
-            f"{type(edit).__name__}: there is no position {outside[0]} in a text of {length} tokens."
+            f"{type(edit).__name__}: there is no position {outside[0]} among {length} tokens."
         )
     positions = np.arange(length)[given if isinstance(given, slice) else numbers]
     if len(set(positions.tolist())) < len(positions):

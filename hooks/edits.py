@@ -57,7 +57,7 @@ class Edit:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Block(Edit):
-    """The tokens `at` cannot attend to the earlier ones among `keys`. It acts before the softmax."""
+    """The tokens `at` cannot attend to the earlier ones among `keys`; before the softmax."""
 
     keys: Positions
 

@@ -35,8 +35,8 @@ def describe_patches(summary: Summary) -> Iterator[str]:
     )
     if summary["calibration"]:
         yield (
-            f"Patching the whole last layer at the answer token gives {slope(summary['calibration'])}. "
-            "That checks the method, and shows nothing about the model."
+            f"Patching the whole last layer at the answer token gives "
+            f"{slope(summary['calibration'])}. That checks the method, and shows nothing more."
         )
     if found := summary["mediation"]:
         own, random = (number(found[x], *found[f"{x}_interval"]) for x in ("subspace", "random"))
@@ -99,7 +99,7 @@ def _effects(before: Summary, row: Summary) -> str:
 
 
 def _parameters(before: Summary, after: Summary, change: Summary) -> dict[str, tuple[Any, ...]]:
-    """By symbol: before, after, the change's interval, and what is slight. Of ω, the worst button."""
+    """By symbol: before, after, the change's interval, and what is slight. For ω, its worst."""
     found = {}
     kappa = _SLIGHT["kappa"] * max(abs(before["kappa_f"]), abs(before["kappa_s"]))
     scalars = {"beta": ("β", _SLIGHT["beta"]), "kappa_f": ("κ_f", kappa), "kappa_s": ("κ_s", kappa)}

@@ -123,7 +123,7 @@ def knockout(
     heads: Sequence[int] | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """Block attention to one round; −1 is each token's last. The control is two rounds further in."""
+    """Block attention to a round, with −1 for the last. The control is two rounds further in."""
     run = Run.open(run).require_complete()
     attending, most = run.manifest.subject.attention_layers, run.settings.game.max_rounds
     if not attending:

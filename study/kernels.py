@@ -56,7 +56,7 @@ def kernel(
     measured = {name: one for name, one in found.items() if one}
     lags = {name: _lags(name, one, run) for name, one in measured.items()}
     summary = {"beta": run.fit["beta"], "layer": layer, "effects": len(effects), "seed": seed}
-    # A leak needs something to describe: an answer that uses the evidence, or a layer that holds it.
+    # A leak needs something to describe: answers that use the evidence, or a layer that holds it.
     shaped = {
         "behavioural": run.fit["identified"],
         "encoded": encoded and encoded.code != "nothing",

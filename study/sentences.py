@@ -99,7 +99,7 @@ def describe_kernels(summary: dict[str, Any]) -> Iterator[str]:
         ends = encoded["variance_interval"]
         share = f"the evidence explains {percent(encoded['variance'], *ends)} of its variance"
         if encoded["code"] == "nothing":
-            yield f"Layer {summary['layer']} shows no clear kernel: {share}. A probe may still find some."
+            yield f"Layer {summary['layer']} shows no clear kernel: {share}."
         else:
             yield (
                 f"Layer {summary['layer']} {_CODES[encoded['code']]}; {share}. The rank-one share "

@@ -199,7 +199,7 @@ GOOD = Add(layer=0, at=0, vector=np.ones(32))
         (replace(GOOD, layer=-1), "no layer -1"),
         (replace(GOOD, layer=[1, 1]), "none twice"),
         (replace(GOOD, layer=1.5), "whole number"),
-        (replace(GOOD, at=30), "no position 30 in a text of 30"),
+        (replace(GOOD, at=30), "no position 30 among 30"),
         (replace(GOOD, at=slice(25, 40)), "no position 39"),
         (replace(GOOD, at=[29, -1]), "position twice"),
         (replace(GOOD, heads=0), "only z has"),
