@@ -1,6 +1,6 @@
 """Time a layer × round patching sweep beside its peers, on the same pairs, cells and dtype.
 
-python benchmarks/patch.py [--lag 1] [--pairs 10]
+python benchmarks/patch.py [--lag 3] [--pairs 10]
 """
 
 import argparse
@@ -21,6 +21,7 @@ from transformers import DynamicCache
 from beliefprobe import hooks
 from beliefprobe.experiments import patching
 from beliefprobe.experiments.play import Player
+from beliefprobe.study import defaults
 from beliefprobe.tasks import Agent, Game, Prompt, simulate
 from beliefprobe.tasks.counterfactuals import interchange_pairs
 
@@ -111,7 +112,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=SMOL)
     parser.add_argument("--pairs", type=int, default=10)
-    parser.add_argument("--lag", type=int, default=1)
+    parser.add_argument("--lag", type=int, default=defaults.LAG)
     parser.add_argument("--lens", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--device", default="auto")
@@ -142,10 +143,8 @@ def main() -> None:
         """A peer that patches something else is no peer."""
         theirs = np.vecdot(sweep(pairs[:2]), along[:2, None]).ravel()
         mine = table.observed.to_numpy()[: len(theirs)]
-        print(
-            f"  {name} differs by {np.abs(theirs - mine).max():.2g}; effects reach {np.abs(mine).max():.2g}",
-            file=sys.stderr,
-        )
+        apart, reach = np.abs(theirs - mine).max(), np.abs(mine).max()
+        print(f"  {name} differs by {apart:.2g}; effects reach {reach:.2g}", file=sys.stderr)
         if engine.dtype == "float32":
             np.testing.assert_allclose(theirs, mine, atol=1e-3)
         return partial(sweep, pairs)

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from beliefprobe.study.causal_sentences import PATCHED, capitalised
+from beliefprobe.study.causal_sentences import PATCHED
 from beliefprobe.study.figures import GREY, INK, ORANGE, WIDTH, band, heatmap, legend
 from beliefprobe.study.folder import Analysis
 
@@ -40,7 +40,7 @@ def patch_curves(layers: pd.DataFrame) -> Figure:
                 color=colour,
                 label=label,
             )
-        axes.set(title=capitalised(PATCHED[site]), xlabel="layer", ylabel=_SHARE)
+        axes.set(title=site, xlabel="layer", ylabel=_SHARE)
         axes.update_datalim([(layers.layer.min(), 1)])
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.label_outer()

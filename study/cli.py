@@ -1,19 +1,13 @@
-"""The command line: options in, one function of `beliefprobe.study`, and its result out."""
+"""The command line, and the commands that make, analyse and report a run."""
 
-import json
-import os
-import sys
-import webbrowser
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from beliefprobe import study
-from beliefprobe.study import defaults, terminal
+from beliefprobe.study import cli_agents, cli_causes, defaults
+from beliefprobe.study.calling import call
 from beliefprobe.study.options import (
     Batch,
     Chat,
@@ -23,14 +17,11 @@ from beliefprobe.study.options import (
     Flips,
     Folder,
     Forks,
-    Free,
-    Games,
     Hooks,
     Json,
     Layer,
     Model,
     Moved,
-    NewGames,
     Open,
     Out,
     Page,
@@ -41,8 +32,6 @@ from beliefprobe.study.options import (
     Seed,
     Solver,
     Trust,
-    Unused,
-    Window,
     Wording,
 )
 
@@ -53,6 +42,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(cli_causes.app)
+app.add_typer(cli_agents.app)
 
 
 @app.command()
@@ -79,7 +70,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Play, fit, probe beside the controls, and report."""
-    _call("run", **locals())
+    call("run", **locals())
 
 
 @app.command()
@@ -101,7 +92,7 @@ def play(
     as_json: Json = False,
 ) -> None:
     """Play games and store their activations. Repeat to resume."""
-    _call("play", **locals())
+    call("play", **locals())
 
 
 @app.command()
@@ -126,7 +117,7 @@ def fit(
     as_json: Json = False,
 ) -> None:
     """Fit the cognitive model and its rivals to each agent."""
-    _call("fit", **locals())
+    call("fit", **locals())
 
 
 @app.command()
@@ -144,7 +135,7 @@ def controls(
     as_json: Json = False,
 ) -> None:
     """Record flipped and reordered games, and two control networks."""
-    _call("controls", **locals())
+    call("controls", **locals())
 
 
 @app.command()
@@ -170,7 +161,7 @@ def probe(
     as_json: Json = False,
 ) -> None:
     """Probe every layer for the latents, beside the baselines."""
-    _call("probe", **locals())
+    call("probe", **locals())
 
 
 @app.command()
@@ -187,7 +178,7 @@ def kernel(
     as_json: Json = False,
 ) -> None:
     """Weigh each round in the answer, in a layer, and by attention."""
-    _call("kernel", **locals())
+    call("kernel", **locals())
 
 
 @app.command()
@@ -206,96 +197,13 @@ def transfer(
     as_json: Json = False,
 ) -> None:
     """Test probes in other layers, rounds, sites and wordings."""
-    _call("transfer", **locals())
-
-
-@app.command()
-def patch(
-    run: Folder,
-    layers: Window = None,
-    sites: Annotated[
-        list[str] | None,
-        Option("--site", help="outcome, decision, answer or span.  [default: all]"),
-    ] = None,
-    pairs: Annotated[int, Option(help="At most this many pairs of games.")] = defaults.PAIRS,
-    lag: Annotated[int, Option(help="Rounds from the changed one to the answer.")] = 1,
-    model: Moved = None,
-    device: Device = "auto",
-    batch_size: Batch = None,
-    trust_remote_code: Trust = False,
-    seed: Reseed = None,
-    as_json: Json = False,
-) -> None:
-    """Patch layers, sites and rounds from counterfactual games."""
-    _call("patch", **locals())
-
-
-@app.command()
-def steer(
-    run: Folder,
-    toward: Annotated[str, Option(help="A button, or probabilities such as .7,.1,.1,.1.")] = "A",
-    doses: Annotated[
-        list[float] | None, Option("--dose", help="In SDs of h.  [default: -2, -1, 1, 2]")
-    ] = None,
-    site: Annotated[str, Option(help="decision, outcome or answer.")] = "answer",
-    layer: Layer = None,
-    games: NewGames = defaults.NEW_GAMES,
-    free: Free = False,
-    model: Moved = None,
-    device: Device = "auto",
-    batch_size: Batch = None,
-    trust_remote_code: Trust = False,
-    seed: Reseed = None,
-    as_json: Json = False,
-) -> None:
-    """Steer toward a belief, beside random directions, and refit."""
-    _call("steer", **locals())
-
-
-@app.command()
-def erase(
-    run: Folder,
-    layers: Window = None,
-    sites: Annotated[
-        list[str] | None, Option("--site", help="decision, outcome or answer.  [default: all]")
-    ] = None,
-    games: NewGames = defaults.NEW_GAMES,
-    free: Free = False,
-    model: Moved = None,
-    device: Device = "auto",
-    batch_size: Batch = None,
-    trust_remote_code: Trust = False,
-    seed: Reseed = None,
-    as_json: Json = False,
-) -> None:
-    """Erase h with LEACE, beside random erasure, and refit."""
-    _call("erase", **locals())
-
-
-@app.command()
-def knockout(
-    run: Folder,
-    round: Annotated[int, Option(help="1 is the first; -1 is each token's last.")] = 1,
-    control_round: Annotated[int | None, Option(help="[default: two rounds further in]")] = None,
-    layers: Window = None,
-    heads: Annotated[list[int] | None, Option("--head", help="[default: all]")] = None,
-    games: NewGames = defaults.NEW_GAMES,
-    free: Free = False,
-    model: Moved = None,
-    device: Device = "auto",
-    batch_size: Batch = None,
-    trust_remote_code: Trust = False,
-    seed: Reseed = None,
-    as_json: Json = False,
-) -> None:
-    """Block attention to a round, beside another round, and refit."""
-    _call("knockout", **locals())
+    call("transfer", **locals())
 
 
 @app.command()
 def privilege(run: Folder, seed: Reseed = None, as_json: Json = False) -> None:
     """Measure attention privilege, beside its uniform null."""
-    _call("privilege", **locals())
+    call("privilege", **locals())
 
 
 @app.command()
@@ -308,137 +216,4 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write one self-contained HTML page."""
-    _call("report", **locals())
-
-
-@app.command()
-def organism(
-    out: Annotated[Path, Option(metavar="FOLDER", help="Where to save the model.")],
-    beta: Annotated[float | None, Option(help="The memory leak to plant, from -1 to 1.")] = None,
-    kappa_s: Annotated[float | None, Option(help="[default: a third of the default κ_f]")] = None,
-    kappa_f: Annotated[float | None, Option(help="[default: scaled to the leak]")] = None,
-    agent: Annotated[
-        str | None, Option(metavar="NAME|FILE", help="A whole agent, in place of those three.")
-    ] = None,
-    steps: Annotated[int, Option(help="Each on 16 new games.")] = defaults.ORGANISM_STEPS,
-    game: Rules = None,
-    seed: Annotated[int, Option(min=0, help="Seeds the weights and the lessons.")] = 0,
-    as_json: Json = False,
-) -> None:
-    """Train a small model with a planted memory."""
-    _call("organism", **locals())
-
-
-@app.command()
-def optimal(game: Rules = None, seed: Unused = 0, as_json: Json = False) -> None:
-    """Compute the best possible success, exactly."""
-    _call("optimal", **locals())
-
-
-@app.command()
-def simulate(
-    agent: Annotated[
-        str,
-        Option(
-            metavar="NAME|FILE", help="A name from `agents`, PARAMS.json, or a policy from `ppo`."
-        ),
-    ],
-    out: Annotated[Path | None, Option(metavar="TABLE", help="A .csv or .parquet file.")] = None,
-    games: Games = defaults.PAPER_GAMES,
-    forks: Forks = False,
-    probabilities: Annotated[bool, Option(help="Also write the agent's probabilities.")] = False,
-    game: Rules = None,
-    seed: Seed = 0,
-    as_json: Json = False,
-) -> None:
-    """Let a reference, published or given agent play."""
-    _call("simulate", **locals())
-
-
-@app.command()
-def agents(seed: Unused = 0, as_json: Json = False) -> None:
-    """List the agents that `simulate` knows by name."""
-    _call("agents", **locals())
-
-
-@app.command()
-def recover(
-    agents: Annotated[
-        list[str] | None,
-        Option(
-            "--agent", metavar="NAME|FILE", help="Repeat for several.  [default: all published]"
-        ),
-    ] = None,
-    games: Games = defaults.PAPER_GAMES,
-    repeats: Annotated[
-        int, Option(help="Experiments for each agent and model.")
-    ] = defaults.REPEATS,
-    forks: Forks = False,
-    models: Annotated[bool, Option(help="Also plant each rival model.")] = True,
-    game: Rules = None,
-    report: Page = None,
-    seed: Seed = 0,
-    show: Open = True,
-    as_json: Json = False,
-) -> None:
-    """Check that fits get planted parameters and models back."""
-    _call("recover", **locals())
-
-
-@app.command()
-def ppo(
-    out: Annotated[Path, Option(metavar="POLICY.safetensors", help="Where to save the policy.")],
-    steps: Annotated[int, Option(help="Presses to train on.")] = defaults.PPO_STEPS,
-    game: Rules = None,
-    seed: Seed = 0,
-    as_json: Json = False,
-) -> None:
-    """Train the paper's PPO sampler. Needs the ppo extra."""
-    _call("ppo", **locals())
-
-
-def _call(
-    name: str,
-    *,
-    as_json: bool,
-    runs: Sequence[Path] = (),
-    show: bool = False,
-    **options: Any,
-) -> None:
-    given = {key: value for key, value in options.items() if value is not None}
-    with _one_message(), redirect_stdout(sys.stderr):  # A library's prints must not spoil the JSON.
-        if "game" in given:
-            given["game"] = _game(given["game"])
-        result = getattr(study, name)(*runs, **given)
-    print(
-        json.dumps(result, allow_nan=False)
-        if as_json
-        else "\n".join(getattr(terminal, name)(result))
-    )
-    if show and "report" in result and not as_json and _has_screen():
-        webbrowser.open(Path(result["report"]).resolve().as_uri())
-
-
-@contextmanager
-def _one_message() -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, OSError, FloatingPointError, MemoryError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        raise typer.Exit(2) from error
-    except KeyboardInterrupt:
-        print("Stopped. A run keeps what was finished; the same command goes on.", file=sys.stderr)
-        raise
-
-
-def _game(settings: list[str]) -> Any:
-    from beliefprobe.tasks import Game
-
-    if malformed := [setting for setting in settings if "=" not in setting]:
-        raise ValueError(f"Write a setting as KEY=VALUE, not '{malformed[0]}'.")
-    return Game.parse(dict(setting.split("=", 1) for setting in settings))
-
-
-def _has_screen() -> bool:
-    """Without one, a text browser would take over the terminal."""
-    return sys.platform != "linux" or any(map(os.getenv, ["BROWSER", "DISPLAY", "WAYLAND_DISPLAY"]))
+    call("report", **locals())

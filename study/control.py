@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from beliefprobe.study import defaults
-from beliefprobe.study.folder import NETWORKS, Run, several_of
+from beliefprobe.study.choosing import several_of
+from beliefprobe.study.folder import NETWORKS, Run
 from beliefprobe.study.progress import progress
 from beliefprobe.study.recording import check_disk, record
 from beliefprobe.study.seating import reload, seat

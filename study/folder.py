@@ -1,7 +1,6 @@
 """`Run`: read a run folder. Needs neither the model nor transformers."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from beliefprobe.study.choosing import numbered, one_of
 from beliefprobe.study.manifest import Manifest
 from beliefprobe.study.shards import FLIPS, Shards
 from beliefprobe.study.storage import as_json, as_parquet, locked, write_folder
@@ -110,35 +110,7 @@ class Run:
         return hook
 
     def layer(self, layer: int) -> int:
-        if layer not in range(layers := self.manifest.subject.layers):
-            raise ValueError(f"There is no layer {layer}; this model has layers 0 to {layers - 1}.")
-        return int(layer)
-
-    def window(self, layers: str | Sequence[int] | None) -> list[int]:
-        """From numbers, or from text such as "4", "4-8", "4-" or "0,4-8". By default, all."""
-        count = self.manifest.subject.layers
-        if isinstance(layers, str):
-            parts = [re.fullmatch(r" *(\d+) *(?:([-–]) *(\d*) *)?", x) for x in layers.split(",")]
-            if not all(parts):
-                raise ValueError(f"Write layers as 4, 4-8, 4- or 0,4-8; not '{layers}'.")
-            ends = [(x[1], (x[3] or count - 1) if x[2] else x[1]) for x in parts if x]
-            bounds = [sorted(self.layer(int(end)) for end in pair) for pair in ends]
-            layers = [layer for low, high in bounds for layer in range(low, high + 1)]
-        window = sorted(
-            set(map(self.layer, range(count) if layers is None else np.ravel(layers).tolist()))
-        )
-        if not window:
-            raise ValueError("Give at least one layer.")
-        return window
-
-    def heads(self, heads: Sequence[int]) -> list[int]:
-        count = self.attention("answer", self.manifest.subject.attention_layers[0])[0].shape[1]
-        given = sorted(set(np.ravel(heads).tolist()))
-        if absent := [head for head in given or ["at all"] if head not in range(count)]:
-            raise ValueError(
-                f"There is no head {absent[0]}; this model has heads 0 to {count - 1}."
-            )
-        return given
+        return numbered("layer", layer, self.manifest.subject.layers)
 
     def activations(
         self, site: Site, layer: int, *, hook: str = "resid_post", head: int | None = None
@@ -268,14 +240,3 @@ def hook_named(name: str) -> str:
 def _same_beta(one: float | None, other: float | None) -> bool:
     """Another machine or version finds the same optimum to a few digits fewer than it stores."""
     return one == other if one is None or other is None else abs(one - other) < 1e-4
-
-
-def one_of(kind: str, name: str, names: Sequence[str]) -> str:
-    if name not in names:
-        raise ValueError(f"Unknown {kind} '{name}'. Choose from: {', '.join(names)}.")
-    return name
-
-
-def several_of(kind: str, given: Sequence[str], known: Sequence[str]) -> list[Any]:
-    names = [given] if isinstance(given, str) else list(dict.fromkeys(given)) or [""]
-    return [one_of(kind, name, known) for name in names]

@@ -1,42 +1,24 @@
 """`steer`, `erase`, `knockout` and `intervene`: edit the model as it plays, and fit it again."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from beliefprobe.fitting import changes, fit_agent
-from beliefprobe.fitting.cognitive import MIN_GAMES
-from beliefprobe.fitting.resampling import flatten
 from beliefprobe.study import defaults
-from beliefprobe.study.behaviour import fit
-from beliefprobe.study.folder import Analysis, Run, one_of, several_of
+from beliefprobe.study.choosing import one_of, several_of, window
+from beliefprobe.study.comparing import Condition, compare
+from beliefprobe.study.folder import Run
 from beliefprobe.study.probing import best_layer
-from beliefprobe.study.progress import progress
-from beliefprobe.study.seating import reload, seat
 from beliefprobe.study.sentences import ranges
-from beliefprobe.study.workers import run_all
-from beliefprobe.tasks import History
-from beliefprobe.tasks.game import Deal, deal
 from beliefprobe.tasks.targets import SITES, Site
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.latents import Latents
     from beliefprobe.experiments.places import Edits
-    from beliefprobe.experiments.play import Player
 
 _RANDOM_DIRECTIONS = 3
-
-
-@dataclass(frozen=True)
-class Condition:
-    name: str  # the subject of a sentence, such as "blocking round 1 in layers 4–8"
-    edits: "Edits"
-    control: bool = False
-    dose: float | None = None
 
 
 def steer(
@@ -79,7 +61,7 @@ def steer(
     ]
     # Only at the answer token is the shifted h the one that the answer is made from.
     predicted = run.agent.kappa_f * unit if run.fit["identified"] and site == "answer" else None
-    return _compare(
+    return compare(
         run, conditions, along=along, more={"predicted": predicted}, seed=seed, **options
     )
 
@@ -94,24 +76,25 @@ def erase(
 ) -> dict[str, Any]:
     """Erase h with LEACE, by default from its best layer onward, beside random erasure."""
     run, sites = Run.open(run).require_complete(), several_of("site", sites, SITES)
-    window = run.window(f"{best_layer(run, None)}-" if layers is None else layers)
+    onward = f"{best_layer(run, None)}-" if layers is None else layers
+    layers = window("layer", onward, run.manifest.subject.layers)
     from beliefprobe.experiments.interventions import erasure
     from beliefprobe.probes.directions import leace, random_like
 
     erasers, rng = {}, np.random.default_rng([run.seed(seed), 6])
     for site in sites:
         latents = _latents(run, site)
-        for layer in window:
+        for layer in layers:
             erasers[site, layer] = leace(
                 run.activations(site, layer), latents.values["h"], latents.rounds
             )
     where = "at every site" if len(sites) == len(SITES) else f"at the {' and '.join(sites)} token"
     randoms = {place: random_like(eraser, rng) for place, eraser in erasers.items()}
     conditions = [
-        Condition(f"erasing h {where} in {_listed('layer', window)}", erasure(erasers)),
+        Condition(f"erasing h {where} in {_listed('layer', layers)}", erasure(erasers)),
         Condition("erasing random subspaces of equal rank", erasure(randoms), control=True),
     ]
-    return _compare(run, conditions, seed=seed, **options)
+    return compare(run, conditions, seed=seed, **options)
 
 
 def knockout(
@@ -130,8 +113,9 @@ def knockout(
         raise ValueError(
             f"{run.settings.model} gave no attention weights, so it has none to block."
         )
-    window = run.window(attending if layers is None else layers)
-    heads = run.heads(heads) if heads is not None else None
+    layers = window("layer", attending if layers is None else layers, run.manifest.subject.layers)
+    if heads is not None:
+        heads = window("head", heads, run.attention("answer", attending[0])[0].shape[1])
     other = round + 2 * int(np.sign(round)) if control_round is None else control_round
     for option, number in (("--round", round), ("--control-round", other)):
         if not 0 < abs(number) <= most:
@@ -144,12 +128,12 @@ def knockout(
 
     def condition(number: int) -> Condition:
         which = f"round {number}" if number > 0 else f"the round {-number} from the end"
-        where = _listed("layer", window) + (f", {_listed('head', heads)}" if heads else "")
+        where = _listed("layer", layers) + (f", {_listed('head', heads)}" if heads else "")
         name = f"blocking {'the last round' if number == -1 else which} in {where}"
-        edits = interventions.knockout(number, layers=window, heads=heads)
+        edits = interventions.knockout(number, layers=layers, heads=heads)
         return Condition(name, edits, control=number != round)
 
-    return _compare(run, [condition(round), condition(other)], **options)
+    return compare(run, [condition(round), condition(other)], **options)
 
 
 def intervene(
@@ -161,83 +145,7 @@ def intervene(
     `free`, played again from the same deals. The options for loading are those of `controls`.
     """
     conditions = [Condition(name, edits), Condition("its control", control, control=True)]
-    return _compare(Run.open(run).require_complete(), conditions, **options)
-
-
-def _compare(
-    run: Run,
-    conditions: Sequence[Condition],
-    *,
-    along: np.ndarray | None = None,
-    more: dict[str, Any] | None = None,
-    games: int = defaults.NEW_GAMES,
-    free: bool = False,
-    batch_size: int | None = None,
-    seed: int | None = None,
-    **loading: Any,
-) -> dict[str, Any]:
-    if games < MIN_GAMES:
-        raise ValueError(f"A refit needs at least {MIN_GAMES} games.")
-    if run.analysis("fit") is None:
-        fit(run)
-    seed, game, engine = run.seed(seed), run.settings.game, reload(run, **loading)
-    # New games, as the run's own chose the layer and the directions.
-    first = int(run.history.games.max()) + 1
-    dealt = deal(game, range(first, first + games), seed=seed)
-    seated = partial(seat, run, engine, batch_size=batch_size)
-    clean, noisy, *edited = _histories(seated, dealt, [x.edits for x in conditions], free=free)
-    refit = partial(fit_agent, game=game, seed=seed, floor=run.fit["floor"])
-    before, *fits = run_all("Refitting", [partial(refit, x) for x in (clean, *edited)])
-
-    rows = []
-    for condition, history, after in zip(conditions, edited, fits, strict=True):
-        row = {key: value for key, value in vars(condition).items() if key != "edits"}
-        row |= {"fit": changes.parameters(after), "change": changes.changes(before, after)}
-        row |= {"distance": None if free else changes.logit_distance(clean, history)}
-        if along is not None:
-            row |= flatten({"shift": changes.logit_shift(clean, history, along, seed=seed)})
-        rows.append(row)
-    result = {"name": conditions[0].name, "games": games, "free": free, "seed": seed}
-    result |= {"noise": changes.logit_distance(clean, noisy), "before": changes.parameters(before)}
-    result |= {"conditions": rows, **(more or {})}
-    if len(fits) == 2:
-        result["over_control"] = changes.changes(fits[1], fits[0])
-
-    stored = run.analysis("interventions")
-    kept = (
-        [x for x in stored.summary["results"] if (x["name"], x["free"]) != (result["name"], free)]
-        if stored
-        else []
-    )
-    run.store("interventions", Analysis({"beta": run.fit["beta"], "results": [*kept, result]}, {}))
-    return result
-
-
-def _histories(seated: Any, dealt: Deal, conditions: list["Edits"], *, free: bool) -> list[History]:
-    """Without edits, under a nudge that shows the dtype's noise, and under each condition."""
-    from beliefprobe.experiments.interventions import nudge, replay_under
-
-    player: Player = seated()
-    for edits in conditions:
-        player.check(edits)
-    clean = _play(player, dealt)
-    replayed = [nudge(player.engine.sample.resid.dtype), *([] if free else conditions)]
-    parts = []
-    with progress("Intervening", len(dealt.games)) as advance:
-        for part in replay_under(player, clean, replayed):
-            parts.append(part)
-            advance(len(part[0].games))
-    played = [_play(seated(edits=edits), dealt) for edits in conditions if free]
-    return [clean, *map(History.join, zip(*parts, strict=True)), *played]
-
-
-def _play(player: "Player", dealt: Deal) -> History:
-    histories = []
-    with progress("Playing", len(dealt.games)) as advance:
-        for finished in player.play(dealt):
-            histories += [played.history for played in finished]
-            advance(len(finished))
-    return History.join(sorted(histories, key=lambda history: history.games[0]))
+    return compare(Run.open(run).require_complete(), conditions, **options)
 
 
 def _latents(run: Run, site: Any) -> "Latents":

@@ -10,7 +10,8 @@ import pandas as pd
 
 from beliefprobe.study import defaults
 from beliefprobe.study.behaviour import fit
-from beliefprobe.study.folder import Analysis, Run, several_of
+from beliefprobe.study.choosing import several_of, window
+from beliefprobe.study.folder import Analysis, Run
 from beliefprobe.study.progress import progress
 from beliefprobe.study.seating import reload, seat
 from beliefprobe.study.tables import records
@@ -26,20 +27,20 @@ def patch(
     layers: str | Sequence[int] | None = None,
     sites: Sequence[str] = PLACES,
     pairs: int = defaults.PAIRS,
-    lag: int = 1,
+    lag: int = defaults.LAG,
     batch_size: int | None = None,
     seed: int | None = None,
     **loading: Any,
 ) -> dict[str, Any]:
-    """Patch each layer, site and round from a counterfactual game, and ask `lag` rounds later.
+    """Patch each layer, site and round from a counterfactual game, and ask 1 to `lag` rounds on.
 
     Half the run's games give the belief subspaces, and the other half up to `pairs` pairs. The
     options for loading the model are those of `controls`.
     """
     run, sites = Run.open(run).require_complete(), several_of("site", sites, PLACES)
-    seed, window, game = run.seed(seed), run.window(layers), run.settings.game
-    if pairs < 1 or not 1 <= lag < game.max_rounds:
-        raise ValueError(f"pairs must be at least 1, and lag from 1 to {game.max_rounds - 1}.")
+    seed, layers = run.seed(seed), window("layer", layers, run.manifest.subject.layers)
+    if min(pairs, lag) < 1:
+        raise ValueError("pairs and lag must be at least 1.")
     if run.analysis("fit") is None:
         fit(run)
     from beliefprobe.experiments import patching
@@ -48,13 +49,13 @@ def patch(
     swap, halves = not player.transcripts.colours_align(), np.arange(run.settings.games) % 2
     held_out = run.history.take(np.flatnonzero(halves))
     chosen = interchange_pairs(held_out, pairs, lag=lag, swap=swap, seed=seed)
-    subspaces = _subspaces(run, run.history.games[halves == 0], window)
+    subspaces = _subspaces(run, run.history.games[halves == 0], layers)
     # With no fitted memory to predict from, the yardstick is an ideal observer.
     agent = run.agent if run.fit["identified"] else replace(run.agent, beta=0, kappa_f=1)
     parts = []
     with progress("Patching", len(chosen.rounds)) as advance:
         for part in patching.sweep(
-            player, chosen, agent, subspaces, sites=sites, layers=window, seed=seed
+            player, chosen, agent, subspaces, sites=sites, layers=layers, seed=seed
         ):
             parts.append(part)
             advance(part.game.nunique())

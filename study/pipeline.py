@@ -49,7 +49,10 @@ def run(
         fit(stored)
     loading = {name: options[name] for name in _LOADING if name in options}
     if controls:
-        recorded = control.controls(stored, model=model, flips=flips, **loading)
+        try:
+            recorded = control.controls(stored, model=model, flips=flips, **loading)
+        except MemoryError as error:  # The untrained copy comes last, and the rest is stored.
+            say(f"Not all controls could be recorded: {error}")
     try:
         for hook in ("resid_post", *stored.settings.hooks):
             if not _probed(stored, hook):

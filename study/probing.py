@@ -9,7 +9,8 @@ import pandas as pd
 
 from beliefprobe.study import defaults
 from beliefprobe.study.behaviour import fit
-from beliefprobe.study.folder import NETWORKS, Analysis, Layers, Run, several_of
+from beliefprobe.study.choosing import several_of
+from beliefprobe.study.folder import NETWORKS, Analysis, Layers, Run
 from beliefprobe.study.progress import Advance, counted, progress
 from beliefprobe.study.tables import Tables, joined, records, stacked
 from beliefprobe.tasks.targets import SITES, TARGETS, Site

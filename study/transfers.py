@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from beliefprobe.study.behaviour import fit
-from beliefprobe.study.folder import Analysis, Run, one_of, several_of
+from beliefprobe.study.choosing import one_of, several_of
+from beliefprobe.study.folder import Analysis, Run
 from beliefprobe.study.probing import HEADLINE, best_layer
 from beliefprobe.study.progress import counted, progress
 from beliefprobe.study.tables import records, stacked

@@ -100,7 +100,7 @@ def order_twins(history: History) -> History:
 
 
 class Pairs(NamedTuple):
-    """Games and their counterfactuals, which agree after one round and end `lag` rounds later."""
+    """Games and their counterfactuals, which agree after one round and end a few rounds later."""
 
     real: History
     other: History
@@ -109,12 +109,13 @@ class Pairs(NamedTuple):
 
 def interchange_pairs(history: History, count: int, *, lag: int, swap: bool, seed: int) -> Pairs:
     """One outcome is flipped in each of up to `count` games, with the rounds spread evenly.
+    Each pair ends 1 to `lag` rounds later, so that the predicted changes vary with the leak.
 
     If the colours differ in their number of tokens, a flip would shift all that follows. With
     `swap`, the nearest earlier outcome of the other colour is flipped too, which evens that out.
     """
     outcomes, columns = history.outcomes, np.arange(history.outcomes.shape[1])
-    usable = (outcomes != MISSING) & (columns + lag < history.rounds[:, None])
+    usable = (outcomes != MISSING) & (columns + 1 < history.rounds[:, None])
     shown = [np.where(outcomes == colour, columns, -1) for colour in (RED, GREEN)]
     last_red, last_green = (np.maximum.accumulate(x, axis=1) for x in shown)
     partner = np.where(outcomes == RED, last_green, last_red)
@@ -125,9 +126,7 @@ def interchange_pairs(history: History, count: int, *, lag: int, swap: bool, see
     rng, taken = np.random.default_rng([seed, 3]), np.zeros(len(columns))
     games = np.sort(rng.permutation(np.flatnonzero(usable.any(1)))[:count])
     if not len(games):
-        raise NoPairsError(
-            f"No held-out game has an outcome to flip with {lag} more rounds after it."
-        )
+        raise NoPairsError("No held-out game has an outcome to flip before its last round.")
     chosen = np.zeros_like(games)
     for i in np.argsort(usable[games].sum(1), kind="stable"):  # Those with the least choice first.
         chosen[i] = np.where(usable[games[i]], taken + rng.random(len(columns)), np.inf).argmin()
@@ -135,7 +134,8 @@ def interchange_pairs(history: History, count: int, *, lag: int, swap: bool, see
     other = flipped(history, games, chosen)
     if swap:
         other.outcomes[np.arange(len(games)), partner[games, chosen]] ^= RED ^ GREEN
-    real, other = (replace(x, rounds=chosen + 1 + lag) for x in (history.take(games), other))
+    ends = np.minimum(chosen + 2 + rng.integers(lag, size=len(games)), history.rounds[games])
+    real, other = (replace(x, rounds=ends) for x in (history.take(games), other))
     return Pairs(real, other, chosen + 1)
 
 

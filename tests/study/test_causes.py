@@ -203,7 +203,7 @@ def test_blocking_the_last_round_moves_beta_and_is_reported(copy):
         (["patch", "--layers", "1-3"], "no layer 3"),
         (["patch", "--layers", "first"], "Write layers as"),
         (["patch", "--site", "rules"], "Unknown site 'rules'"),
-        (["patch", "--lag", "6"], "lag from 1 to 5"),
+        (["patch", "--lag", "0"], "lag must be at least 1"),
         (["knockout", "--head", "4"], "no head 4"),
         (["knockout", "--round", "7"], "no round 7"),
         (["knockout", "--round", "5"], "no round 7. --control-round"),

@@ -155,6 +155,14 @@ def test_a_run_without_controls_gains_them_when_repeated(model_folder, finished,
     assert len(study.fit(tmp_path)["agents"]) == 1
 
 
+def test_a_run_goes_on_if_an_untrained_copy_does_not_fit(copy, model_folder, monkeypatch, capsys):
+    shutil.rmtree(copy / "controls/untrained")
+    monkeypatch.setattr("beliefprobe.hooks.loading.free_memory", lambda _: 0)
+    result = study.run(model_folder, copy, games=60, game=tiny.SHORT)
+    assert result["claims"]["beyond_baselines"] == "not_run"
+    assert "An untrained copy of the model needs" in capsys.readouterr().err
+
+
 def test_the_attentional_kernel_of_uniform_attention_is_flat(tmp_path):
     model = tiny.model()
     for block in model.model.layers:

@@ -1,0 +1,62 @@
+"""From a command's options to its function in `beliefprobe.study`, and from that to the terminal."""
+
+import json
+import os
+import sys
+import webbrowser
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from beliefprobe import study
+from beliefprobe.study import terminal
+
+
+def call(
+    name: str,
+    *,
+    as_json: bool,
+    runs: Sequence[Path] = (),
+    show: bool = False,
+    **options: Any,
+) -> None:
+    given = {key: value for key, value in options.items() if value is not None}
+    with _one_message(), redirect_stdout(sys.stderr):  # A library's prints must not spoil the JSON.
+        if "game" in given:
+            given["game"] = _game(given["game"])
+        result = getattr(study, name)(*runs, **given)
+    print(
+        json.dumps(result, allow_nan=False)
+        if as_json
+        else "\n".join(getattr(terminal, name)(result))
+    )
+    if show and "report" in result and not as_json and _has_screen():
+        webbrowser.open(Path(result["report"]).resolve().as_uri())
+
+
+@contextmanager
+def _one_message() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, OSError, FloatingPointError, MemoryError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        raise typer.Exit(2) from error
+    except KeyboardInterrupt:
+        print("Stopped. A run keeps what was finished; the same command goes on.", file=sys.stderr)
+        raise
+
+
+def _game(settings: list[str]) -> Any:
+    from beliefprobe.tasks import Game
+
+    if malformed := [setting for setting in settings if "=" not in setting]:
+        raise ValueError(f"Write a setting as KEY=VALUE, not '{malformed[0]}'.")
+    return Game.parse(dict(setting.split("=", 1) for setting in settings))
+
+
+def _has_screen() -> bool:
+    """Without one, a text browser would take over the terminal."""
+    return sys.platform != "linux" or any(map(os.getenv, ["BROWSER", "DISPLAY", "WAYLAND_DISPLAY"]))

@@ -1,0 +1,39 @@
+"""What users name, checked against what there is."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+
+def one_of(kind: str, name: str, names: Sequence[str]) -> str:
+    if name not in names:
+        raise ValueError(f"Unknown {kind} '{name}'. Choose from: {', '.join(names)}.")
+    return name
+
+
+def several_of(kind: str, given: Sequence[str], known: Sequence[str]) -> list[Any]:
+    names = [given] if isinstance(given, str) else list(dict.fromkeys(given)) or [""]
+    return [one_of(kind, name, known) for name in names]
+
+
+def numbered(kind: str, number: int, count: int) -> int:
+    if number not in range(count):
+        raise ValueError(f"There is no {kind} {number}; this model has {kind}s 0 to {count - 1}.")
+    return int(number)
+
+
+def window(kind: str, given: str | Sequence[int] | None, count: int) -> list[int]:
+    """From numbers, or from text such as "4", "4-8", "4-" or "0,4-8". By default, all."""
+    if isinstance(given, str):
+        parts = [re.fullmatch(r" *(\d+) *(?:([-–]) *(\d*) *)?", x) for x in given.split(",")]
+        if not all(parts):
+            raise ValueError(f"Write {kind}s as 4, 4-8, 4- or 0,4-8; not '{given}'.")
+        ends = [(x[1], (x[3] or count - 1) if x[2] else x[1]) for x in parts if x]
+        bounds = [sorted(numbered(kind, int(end), count) for end in pair) for pair in ends]
+        given = [number for low, high in bounds for number in range(low, high + 1)]
+    numbers = range(count) if given is None else np.ravel(given).tolist()
+    if not numbers:
+        raise ValueError(f"Give at least one {kind}.")
+    return sorted({numbered(kind, number, count) for number in numbers})
