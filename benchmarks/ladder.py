@@ -15,7 +15,7 @@ from planted import CODES, Planted
 
 from beliefprobe.experiments.kernels import encoder
 from beliefprobe.experiments.latents import Latents
-from beliefprobe.experiments.patching import mediation
+from beliefprobe.experiments.patching import PATCHES, mediation
 from beliefprobe.fitting import fit_agent
 from beliefprobe.fitting.threads import one_thread
 from beliefprobe.study import claims
@@ -69,7 +69,7 @@ def patches(lead: float, seed: int, *, games: int) -> dict[str, str]:
     """Any subspace passes a tenth of the change, with noise. At one of 16 places, h's leads."""
     rng, levels = (
         np.random.default_rng(seed),
-        [range(games // 2), PLACES, range(4), ("subspace", "random")],
+        [range(games // 2), PLACES, range(4), PATCHES[1:]],
     )
     table = pd.MultiIndex.from_product(levels, names=["game", "site", "layer", "patch"]).to_frame(
         False
@@ -78,7 +78,9 @@ def patches(lead: float, seed: int, *, games: int) -> dict[str, str]:
     own = (table.site == "outcome") & (table.layer == 2) & (table.patch == "subspace")
     observed = (0.1 + lead * own) * predicted + 0.2 * rng.normal(size=len(table))
     found = mediation(table.assign(predicted=predicted, observed=observed), last_layer=4, seed=seed)
-    claim = claims.causally_used({"games": games, "identified": True}, found)
+    claim = claims.causally_used(
+        {"games": games, "identified": True}, found, claims.Claim("pass", "")
+    )
     return {"causally_used": claim.verdict}
 
 

@@ -43,6 +43,7 @@ def knockout(round: int, *, layers: Sequence[int], heads: Sequence[int] | None) 
         return [
             Block(layer=layers, heads=heads, at=np.flatnonzero(at), keys=places.round(hidden))
             for at, hidden in blocks
+            if len(places.round(hidden))
         ]
 
     return edits
@@ -54,7 +55,9 @@ def nudge(dtype: torch.dtype) -> Edits:
     Computing the same numbers again would often round them alike, and show no noise at all.
     """
     scale = partial(torch.mul, other=1 + torch.finfo(dtype).eps)
-    return lambda places: [Apply(layer=0, at=np.flatnonzero(places.spans), function=scale)]
+    return lambda places: [
+        Apply(layer=0, at=np.flatnonzero(places.spans), function=scale, name="nudge")
+    ]
 
 
 def replay_under(
@@ -82,3 +85,14 @@ def replay_under(
             del readings  # With them go their tokens.
         del clean
         yield results
+
+
+def reached(player: Player, history: History, conditions: Sequence[Edits]) -> np.ndarray:
+    """(condition, game, round): the answers that have an edit anywhere in their text."""
+    found = np.zeros((len(conditions), *history.asked.shape), dtype=bool)
+    for i in range(len(history.games)):
+        for places in (x for x in player.transcripts.choices(history, i) if x.site == "answer"):
+            found[:, i, len(places.feedback) - 1] = [
+                bool(places.query(x).placed) for x in conditions
+            ]
+    return found

@@ -18,17 +18,17 @@ from beliefprobe.experiments.places import Places
 from beliefprobe.experiments.play import Player
 from beliefprobe.fitting.resampling import Estimate, flatten
 from beliefprobe.hooks import Query, Reader, Reading, Replace
-from beliefprobe.probes.directions import rank
+from beliefprobe.probes.directions import Subspace
 from beliefprobe.probes.scores import columns, resamples
 from beliefprobe.tasks import Agent, Game
 from beliefprobe.tasks.cognition import Seen, memory
 from beliefprobe.tasks.counterfactuals import Pairs
 from beliefprobe.tasks.history import RED
 
-Subspaces = Mapping[tuple[str, int], np.ndarray]  # by site and layer: (direction, d_model)
-PATCHES = ("whole", "subspace", "random")
+Subspaces = Mapping[tuple[str, int], Subspace]  # by site and layer
+PATCHES = ("whole", "subspace", "random", "shuffled")
 _MIN_PAIRS, _CLEAR_LEAD = 20, 0.05
-_NOISE_EVERY = 10  # pairs
+_NOISE_EVERY, _MIN_FOR_INTERVAL = 10, 5  # pairs
 
 
 _Row = tuple[int, str | None, int | None, str, np.ndarray]  # pair, site, layer, patch, change
@@ -81,7 +81,6 @@ def sweep(
     """
     texts, expected = _aligned(player, pairs), predictions(pairs, player.game, agent)
     reader = player.engine.reader(longest=player.longest, patching=True)
-    rng = np.random.default_rng([seed, 4])
     # A whole span is the counterfactual itself, at any layer.
     cells = [cell for cell in product(sites, patches) if cell != ("span", "whole")]
     for indices in player.patching_batches(len(texts)):
@@ -93,17 +92,11 @@ def sweep(
         shaken = nudge(player.engine.sample.resid.dtype)
         rows += _read_rows(reader, [(x, None, None, "noise", x.real.query(shaken)) for x in noisy])
         for layer in layers:
-            asked = [
-                (
-                    x,
-                    site,
-                    layer,
-                    patch,
-                    x.patched(site, layer, _subspace(patch, subspaces, site, layer, rng)),
-                )
-                for x in batch
-                for site, patch in cells
-            ]
+            asked = []
+            for x, (site, patch) in product(batch, cells):
+                belief = None if patch == "whole" else subspaces[site, layer]
+                directions = _directions(patch, belief, [seed, x.index, layer])
+                asked.append((x, site, layer, patch, x.patched(site, layer, directions)))
             rows += _read_rows(reader, asked)
         yield _scored(rows, pairs, *expected)
 
@@ -148,14 +141,11 @@ def _read_rows(reader: Reader, asked: Sequence[tuple[_Pair, Any, Any, str, Query
     ]
 
 
-def _subspace(
-    patch: str, subspaces: Subspaces, site: str, layer: int, rng: np.random.Generator
-) -> np.ndarray | None:
-    """Each pair draws its own random one, so that an interval over games covers that luck."""
-    if patch == "whole":
-        return None
-    belief = subspaces[site, layer]
-    return belief if patch == "subspace" else rng.normal(size=(rank(belief), belief.shape[1]))
+def _directions(patch: str, belief: Subspace | None, seed: list[int]) -> np.ndarray | None:
+    """Each pair draws its own random ones, so that an interval over games covers that luck."""
+    if belief is None or patch == "subspace":
+        return belief and belief.directions
+    return (belief.random if patch == "random" else belief.shuffled)(np.random.default_rng(seed))
 
 
 def predictions(pairs: Pairs, game: Game, agent: Agent) -> tuple[np.ndarray, np.ndarray]:
@@ -193,6 +183,7 @@ def slopes(table: pd.DataFrame, by: list[str], *, seed: int) -> pd.DataFrame:
         )
 
     found = table.groupby(by).apply(one, include_groups=False).reset_index()
+    found.loc[found.pairs < _MIN_FOR_INTERVAL, ["low", "high"]] = np.nan
     return found.astype({"pairs": int})
 
 
@@ -200,14 +191,16 @@ def mediation(table: pd.DataFrame, *, last_layer: int, seed: int) -> dict[str, A
     """The belief subspace's lead over random ones, at its best before the last layer.
 
     Half the games choose the place, and the other half measure it. The answer token comes first if
-    it leads clearly, as only there must the evidence have been gathered. None if too few.
+    it leads clearly, as only there must the evidence have been gathered. `specific` is
+    the lead over shuffled subspaces. None if there are too few games.
     """
-    rows = table[table.patch.isin(["subspace", "random"]) & (table.layer < last_layer)]
+    rows = table[table.patch.isin(PATCHES[1:]) & (table.layer < last_layer)]
     games, place = np.sort(rows.game.unique()), ["site", "layer"]
     if len(games) < _MIN_PAIRS:
         return None
     wide = rows.pivot_table("observed", [*place, "game", "predicted"], "patch").reset_index()
-    rows = pd.concat([rows, wide.assign(patch="lead", observed=wide.subspace - wide.random)])
+    differences = {"lead": wide.subspace - wide.random, "specific": wide.subspace - wide.shuffled}
+    rows = pd.concat([rows, *(wide.assign(patch=k, observed=x) for k, x in differences.items())])
     choosing = rows.game.isin(games[::2])
     leads = slopes(rows[choosing & (rows.patch == "lead")], place, seed=seed)
     gathered = leads[(leads.site == "answer") & (leads.low > _CLEAR_LEAD)]
@@ -215,4 +208,5 @@ def mediation(table: pd.DataFrame, *, last_layer: int, seed: int) -> dict[str, A
     held = rows[~choosing & (rows.site == site) & (rows.layer == layer)]
     found = slopes(held, ["patch"], seed=seed).set_index("patch")[["slope", "low", "high"]]
     estimates = {name: Estimate(*values.tolist()) for name, values in found.iterrows()}
-    return {"site": site, "layer": int(layer), "pairs": len(games[1::2]), **flatten(estimates)}
+    counts = {"places": len(leads), "pairs": len(games[1::2])}
+    return {"site": site, "layer": int(layer), **counts, **flatten(estimates)}

@@ -113,6 +113,8 @@ class Player:
 
     def check(self, edits: Edits) -> None:
         """Refuse edits that name what the model lacks, or that would touch no token of any game."""
+        if not callable(edits):
+            raise ValueError("Give a function from a game's places to edits, not the edits alone.")
         queries = [places.query(edits) for places in self.transcripts.longest_games()]
         for query in queries:
             self.engine.anatomy.check(query, 0)

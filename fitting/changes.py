@@ -12,7 +12,7 @@ _WEIGHTS = ("kappa_s", "kappa_f")
 
 
 def parameters(fit: Fit) -> dict[str, Any]:
-    wanted = ("identified", "beta", *_WEIGHTS, "omega_s", "omega_f", "evidence_gain")
+    wanted = ("identified", "beta", *_WEIGHTS, "omega_s", "omega_f", "evidence_gain", "floor")
     return {key: x for key, x in fit.summary().items() if key.removesuffix("_interval") in wanted}
 
 
@@ -28,10 +28,11 @@ def changes(before: Fit, after: Fit) -> dict[str, Any]:
             name
         ]
 
-    comparable = [name for name in _WEIGHTS if name not in old.unbounded + new.unbounded]
-    comparable = (comparable + ["beta"] * before.identified) * (
-        before.identified == after.identified
-    )
+    comparable = set(_WEIGHTS) - {*old.unbounded, *new.unbounded}
+    if before.identified != after.identified:
+        comparable.clear()
+    elif before.identified:
+        comparable.add("beta")
     found = flatten(
         {
             name: estimate(*change(name)) if name in comparable else None
@@ -52,9 +53,10 @@ def logit_shift(
     return mean(shifts.sum(1), before.asked.sum(1), np.random.default_rng(seed))
 
 
-def logit_distance(before: History, after: History) -> float:
-    """The root mean square change of the answers' centred logits."""
-    return float(np.sqrt(_change(before, after)[before.asked].var(-1).mean()))
+def logit_distance(before: History, after: History, answers: np.ndarray) -> float | None:
+    """The root mean square change of these answers' centred logits."""
+    changed = _change(before, after)[answers]
+    return float(np.sqrt(changed.var(-1).mean())) if len(changed) else None
 
 
 def _change(before: History, after: History) -> np.ndarray:

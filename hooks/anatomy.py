@@ -44,7 +44,7 @@ class Anatomy:
     def check(self, query: Query, n_spans: int) -> None:
         """Refuse a query that the model would misread, or whose edits name what it lacks."""
         self.network.check(query, n_spans)
-        for placed in query.placed:
+        for placed in query.own_edits:
             self._check_edit(placed)
 
     def _check_edit(self, placed: Placed) -> None:

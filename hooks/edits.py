@@ -5,11 +5,10 @@ They act in the order given, and only on their own query. Nothing stays on the m
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 from functools import cached_property
-from itertools import count
 from typing import Any, ClassVar, Literal
-from weakref import WeakKeyDictionary
+from uuid import uuid4
 
 import numpy as np
 import torch
@@ -17,9 +16,7 @@ from torch import Tensor
 
 Indices = int | Sequence[int] | np.ndarray
 Positions = Indices | slice  # A negative one counts from the end of the query's text.
-# A function has no content to compare, and its id could pass to another once it is gone.
-_SERIALS: WeakKeyDictionary[Callable[..., Any], int] = WeakKeyDictionary()
-_NEXT_SERIAL = count()
+_INDICES = ("layer", "at", "heads", "keys")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -31,9 +28,15 @@ class Edit:
     _TENSORS: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
-        for name in self._TENSORS:  # Copies, so that an edit stays what it was.
-            if (given := getattr(self, name)) is not None:
-                values = given if isinstance(given, Tensor) else torch.from_numpy(np.array(given))
+        """Takes copies, so that an edit stays what it was."""
+        for field in fields(self):
+            name, value = field.name, getattr(self, field.name)
+            if value is None and field.default is MISSING:
+                raise ValueError(f"{type(self).__name__} needs its {name}.")
+            if name in _INDICES and not isinstance(value, slice | None):
+                object.__setattr__(self, name, whole_numbers(name, value))
+            if name in self._TENSORS and value is not None:
+                values = value if isinstance(value, Tensor) else torch.from_numpy(np.array(value))
                 values = values.detach().to("cpu", torch.float32, copy=True).contiguous()
                 if not values.isfinite().all():
                     raise ValueError(f"{type(self).__name__}'s {name} holds NaN or infinity.")
@@ -48,8 +51,8 @@ class Edit:
         """Equal for edits that do the same wherever they are put, so that they share tokens."""
         digest = hashlib.sha1(type(self).__qualname__.encode(), usedforsecurity=False)
         for value in (getattr(self, field.name) for field in fields(self) if field.name != "at"):
-            if callable(value):
-                value = _SERIALS.setdefault(value, next(_NEXT_SERIAL))
+            if callable(value):  # It has no content to compare: only its name can vouch for it.
+                value = getattr(self, "name", None) or uuid4().hex
             array = np.asarray(str(value) if value is None else value)
             digest.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
         return int.from_bytes(digest.digest()[:8])
@@ -190,6 +193,8 @@ class Ablate(Change):
             raise ValueError(f"Ablate to zero, mean or resample, not '{self.to}'.")
         if self.to != "zero" and (self.reference is None or not len(self.reference)):
             raise ValueError(f"Ablate to {self.to} needs reference states.")
+        if self.to == "zero" and self.reference is not None:
+            raise ValueError("Ablate to zero takes no reference: say to='mean' or 'resample'.")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -197,10 +202,11 @@ class Apply(Change):
     """Your own `function`, from (row, width) to the same.
 
     It gets some of the positions at a time, and none whose result is already known. So it must
-    treat each row alone, and always alike.
+    treat each row alone, and always alike. Two of these share tokens only if they share a `name`.
     """
 
     function: Callable[[Tensor], Tensor]
+    name: str | None = None
 
     def __call__(self, state: Tensor, index: np.ndarray) -> Tensor:
         changed = self.function(state)
@@ -220,5 +226,5 @@ def whole_numbers(name: str, given: Any) -> np.ndarray:
 
 def _along(x: Tensor, directions: Tensor) -> Tensor:
     """The orthogonal projection of x on their span. They need not be orthonormal or independent."""
-    directions = torch.atleast_2d(directions)
+    directions = torch.nn.functional.normalize(torch.atleast_2d(directions))
     return x @ torch.linalg.pinv(directions, rtol=1e-5).to(x) @ directions.to(x)

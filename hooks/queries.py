@@ -40,14 +40,19 @@ class Query:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "candidates", tuple(map(int, self.candidates)))
-        object.__setattr__(self, "edits", tuple(self.edits))
+        edits = [self.edits] if isinstance(self.edits, Edit) else self.edits
+        object.__setattr__(self, "edits", tuple(edits))
+
+    @cached_property
+    def own_edits(self) -> list[Placed]:
+        start = len(self.after.tokens) if self.after else 0
+        return [place(edit, start + len(self.tokens)) for edit in self.edits]
 
     @cached_property
     def placed(self) -> tuple[Placed, ...]:
         """The edits that touch the text."""
-        inherited, start = (self.after.edits, len(self.after.tokens)) if self.after else ((), 0)
-        own = [place(edit, start + len(self.tokens)) for edit in self.edits]
-        return (*inherited, *(placed for placed in own if len(placed.positions)))
+        inherited = self.after.edits if self.after else ()
+        return (*inherited, *(placed for placed in self.own_edits if len(placed.positions)))
 
     def text(self) -> tuple[np.ndarray, np.ndarray]:
         """Tokens and spans from the start of the context, as copies: the tree keeps them."""

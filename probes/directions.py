@@ -1,10 +1,12 @@
 """Directions to intervene on: those that encode a target, those that erase it, and random ones."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 import torch
+
+_SAMPLES = 48
 
 
 class Eraser(NamedTuple):
@@ -23,8 +25,26 @@ def encoding_directions(x: np.ndarray, y: np.ndarray, rounds: np.ndarray) -> np.
     return np.linalg.pinv(_within(y, rounds), rtol=1e-8) @ _within(x, rounds)
 
 
-def rank(directions: np.ndarray) -> int:
-    return int(np.linalg.matrix_rank(directions, rtol=1e-5))
+class Subspace(NamedTuple):
+    directions: np.ndarray  # (k, d_model)
+    usual: np.ndarray  # (sample, d_model): drawn with the activations' own covariance
+
+    @classmethod
+    def encoding(cls, x: np.ndarray, y: np.ndarray, rounds: np.ndarray, *, seed: int) -> Self:
+        mixtures = np.random.default_rng(seed).normal(size=(_SAMPLES, len(x)))
+        usual = (mixtures @ _within(x, rounds)).astype(np.float32)
+        return cls(encoding_directions(x, y, rounds), usual)
+
+    def random(self, rng: np.random.Generator) -> np.ndarray:
+        """An isotropic one of equal rank. It holds next to none of the variance."""
+        return rng.normal(size=(self._rank(), self.directions.shape[1]))
+
+    def shuffled(self, rng: np.random.Generator) -> np.ndarray:
+        """One that is distributed as a shuffled target's would be: along what varies most."""
+        return rng.normal(size=(self._rank(), len(self.usual))) @ self.usual
+
+    def _rank(self) -> int:
+        return int(np.linalg.matrix_rank(self.directions, rtol=1e-5))
 
 
 def leace(x: np.ndarray, y: np.ndarray, rounds: np.ndarray) -> Eraser:

@@ -1,4 +1,4 @@
-"""From a command's options to its function in `beliefprobe.study`, and from that to the terminal."""
+"""From a command's options to its function in `beliefprobe.study`, and on to the terminal."""
 
 import json
 import os

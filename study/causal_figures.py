@@ -15,6 +15,7 @@ _PATCHES = {
     "whole": ("whole residual", ORANGE),
     "subspace": ("belief subspace", INK),
     "random": ("random subspace", GREY),
+    "shuffled": ("subspace for shuffled h", "#009e73"),
 }
 _SHARE = "share of the predicted change"
 _SYMBOLS = {"beta": "β", "kappa_f": "κ_f", "kappa_s": "κ_s"}
@@ -44,7 +45,7 @@ def patch_curves(layers: pd.DataFrame) -> Figure:
         axes.update_datalim([(layers.layer.min(), 1)])
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.label_outer()
-    legend(figure, loc="outside upper center", ncols=3)
+    legend(figure, loc="outside upper center", ncols=4)
     return figure
 
 
@@ -66,7 +67,10 @@ def patch_maps(cells: pd.DataFrame) -> Figure:
 def observed_and_predicted(patch: Analysis) -> Figure:
     pairs, summary = patch.tables["pairs"], patch.summary
     shown = {"The counterfactual text": pairs[pairs.patch == "text"]}
-    for key, kinds in (("calibration", ["whole"]), ("mediation", ["random", "subspace"])):
+    for key, kinds in (
+        ("calibration", ["whole"]),
+        ("mediation", ["subspace", "random", "shuffled"]),
+    ):
         if found := summary[key]:
             at = (pairs.site == found["site"]) & (pairs.layer == found["layer"])
             title = f"Layer {found['layer']}, {PATCHED[found['site']]}"
@@ -80,7 +84,7 @@ def observed_and_predicted(patch: Analysis) -> Figure:
             axes.plot(own.predicted, own.observed, ".", color=colour, alpha=0.6, label=label)
         axes.set(title=title, xlabel="predicted logit change", ylabel="observed logit change")
         axes.label_outer()
-    legend(figure, loc="outside upper center", ncols=4)
+    legend(figure, loc="outside upper center", ncols=5)
     return figure
 
 

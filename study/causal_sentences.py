@@ -1,6 +1,6 @@
 """Patches and interventions in plain sentences, for the terminal and the report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -38,13 +38,24 @@ def describe_patches(summary: Summary) -> Iterator[str]:
             f"Patching the whole last layer at the answer token gives "
             f"{slope(summary['calibration'])}. That checks the method, and shows nothing more."
         )
-    if found := summary["mediation"]:
-        own, random = (number(found[x], *found[f"{x}_interval"]) for x in ("subspace", "random"))
-        yield (
-            f"Before the last layer, the belief subspace {PATCHED[found['site']]} in layer "
-            f"{found['layer']} gives {own}, and a random one {random}, in {found['pairs']} games "
-            "that did not choose that place."
-        )
+    if summary["mediation"]:
+        yield describe_mediation(summary["mediation"])
+
+
+def describe_mediation(found: Mapping[str, Any]) -> str:
+    own, random, shuffled = (
+        number(found[x], *found[f"{x}_interval"]) for x in ("subspace", "random", "shuffled")
+    )
+    sentence = (
+        f"Patching h's subspace {PATCHED[found['site']]} in layer {found['layer']} gives {own} of "
+        f"the predicted change in the answer; other games chose that place of {found['places']}. "
+        f"A random subspace gives {random}, and one for shuffled h {shuffled}."
+    )
+    if found["lead_interval"][0] > 0 >= found["specific_interval"][0]:
+        sentence += " So h is not singled out among the directions that vary most."
+    if found["lead_interval"][0] > 0 and found["site"] != "answer":
+        sentence += " There, it may carry one round's evidence and not yet the sum."
+    return sentence
 
 
 def describe_intervention(result: Summary) -> Iterator[str]:
@@ -54,8 +65,15 @@ def describe_intervention(result: Summary) -> Iterator[str]:
     strongest = max(x["dose"] or 0 for x in conditions if abs(x["dose"] or 0) == max(doses))
     for row in (x for x in conditions if (x["dose"] or 0) == strongest):
         subject = f"As a control, {row['name']}" if row["control"] else capitalised(row["name"])
-        dose = "" if row["dose"] is None else f", at a dose of {number(row['dose'], digits=1)},"
+        dose = "" if row["dose"] is None else f", at a dose of {row['dose']:g},".replace("-", "−")
         yield f"{subject}{dose} {_effects(result['before'], row)}.{_shift(result, row)}"
+    if "over_control" in result:
+        edit = {"fit": conditions[0]["fit"], "change": result["over_control"]}
+        yield f"Compared with that control, the edit {_effects(conditions[1]['fit'], edit)}."
+    if not result["before"]["identified"]:
+        yield "These games do not identify β without the edit, so β and κ are left out."
+    if result.get("last_layer"):
+        yield "This includes the last layer, which feeds the logits directly and locates nothing."
     how = "played freely" if result["free"] else "replayed"
     yield (
         f"These are {result['games']:,} new games, {how} under each edit. Rounding alone moves the "
@@ -71,17 +89,26 @@ def _shift(result: Summary, row: Summary) -> str:
         )
         shift = number(row["shift"], *row["shift_interval"])
         return f" The logits move toward that belief by {shift}{predicted}."
-    distance = row["distance"]
-    return "" if distance is None else f" The answers' logits move by {distance:.2g}."
+    reached, answers = row["reached"], result["answers"]
+    some = f" It reaches {reached:,} of the {answers:,} answers." * (reached < answers)
+    if row["distance"] is None:
+        return some
+    whose = "Their" if some else "The answers'"
+    return f"{some} {whose} logits move by {row['distance']:.2g}."
 
 
 def _effects(before: Summary, row: Summary) -> str:
     """Such as 'moves β from −0.30 to −0.10 (a change of …), and leaves κ_f and ω alone'."""
     after, change, clauses = row["fit"], row["change"], []
     if before["identified"] != after["identified"]:
-        gains = " to ".join(number(x["evidence_gain"], digits=3) for x in (before, after))
-        lost = "leaves β unidentified" if before["identified"] else "makes β identified"
-        clauses.append(f"{lost}, as the gain from the evidence goes from {gains} nats")
+        gains = [
+            number(x["evidence_gain"], *x["evidence_gain_interval"], digits=3)
+            for x in (before, after)
+        ]
+        lost = after if before["identified"] else before
+        doubt = lost["evidence_gain_interval"][1] > lost["floor"]
+        end = "too little for these games to tell β" if doubt else "none to speak of"
+        clauses.append(f"takes the evidence's gain from {' to '.join(gains)} nats: one is {end}")
     alone, unclear = [], []
     for symbol, (old, new, (low, high), slight) in _parameters(before, after, change).items():
         if low >= -slight and high <= slight:
@@ -93,8 +120,8 @@ def _effects(before: Summary, row: Summary) -> str:
             )
         else:
             unclear.append(symbol)
-    clauses += [f"leaves {_listed(alone)} alone"] if alone else []
-    clauses += [f"has no clear effect on {_listed(unclear)}"] if unclear else []
+    clauses += [f"leaves {_and(alone)} alone"] if alone else []
+    clauses += [f"has no clear effect on {_and(unclear)}"] if unclear else []
     return "; ".join(clauses)
 
 
@@ -117,5 +144,5 @@ def _parameters(before: Summary, after: Summary, change: Summary) -> dict[str, t
     return found
 
 
-def _listed(names: list[str]) -> str:
+def _and(names: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from beliefprobe.fitting.resampling import Estimate, flatten, mean
-from beliefprobe.study.causal_sentences import PATCHED
+from beliefprobe.study.causal_sentences import describe_mediation
 from beliefprobe.study.fit_sentences import describe_memory
 from beliefprobe.study.folder import Run
 from beliefprobe.study.probing import headline
@@ -65,8 +65,8 @@ def ladder(run: Run, seed: int | None = None) -> dict[str, Claim]:
         **behaviour_rungs(run.fit),
         **probe_rungs(run.fit, headline(run), probes.summary.get("twins") if probes else None),
     }
-    used = causally_used(run.fit, patches.summary["mediation"] if patches else None)
-    return rungs | {"causally_used": _resting_on(used, rungs["decodable"], "h to be decodable")}
+    mediation = patches.summary["mediation"] if patches else None
+    return rungs | {"causally_used": causally_used(run.fit, mediation, rungs["decodable"])}
 
 
 def judge(games: int, *tests: tuple[Estimate, float]) -> Claim:
@@ -130,16 +130,17 @@ def probe_rungs(fit: dict[str, Any], best: Row | None, twins: Row | None) -> dic
         unprobed = Claim("not_run", "h has not been probed at the answer token.")
         return dict.fromkeys(["decodable", "beyond_baselines", "order_sensitive"], unprobed)
     decodable = _decodable(fit, best)
-    beyond = _resting_on(_beyond_baselines(fit, best), decodable, "h to be decodable")
-    order = _resting_on(_order_sensitive(fit, twins), beyond, "the probe to beat its baselines")
+    beyond = _beyond_baselines(fit, best, decodable)
+    order = _order_sensitive(fit, twins, beyond)
     return {"decodable": decodable, "beyond_baselines": beyond, "order_sensitive": order}
 
 
 def _resting_on(claim: Claim, below: Claim, need: str) -> Claim:
-    if claim.verdict == "not_run" or (worst := _worst(claim, below)) is claim:
+    """No better than the rung below. If that decides, the finding is a last sentence to say so."""
+    if (worst := _worst(claim, below)) is claim:
         return claim
-    finding = f"{claim.finding} This rung also needs {need}."
-    return replace(claim, verdict=worst.verdict, finding=finding, games_needed=worst.games_needed)
+    note = f" This rung also needs {need}."
+    return replace(claim, verdict=worst.verdict, finding=note, games_needed=worst.games_needed)
 
 
 def _gain(best: Row, baseline: str) -> Estimate:
@@ -158,7 +159,7 @@ def _decodable(fit: Row, best: Row) -> Claim:
     )
 
 
-def _beyond_baselines(fit: Row, best: Row) -> Claim:
+def _beyond_baselines(fit: Row, best: Row, decodable: Claim) -> Claim:
     if best.get("untrained") is None:
         return Claim("not_run", "The probe has not been compared with an untrained network's.")
     floors = {name: MIN_R2 for name in BASELINES if name != "irrelevant"}
@@ -166,16 +167,18 @@ def _beyond_baselines(fit: Row, best: Row) -> Claim:
     gains = {name: _gain(best, name) for name in floors}
     claim = judge(fit["games"], *((gains[name], floors[name]) for name in floors))
     closest = next(name for name, gain in gains.items() if gain is claim.estimate)
-    verb = {"pass": "beats", "fail": "does not beat", "underpowered": "is not shown to beat"}
+    verb = "does not beat" if claim.verdict == "fail" else "is not shown to beat"
+    claim = _resting_on(claim, decodable, "h to be decodable")
     return replace(
         claim,
-        finding=f"The probe {verb[claim.verdict]} every baseline: its gain in R² over "
-        f"{BASELINES[closest]} ({number(best[closest])}), which is the hardest test, is "
-        f"{number(*gains[closest])}, where more than {floors[closest]:g} is required.",
+        finding=f"The probe {'beats' if claim.verdict == 'pass' else verb} every baseline: its "
+        f"gain in R² over {BASELINES[closest]} ({number(best[closest])}), the hardest test, is "
+        f"{number(*gains[closest])}, where more than {floors[closest]:g} is required."
+        + claim.finding,
     )
 
 
-def _order_sensitive(fit: dict[str, Any], twins: Row | None) -> Claim:
+def _order_sensitive(fit: dict[str, Any], twins: Row | None, beyond: Claim) -> Claim:
     if twins is None:
         return Claim("not_run", "Too few reordered games have been compared, or none.")
     if not fit["identified"]:
@@ -187,34 +190,30 @@ def _order_sensitive(fit: dict[str, Any], twins: Row | None) -> Claim:
             f"variance, where {MIN_CONTRAST:.0%} is required.",
         )
     slope = Estimate(twins["slope"], twins["low"], twins["high"])
+    claim = judge(fit["games"], (slope, MIN_SLOPE))
+    claim = _resting_on(claim, beyond, "the probe to beat its baselines")
     return replace(
-        judge(fit["games"], (slope, MIN_SLOPE)),
+        claim,
         finding=f"In {twins['pairs']:,} pairs of games that differ only in the order of their "
         f"evidence, the decoded h differs by {number(*slope)} times what the fitted memory "
-        f"predicts, where more than {MIN_SLOPE:g} is required.",
+        f"predicts, where more than {MIN_SLOPE:g} is required.{claim.finding}",
     )
 
 
-def causally_used(fit: dict[str, Any], mediation: Row | None) -> Claim:
+def causally_used(fit: dict[str, Any], mediation: Row | None, decodable: Claim) -> Claim:
     if not fit["identified"]:
         return _unidentified(fit, "the answers follow no fitted memory that a patch could move")
     if mediation is None:
         return Claim("not_run", "Too few games were patched before the last layer, or none.")
-    own, random, lead = (
-        Estimate(mediation[name], *mediation[f"{name}_interval"])
-        for name in ("subspace", "random", "lead")
-    )
-    claim = judge(fit["games"], (lead, MIN_LEAD))
-    verb = {"pass": "uses", "fail": "is not shown to use", "underpowered": "may or may not use"}
-    caveat = " There, the subspace may carry one round's evidence and not yet the sum."
-    return replace(
-        claim,
-        finding=f"The model {verb[claim.verdict]} the subspace that encodes h: patching it "
-        f"{PATCHED[mediation['site']]} in layer {mediation['layer']} brings about {number(*own)} "
-        f"of the predicted change in the answer, and patching a random one {number(*random)}."
-        + caveat
-        * (claim.verdict == "pass" and mediation["site"] != "answer"),
-    )
+    lead = Estimate(mediation["lead"], *mediation["lead_interval"])
+    # Half a run's games are paired, and half the pairs measure.
+    claim = judge(4 * mediation["pairs"], (lead, MIN_LEAD))
+    claim = _resting_on(claim, decodable, "h to be decodable")
+    if claim.verdict == "underpowered" and not claim.finding:
+        claim = replace(claim, finding=" More games count only with more `patch --pairs`.")
+    verb = "uses" if claim.verdict == "pass" else "is not shown to use"
+    finding = f"The model {verb} the subspace that encodes h. {describe_mediation(mediation)}"
+    return replace(claim, finding=finding + claim.finding)
 
 
 def _unidentified(fit: dict[str, Any], consequence: str) -> Claim:

@@ -48,6 +48,8 @@ def compare(
         raise ValueError(f"A refit needs at least {MIN_GAMES} games.")
     if run.analysis("fit") is None:
         fit(run)
+    from beliefprobe.experiments.interventions import reached
+
     seed, game, engine = run.seed(seed), run.settings.game, reload(run, **loading)
     # New games, as the run's own chose the layer and the directions.
     first = int(run.history.games.max()) + 1
@@ -58,27 +60,35 @@ def compare(
     before, *fits = run_all("Refitting", [partial(refit, x) for x in (clean, *edited)])
 
     rows = []
-    for condition, history, after in zip(conditions, edited, fits, strict=True):
+    touched = reached(seated(), clean, [condition.edits for condition in conditions])
+    for condition, history, after, answers in zip(conditions, edited, fits, touched, strict=True):
         row = {key: value for key, value in vars(condition).items() if key != "edits"}
         row |= {"fit": changes.parameters(after), "change": changes.changes(before, after)}
-        row |= {"distance": None if free else changes.logit_distance(clean, history)}
+        row |= {"distance": None if free else changes.logit_distance(clean, history, answers)}
+        row |= {"reached": int(answers.sum())}
         if along is not None:
             row |= flatten({"shift": changes.logit_shift(clean, history, along, seed=seed)})
         rows.append(row)
     result = {"name": conditions[0].name, "games": games, "free": free, "seed": seed}
-    result |= {"noise": changes.logit_distance(clean, noisy), "before": changes.parameters(before)}
+    result |= {"answers": int(clean.asked.sum())}
+    result |= {
+        "noise": changes.logit_distance(clean, noisy, clean.asked),
+        "before": changes.parameters(before),
+    }
     result |= {"conditions": rows, **(more or {})}
     if len(fits) == 2:
         result["over_control"] = changes.changes(fits[1], fits[0])
 
     stored = run.analysis("interventions")
-    kept = (
-        [x for x in stored.summary["results"] if (x["name"], x["free"]) != (result["name"], free)]
-        if stored
-        else []
-    )
+    kept = [x for x in stored.summary["results"] if _key(x) != _key(result)] if stored else []
     run.store("interventions", Analysis({"beta": run.fit["beta"], "results": [*kept, result]}, {}))
     return result
+
+
+def _key(result: dict[str, Any]) -> list[Any]:
+    """Only the same experiment again replaces a stored one."""
+    conditions = [(row["name"], row["dose"]) for row in result["conditions"]]
+    return [conditions, result["games"], result["free"], result["seed"]]
 
 
 def _histories(seated: Any, dealt: Deal, conditions: list["Edits"], *, free: bool) -> list[History]:

@@ -45,6 +45,7 @@ def steer(
     from beliefprobe.probes.directions import encoding_directions
 
     layer, latents = best_layer(run, layer), _latents(run, site)
+    direct = _feeds_logits(run, [layer], [site])
     h, x = latents.values["h"], run.activations(site, layer)
     unit = float((h @ along).std())
     own = unit * along @ encoding_directions(x, h, latents.rounds)
@@ -62,7 +63,7 @@ def steer(
     # Only at the answer token is the shifted h the one that the answer is made from.
     predicted = run.agent.kappa_f * unit if run.fit["identified"] and site == "answer" else None
     return compare(
-        run, conditions, along=along, more={"predicted": predicted}, seed=seed, **options
+        run, conditions, along=along, more={"predicted": predicted, **direct}, seed=seed, **options
     )
 
 
@@ -78,6 +79,7 @@ def erase(
     run, sites = Run.open(run).require_complete(), several_of("site", sites, SITES)
     onward = f"{best_layer(run, None)}-" if layers is None else layers
     layers = window("layer", onward, run.manifest.subject.layers)
+    direct = _feeds_logits(run, layers, sites)
     from beliefprobe.experiments.interventions import erasure
     from beliefprobe.probes.directions import leace, random_like
 
@@ -94,7 +96,7 @@ def erase(
         Condition(f"erasing h {where} in {_listed('layer', layers)}", erasure(erasers)),
         Condition("erasing random subspaces of equal rank", erasure(randoms), control=True),
     ]
-    return compare(run, conditions, seed=seed, **options)
+    return compare(run, conditions, more=direct, seed=seed, **options)
 
 
 def knockout(
@@ -116,7 +118,9 @@ def knockout(
     layers = window("layer", attending if layers is None else layers, run.manifest.subject.layers)
     if heads is not None:
         heads = window("head", heads, run.attention("answer", attending[0])[0].shape[1])
-    other = round + 2 * int(np.sign(round)) if control_round is None else control_round
+    near = (abs(round) + step for step in (2, -2, 1, -1))
+    matched = int(np.sign(round)) * next((n for n in near if 0 < n <= most), 0)
+    other = matched if control_round is None else control_round
     for option, number in (("--round", round), ("--control-round", other)):
         if not 0 < abs(number) <= most:
             raise ValueError(
@@ -127,7 +131,7 @@ def knockout(
     from beliefprobe.experiments import interventions
 
     def condition(number: int) -> Condition:
-        which = f"round {number}" if number > 0 else f"the round {-number} from the end"
+        which = f"round {number}" if number > 0 else f"round {-number} from the end"
         where = _listed("layer", layers) + (f", {_listed('head', heads)}" if heads else "")
         name = f"blocking {'the last round' if number == -1 else which} in {where}"
         edits = interventions.knockout(number, layers=layers, heads=heads)
@@ -144,8 +148,16 @@ def intervene(
     The model plays `games` new games without them. Those are then replayed under each; or, if
     `free`, played again from the same deals. The options for loading are those of `controls`.
     """
-    conditions = [Condition(name, edits), Condition("its control", control, control=True)]
+    conditions = [Condition(name, edits), Condition("the matched edit", control, control=True)]
     return compare(Run.open(run).require_complete(), conditions, **options)
+
+
+def _feeds_logits(run: Run, layers: Sequence[int], sites: Sequence[str]) -> dict[str, bool]:
+    """After the last layer, a token's state reaches nothing but that token's own logits."""
+    last = run.manifest.subject.layers - 1
+    if list(layers) == [last] and list(sites) == ["outcome"]:
+        raise ValueError(f"Nothing reads layer {last} at the outcome token. Choose an earlier one.")
+    return {"last_layer": last in layers and list(sites) != ["outcome"]}
 
 
 def _latents(run: Run, site: Any) -> "Latents":
@@ -167,10 +179,11 @@ def _belief(toward: str | Sequence[float], letters: str) -> tuple[np.ndarray, st
             belief.shape != (len(letters),)
             or not ((belief > 0) & (belief < 1)).all()
             or not np.ptp(belief)
+            or abs(belief.sum() - 1) > 0.02
         ):
             raise ValueError(
                 f"Steer toward one of {', '.join(letters)}, or toward {len(letters)} unequal "
-                f"probabilities between 0 and 1, separated by commas; not '{toward}'."
+                f"probabilities that sum to 1, separated by commas; not '{toward}'."
             )
         logits, name = np.log(belief), f"({', '.join(f'{p:g}' for p in belief)})"
     logits = logits - logits.mean()

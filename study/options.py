@@ -48,7 +48,7 @@ Batch = Annotated[
 Trust = Annotated[bool, Option("--trust-remote-code", help="Run the model's own Python code.")]
 Seed = Annotated[int, Option(min=0, help="Seeds the games and the analyses.")]
 Reseed = Annotated[
-    int | None, Option(min=0, help="Seeds folds and resamples.  [default: the run's]")
+    int | None, Option(min=0, help="Seeds all that this command draws.  [default: the run's]")
 ]
 Open = Annotated[bool, Option("--open/--no-open", help="Show the report, if there is a screen.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]

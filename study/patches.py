@@ -10,15 +10,16 @@ import pandas as pd
 
 from beliefprobe.study import defaults
 from beliefprobe.study.behaviour import fit
+from beliefprobe.study.causal_sentences import PATCHED
 from beliefprobe.study.choosing import several_of, window
 from beliefprobe.study.folder import Analysis, Run
-from beliefprobe.study.progress import progress
+from beliefprobe.study.progress import progress, say
 from beliefprobe.study.seating import reload, seat
 from beliefprobe.study.tables import records
-from beliefprobe.tasks.counterfactuals import interchange_pairs
+from beliefprobe.tasks.counterfactuals import MIN_PAIRS, interchange_pairs
 from beliefprobe.tasks.targets import SITES
 
-PLACES = ("outcome", "decision", "answer", "span")
+PLACES = tuple(PATCHED)
 
 
 def patch(
@@ -39,8 +40,8 @@ def patch(
     """
     run, sites = Run.open(run).require_complete(), several_of("site", sites, PLACES)
     seed, layers = run.seed(seed), window("layer", layers, run.manifest.subject.layers)
-    if min(pairs, lag) < 1:
-        raise ValueError("pairs and lag must be at least 1.")
+    if pairs < MIN_PAIRS or lag < 1:
+        raise ValueError(f"pairs must be at least {MIN_PAIRS}, and lag must be at least 1.")
     if run.analysis("fit") is None:
         fit(run)
     from beliefprobe.experiments import patching
@@ -49,7 +50,7 @@ def patch(
     swap, halves = not player.transcripts.colours_align(), np.arange(run.settings.games) % 2
     held_out = run.history.take(np.flatnonzero(halves))
     chosen = interchange_pairs(held_out, pairs, lag=lag, swap=swap, seed=seed)
-    subspaces = _subspaces(run, run.history.games[halves == 0], layers)
+    subspaces = _subspaces(run, run.history.games[halves == 0], layers, seed)
     # With no fitted memory to predict from, the yardstick is an ideal observer.
     agent = run.agent if run.fit["identified"] else replace(run.agent, beta=0, kappa_f=1)
     parts = []
@@ -59,16 +60,16 @@ def patch(
         ):
             parts.append(part)
             advance(part.game.nunique())
-    table, last = pd.concat(parts, ignore_index=True), run.manifest.subject.layers - 1
+    design = {"pairs": len(chosen.rounds), "lag": lag, "seed": seed}
+    table = _with_stored(run, pd.concat(parts, ignore_index=True), design)
+    last = run.manifest.subject.layers - 1
 
     by_layer = patching.slopes(table, ["site", "patch", "layer"], seed=seed)
     calibration = by_layer.query("site == 'answer' and patch == 'whole' and layer == @last")
     summary = {
         "beta": run.fit["beta"],
-        "pairs": len(chosen.rounds),
+        **design,
         "pairing": "swap" if swap else "flip",
-        "lag": lag,
-        "seed": seed,
         "noise": float(np.sqrt(np.square(table[table.patch == "noise"].observed).mean())),
         "text": records(patching.slopes(table[table.patch == "text"], ["patch"], seed=seed))[0],
         "calibration": next(iter(records(calibration)), None),
@@ -80,16 +81,38 @@ def patch(
     return summary
 
 
-def _subspaces(run: Run, games: np.ndarray, layers: Sequence[int]) -> dict[Any, np.ndarray]:
-    """The directions that encode h in these games. A span has all three sites', so it gets all."""
-    from beliefprobe.experiments.latents import Latents
-    from beliefprobe.probes.directions import encoding_directions
+def unpatched(run: Run) -> bool:
+    """Whether any site and layer is missing from the stored sweep."""
+    stored = run.analysis("patch")
+    places = {(row["site"], row["layer"]) for row in stored.summary["slopes"]} if stored else set()
+    return len(places) < len(PLACES) * run.manifest.subject.layers
 
-    found = {}
+
+def _with_stored(run: Run, table: pd.DataFrame, design: dict[str, Any]) -> pd.DataFrame:
+    """Sweeps of the same pairs add up, so that a narrow one does not overturn the claim."""
+    if not (stored := run.analysis("patch")):
+        return table
+    if not design.items() <= stored.summary.items():
+        say("This replaces the stored sweep, which had other pairs, lags or seed.")
+        return table
+    both = pd.concat([stored.tables["pairs"], table])
+    return both.drop_duplicates(["game", "site", "layer", "patch"], keep="last", ignore_index=True)
+
+
+def _subspaces(run: Run, games: np.ndarray, layers: Sequence[int], seed: int) -> dict[Any, Any]:
+    """Those that encode h in these games. A span has all three sites, and so all of theirs."""
+    from beliefprobe.experiments.latents import Latents
+    from beliefprobe.probes.directions import Subspace
+
+    found: dict[Any, Subspace] = {}
     for site in SITES:
         latents = Latents(run.history, run.settings.game, run.agent, site)
         rows = np.isin(latents.games, games)
         h, rounds = latents.values["h"][rows], latents.rounds[rows]
         for layer in layers:
-            found[site, layer] = encoding_directions(run.activations(site, layer)[rows], h, rounds)
-    return found | {("span", i): np.vstack([found[site, i] for site in SITES]) for i in layers}
+            x = run.activations(site, layer)[rows]
+            found[site, layer] = Subspace.encoding(x, h, rounds, seed=seed)
+    for layer in layers:
+        parts = zip(*(found[site, layer] for site in SITES), strict=True)
+        found["span", layer] = Subspace(*map(np.vstack, parts))
+    return found

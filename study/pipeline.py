@@ -12,7 +12,7 @@ from beliefprobe.study.claims import ladder
 from beliefprobe.study.folder import Run
 from beliefprobe.study.kernels import kernel
 from beliefprobe.study.page import report
-from beliefprobe.study.patches import patch
+from beliefprobe.study.patches import patch, unpatched
 from beliefprobe.study.probing import best_layer, probe
 from beliefprobe.study.progress import say
 from beliefprobe.study.recording import play
@@ -63,7 +63,7 @@ def run(
     except TooFewGamesError as error:
         say(f"No probes: {error}")
     # Without a fitted memory, no change is predicted that a patch could bring about.
-    if controls and stored.fit["identified"] and not stored.analysis("patch"):
+    if controls and stored.fit["identified"] and unpatched(stored):
         try:
             patch(stored, model=model, **loading)
         except NoPairsError as error:

@@ -101,7 +101,12 @@ def best_layer(run: Run, layer: int | None, *, device: str = "auto") -> int:
     if layer is not None:
         return run.layer(layer)
     if headline(run) is None:
-        probe(run, sites=HEADLINE[:1], targets=HEADLINE[1:], device=device)
+        from beliefprobe.probes.design import TooFewGamesError
+
+        try:
+            probe(run, sites=HEADLINE[:1], targets=HEADLINE[1:], device=device)
+        except TooFewGamesError as error:
+            raise TooFewGamesError(f"{error} Without one, name the layer yourself.") from error
     return (headline(run) or {})["layer"]
 
 

@@ -9,6 +9,8 @@ import numpy as np
 from beliefprobe.tasks.game import Deal, Game, deal
 from beliefprobe.tasks.history import GREEN, MISSING, RED, History
 
+MIN_PAIRS = 5
+
 
 class NoPairsError(ValueError):
     """These games offer nothing to patch."""
@@ -112,21 +114,24 @@ def interchange_pairs(history: History, count: int, *, lag: int, swap: bool, see
     Each pair ends 1 to `lag` rounds later, so that the predicted changes vary with the leak.
 
     If the colours differ in their number of tokens, a flip would shift all that follows. With
-    `swap`, the nearest earlier outcome of the other colour is flipped too, which evens that out.
+    `swap`, the nearest earlier outcome of the other colour, on another button, is flipped too.
     """
     outcomes, columns = history.outcomes, np.arange(history.outcomes.shape[1])
     usable = (outcomes != MISSING) & (columns + 1 < history.rounds[:, None])
-    shown = [np.where(outcomes == colour, columns, -1) for colour in (RED, GREEN)]
-    last_red, last_green = (np.maximum.accumulate(x, axis=1) for x in shown)
-    partner = np.where(outcomes == RED, last_green, last_red)
-    if swap:  # Within one button, a swap would leave a perfect memory as it was.
-        usable &= (partner >= 0) & (
-            np.take_along_axis(history.choices, partner, 1) != history.choices
-        )
+    # (game, round, earlier round). A swap within one button would not move a perfect memory.
+    swappable = (outcomes[:, :, None] + outcomes[:, None] == RED + GREEN) & (
+        columns < columns[:, None]
+    )
+    swappable &= history.choices[:, :, None] != history.choices[:, None]
+    partner = np.where(swappable, columns, -1).max(2)
+    usable &= (partner >= 0) | (not swap)
     rng, taken = np.random.default_rng([seed, 3]), np.zeros(len(columns))
     games = np.sort(rng.permutation(np.flatnonzero(usable.any(1)))[:count])
-    if not len(games):
-        raise NoPairsError("No held-out game has an outcome to flip before its last round.")
+    if (offered := usable.any(1).sum()) < MIN_PAIRS:
+        raise NoPairsError(
+            f"Patching needs {MIN_PAIRS} held-out games with an outcome to change before their "
+            f"last round; there are {offered}."
+        )
     chosen = np.zeros_like(games)
     for i in np.argsort(usable[games].sum(1), kind="stable"):  # Those with the least choice first.
         chosen[i] = np.where(usable[games[i]], taken + rng.random(len(columns)), np.inf).argmin()

@@ -181,12 +181,24 @@ def test_a_patch_recomputes_nothing_below_its_layer_or_before_its_position(engin
     assert seen == [(2, 5)]
 
 
-def test_functions_that_come_and_go_are_never_mixed_up(engine):
-    reader = engine.reader(longest=30)
-    for scale in range(1, 6):
-        edit = Apply(layer=2, at=-1, function=lambda x, scale=scale: 0 * x + scale)
-        assert reader.read([Query(TEXT, edits=[edit])])[0].resid[2, 0] == scale
-        del edit
+def test_edits_made_in_a_loop_are_never_mixed_up(engine):
+    reader, heads, state = engine.reader(longest=30), [], {}
+
+    def function(x):
+        return 0 * x + state["scale"]
+
+    ablations = []
+    for state["scale"] in range(4):
+        edit = Apply(layer=2, at=-1, function=function)
+        assert reader.read([Query(TEXT, edits=edit)])[0].resid[2, 0] == state["scale"]
+        heads.append(len(heads))
+        ablations.append([Ablate(layer=1, at=-1, hook="z", heads=heads)])
+    assert len({float(logprobs[0]) for logprobs in answers(engine, *ablations)}) == 4
+
+
+def test_a_faint_direction_is_projected_out_beside_a_huge_one():
+    edit = ProjectOut(layer=0, at=0, directions=[[1e3, 0, 0], [0, 1e-3, 0], [0, 0, 0]])
+    assert edit(torch.ones(1, 3), np.zeros(1)).tolist() == [[0, 0, 1]]
 
 
 GOOD = Add(layer=0, at=0, vector=np.ones(32))
@@ -198,7 +210,8 @@ GOOD = Add(layer=0, at=0, vector=np.ones(32))
         (replace(GOOD, layer=3), "no layer 3; this model has layers 0 to 2"),
         (replace(GOOD, layer=-1), "no layer -1"),
         (replace(GOOD, layer=[1, 1]), "none twice"),
-        (replace(GOOD, layer=1.5), "whole number"),
+        (replace(GOOD, layer=9, at=[]), "no layer 9"),
+        (Ablate(layer=0, at=0, reference=np.ones(32)), "takes no reference"),
         (replace(GOOD, at=30), "no position 30 among 30"),
         (replace(GOOD, at=slice(25, 40)), "no position 39"),
         (replace(GOOD, at=[29, -1]), "position twice"),

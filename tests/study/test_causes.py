@@ -15,13 +15,15 @@ from typer.testing import CliRunner
 
 from beliefprobe import hooks, study
 from beliefprobe.experiments import interventions, patching
-from beliefprobe.probes.directions import leace
+from beliefprobe.probes import directions
+from beliefprobe.probes.directions import Subspace, leace
 from beliefprobe.study import Run, claims
 from beliefprobe.study.causal_sentences import describe_intervention
 from beliefprobe.study.cli import app
 from beliefprobe.study.seating import reload, seat
-from beliefprobe.tasks import History, Prompt
+from beliefprobe.tasks import History, Prompt, simulate, to_table
 from beliefprobe.tasks.counterfactuals import interchange_pairs, replayed
+from beliefprobe.tasks.samplers import Random
 
 GAMES = 40
 
@@ -39,6 +41,22 @@ def test_the_last_layer_is_a_calibration_and_an_earlier_one_the_evidence(climbed
     slopes = pd.DataFrame(patch["slopes"]).set_index(["site", "patch", "layer"]).slope
     assert slopes["outcome", "whole", 0] > 0.8
     assert slopes["outcome", "whole", 2] == pytest.approx(0, abs=1e-4)  # Nothing comes after it.
+
+
+def test_a_narrow_sweep_adds_to_the_stored_one(copy, climbed):
+    again = study.patch(copy, layers="0", sites="decision")["mediation"]
+    assert again["places"] == 8
+    assert again["lead"] == pytest.approx(climbed["patch"]["mediation"]["lead"], abs=1e-4)
+
+
+def test_a_subspace_fitted_to_shuffled_targets_has_no_specific_lead(copy, monkeypatch):
+    fitted, rng = directions.encoding_directions, np.random.default_rng(0)
+    monkeypatch.setattr(
+        directions, "encoding_directions", lambda x, y, t: fitted(x, rng.permutation(y), t)
+    )
+    slopes = pd.DataFrame(study.patch(copy, sites=["answer", "outcome"], pairs=20)["slopes"])
+    means = slopes.groupby("patch").slope.mean()
+    assert abs(means["subspace"] - means["shuffled"]) < 0.1 < means["whole"] - means["subspace"]
 
 
 def test_a_belief_that_is_never_read_is_decodable_and_not_used(organism, tmp_path):
@@ -80,19 +98,20 @@ def test_an_unread_copy_fails_in_a_model_that_uses_its_own(climbed):
     assert np.corrcoef(held.ravel(), truth.ravel())[0, 1] > 0.9
 
     pairs = interchange_pairs(run.history, 40, lag=1, swap=False, seed=0)
-    unread = {(site, 1): np.eye(68)[64:] for site in ("answer", "span")}
+    unread = {(site, 1): Subspace(np.eye(68)[64:], np.eye(68)) for site in ("answer", "span")}
     options = {"sites": ["answer", "span"], "layers": [1], "seed": 0}
     table = pd.concat(patching.sweep(player, pairs, run.agent, unread, **options))
     assert patching.slopes(table, ["patch"], seed=0).set_index("patch").slope["text"] > 0.9
     found = patching.mediation(table, last_layer=2, seed=0)
-    assert claims.causally_used(run.fit, found).verdict == "fail"
+    assert claims.causally_used(run.fit, found, claims.Claim("pass", "")).verdict == "fail"
 
 
 def test_colours_of_unequal_length_are_swapped_and_a_lone_flip_is_refused(tmp_path):
     prompt = Prompt.load("standard").model_copy(update={"green": "xqzj"})
+    games = to_table(simulate(Random(), tiny.SHORT, games=60), tiny.SHORT, agent="random")
     model = {"model": tiny.model(), "tokenizer": tiny.tokenizer()}
     run = Run.open(
-        study.play(out=tmp_path, games=40, prompt=prompt, game=tiny.SHORT, **model)["run"]
+        study.play(out=tmp_path, replay=games, prompt=prompt, game=tiny.SHORT, **model)["run"]
     )
     found = study.patch(run, **model)
     assert found["pairing"] == "swap"
@@ -184,6 +203,9 @@ def test_blocking_the_last_round_moves_beta_and_is_reported(copy):
     words = ["knockout", str(copy), "--round", "-1", "--games", str(GAMES), "--json"]
     result = json.loads(CliRunner().invoke(app, words).stdout)
     assert result["conditions"][0]["change"]["beta_interval"][1] < -0.1
+    assert (
+        result["conditions"][1]["reached"] < result["conditions"][0]["reached"] == result["answers"]
+    )
     assert result["over_control"]["beta_interval"][1] < 0
 
     def silence(places):
@@ -206,7 +228,8 @@ def test_blocking_the_last_round_moves_beta_and_is_reported(copy):
         (["patch", "--lag", "0"], "lag must be at least 1"),
         (["knockout", "--head", "4"], "no head 4"),
         (["knockout", "--round", "7"], "no round 7"),
-        (["knockout", "--round", "5"], "no round 7. --control-round"),
+        (["knockout", "--control-round", "7"], "no round 7. --control-round"),
+        (["steer", "--site", "outcome", "--layer", "2"], "Nothing reads layer 2"),
         (["steer", "--toward", "E"], "one of A, B, C, D"),
         (["steer", "--layer", "9"], "no layer 9"),
         (["erase", "--games", "5"], "at least 10 games"),
