@@ -121,7 +121,7 @@ def test_colours_of_unequal_length_are_swapped_and_a_lone_flip_is_refused(tmp_pa
     pairs = interchange_pairs(run.history, 5, lag=1, swap=False, seed=0)
     before = player.engine.network.tokens_computed
     with pytest.raises(ValueError, match=f"Game {pairs.real.games[0]} and its .* not aligned"):
-        next(patching.sweep(player, pairs, run.agent, {}, layers=[0], seed=0))
+        next(patching.sweep(player, pairs, run.agent, {}, sites=["answer"], layers=[0], seed=0))
     assert player.engine.network.tokens_computed == before
 
 
