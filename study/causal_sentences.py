@@ -48,7 +48,7 @@ def describe_mediation(found: Mapping[str, Any]) -> str:
     )
     sentence = (
         f"Patching h's subspace {PATCHED[found['site']]} in layer {found['layer']} gives {own} of "
-        f"the predicted change in the answer; other games chose that place of {found['places']}. "
+        f"the predicted change in the answer; other games chose among {found['places']} places. "
         f"A random subspace gives {random}, and one for shuffled h {shuffled}."
     )
     if found["lead_interval"][0] > 0 >= found["specific_interval"][0]:

@@ -82,9 +82,10 @@ def describe_kernels(summary: dict[str, Any]) -> Iterator[str]:
     def shape(kernel: str) -> str:
         if (misfit := summary[kernel]["misfit"]) is None:
             return ""
+        miss = f"misses the intervals by {misfit:.0%}"
         if summary[kernel]["leak"] is None:
-            return f" No single leak describes it: the closest misses by {misfit:.0%}."
-        return f" The closest leak is {figure(kernel, 'leak')}, and misses by {misfit:.0%}."
+            return f" No single leak describes it: the closest {miss}."
+        return f" The closest leak is {figure(kernel, 'leak')}, and {miss}."
 
     if not summary["behavioural"]:
         yield "Too few outcomes were flipped for a behavioural kernel."

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
@@ -15,7 +16,7 @@ import pandas as pd
 import pytest
 import tiny
 
-from beliefprobe import study
+from beliefprobe import probes, study
 from beliefprobe.study import Run
 from beliefprobe.study.storage import locked
 from beliefprobe.tasks import Game
@@ -201,3 +202,22 @@ def test_a_refit_that_changes_beta_outdates_the_probes(copy):
     next(iter(summary["agents"].values()))["beta"] = 0.4
     (copy / "fit/summary.json").write_text(json.dumps(summary))
     assert Run.open(copy).analysis("probe") is None
+
+
+def test_a_run_of_format_2_opens_whole(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "stored" / "format-2", tmp_path / "run")
+    run = Run.open(folder)
+    assert run.controls() == ["irrelevant", "untrained", "twins"] and len(run.flips())
+    x = run.control("untrained").activations("answer", 1, hook="z")
+    assert x.shape == (len(run.targets("answer")), 2, 4)
+    probe = probes.load(folder / "saved" / "answer-h-resid_post.safetensors")
+    assert probe.predict(run.activations("answer", 1), rounds=3).shape == (len(x), 4)
+    page = Path(study.report(folder)["report"]).read_text(encoding="utf-8")
+    for part in (
+        "Turning a GREEN",
+        "Single heads",
+        "Across layers",
+        "text itself",
+        "Blocking round",
+    ):
+        assert part in page
