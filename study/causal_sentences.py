@@ -119,7 +119,7 @@ def _effects(before: Summary, row: Summary) -> str:
                 f"moves {symbol} from {ends}, by {number(new - old, low, high, digits=3)}"
             )
         else:
-            unclear.append(symbol)
+            unclear.append(symbol.partition(" of ")[0])
     clauses += [f"leaves {_and(alone)} alone"] if alone else []
     clauses += [f"has no clear effect on {_and(unclear)}"] if unclear else []
     return "; ".join(clauses)
