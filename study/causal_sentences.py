@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
 from beliefprobe.study.sentences import number
 
 Summary = dict[str, Any]
@@ -136,9 +134,9 @@ def _parameters(before: Summary, after: Summary, change: Summary) -> dict[str, t
             found[symbol] = before[name], after[name], change[f"{name}_interval"], slight
     for phase in "fs":
         name = f"omega_{phase}"
-        ends = np.array(change[f"{name}_interval"])
-        button = int(np.abs(ends).max(1).argmax())
-        slight = np.abs(ends).max() <= _SLIGHT["omega"]
+        ends = change[f"{name}_interval"]
+        reach, button = max((max(map(abs, pair)), i) for i, pair in enumerate(ends))
+        slight = reach <= _SLIGHT["omega"]
         symbol = f"ω_{phase}" + ("" if slight else f" of {chr(ord('A') + button)}")
         found[symbol] = before[name][button], after[name][button], ends[button], _SLIGHT["omega"]
     return found

@@ -14,7 +14,7 @@ GAME = Game()
 def test_a_game_depends_only_on_the_seed_and_its_number():
     many, one = deal(GAME, range(9), seed=3), deal(GAME, [7], seed=3)
     for name, values in vars(one).items():
-        assert_array_equal(values[0], vars(many)[name][7])
+        assert_array_equal(values, vars(many.take([7]))[name])
     assert (deal(GAME, [7], seed=4).sample_luck != one.sample_luck).all()
 
 
