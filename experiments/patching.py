@@ -22,7 +22,7 @@ from beliefprobe.probes.directions import Subspace
 from beliefprobe.probes.scores import columns, resamples
 from beliefprobe.tasks import Agent, Game
 from beliefprobe.tasks.cognition import Seen, memory
-from beliefprobe.tasks.counterfactuals import Pairs
+from beliefprobe.tasks.counterfactuals import NoPairsError, Pairs
 from beliefprobe.tasks.history import RED
 
 Subspaces = Mapping[tuple[str, int], Subspace]  # by site and layer
@@ -110,7 +110,7 @@ def _aligned(player: Player, pairs: Pairs) -> list[tuple[Places, Places]]:
             len(real.tokens) != len(other.tokens)
             or (real.tokens != other.tokens)[start + 1 :].any()
         ):
-            raise ValueError(
+            raise NoPairsError(
                 f"Game {pairs.real.games[i]} and its counterfactual are not aligned after round "
                 f"{round}: they take {len(real.tokens)} and {len(other.tokens)} tokens. Use a "
                 "prompt whose colours have equally many tokens."
