@@ -80,10 +80,15 @@ def jobs(edits: Iterable[Placed], positions: np.ndarray, first_row: int = 0) -> 
             yield Job(placed.edit, first_row + rows, index)
 
 
-def blocked(block: Any, positions: np.ndarray, keys: int) -> np.ndarray:
-    """(query, key), for queries at these positions. A token always sees itself."""
-    key = np.arange(keys)
-    return np.isin(key, np.asarray(block.keys)) & (key < positions[:, None])
+def knock_out(mask: np.ndarray, job: Job, positions: np.ndarray) -> None:
+    """Set a `Block`'s edges in (head, query, key), whose queries stand at these positions.
+
+    A token always sees itself.
+    """
+    assert isinstance(job.edit, Block)
+    key, edges = np.arange(mask.shape[2]), np.zeros(mask.shape[1:], dtype=bool)
+    edges[job.rows] = np.isin(key, np.asarray(job.edit.keys)) & (key < positions[job.rows, None])
+    mask[chosen_heads(job.edit)] |= edges
 
 
 def chosen_heads(edit: Edit) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from beliefprobe.hooks.editing import blocked, chosen_heads
+from beliefprobe.hooks.editing import knock_out
 from beliefprobe.hooks.packing import Pack, Tile
 
 
@@ -63,10 +63,8 @@ class TileLayout:
         active = tuple(i for i, (_, job) in enumerate(blocks) if layer in job.edit.layers)
         if active and active not in self._knockouts:
             mask = np.zeros(self.shape, dtype=bool)
-            for lane, (edit, rows, _) in (blocks[i] for i in active):
-                edges = np.zeros(self.shape[2:], dtype=bool)
-                edges[rows] = blocked(edit, self.tile.positions[lane, rows], self.shape[3])
-                mask[lane, chosen_heads(edit)] |= edges
+            for lane, job in (blocks[i] for i in active):
+                knock_out(mask[lane], job, self.tile.positions[lane])
             self._knockouts[active] = self._kind.tensor(mask)
         return self._knockouts.get(active)
 

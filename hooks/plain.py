@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from beliefprobe.hooks.anatomy import Anatomy
-from beliefprobe.hooks.editing import Job, blocked, changing, chosen_heads, jobs
+from beliefprobe.hooks.editing import Job, changing, jobs, knock_out
 from beliefprobe.hooks.edits import Block
 from beliefprobe.hooks.network import Pass
 from beliefprobe.hooks.queries import Attention, Context, Query, Reading
@@ -79,12 +79,10 @@ class Plain:
     def _knockouts(self, work: list[Job], length: int) -> dict[int, Tensor]:
         """(head, query, key) by layer."""
         masks: dict[int, np.ndarray] = {}
-        for edit, rows, _ in (job for job in work if isinstance(job.edit, Block)):
-            edges = np.zeros((length, length), dtype=bool)
-            edges[rows] = blocked(edit, rows, length)
-            for layer in edit.layers:
-                mask = masks.setdefault(layer, np.zeros((self._anatomy.heads, *edges.shape), bool))
-                mask[chosen_heads(edit)] |= edges
+        for job in (job for job in work if isinstance(job.edit, Block)):
+            for layer in job.edit.layers:
+                empty = np.zeros((self._anatomy.heads, length, length), dtype=bool)
+                knock_out(masks.setdefault(layer, empty), job, np.arange(length))
         return {layer: torch.from_numpy(mask) for layer, mask in masks.items()}
 
 

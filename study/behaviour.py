@@ -13,7 +13,7 @@ from beliefprobe.fitting.cognitive import MIN_GAMES, unfittable
 from beliefprobe.fitting.gate import FLOOR
 from beliefprobe.fitting.performance import performance
 from beliefprobe.study import defaults
-from beliefprobe.study.folder import Analysis
+from beliefprobe.study.folder import Analysis, Run
 from beliefprobe.study.sources import Source, Subject, subjects_of
 from beliefprobe.study.storage import page_path
 from beliefprobe.study.workers import run_all
@@ -59,6 +59,12 @@ def fit(
 
         result |= write_fits(page, result, {subject.name: subject.game for subject in subjects})
     return result
+
+
+def fit_if_absent(run: Run) -> None:
+    """The analyses take their targets from the stored fit."""
+    if run.analysis("fit") is None:
+        fit(run)
 
 
 def _fittable(subjects: list[Subject]) -> tuple[list[Subject], dict[str, Any]]:

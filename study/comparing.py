@@ -11,7 +11,7 @@ from beliefprobe.fitting import changes, fit_agent
 from beliefprobe.fitting.cognitive import MIN_GAMES
 from beliefprobe.fitting.resampling import flatten
 from beliefprobe.study import defaults
-from beliefprobe.study.behaviour import fit
+from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.folder import Analysis, Run
 from beliefprobe.study.progress import progress
 from beliefprobe.study.seating import reload, seat
@@ -46,8 +46,7 @@ def compare(
 ) -> dict[str, Any]:
     if games < MIN_GAMES:
         raise ValueError(f"A refit needs at least {MIN_GAMES} games.")
-    if run.analysis("fit") is None:
-        fit(run)
+    fit_if_absent(run)
     from beliefprobe.experiments.interventions import reached
 
     seed, game, engine = run.seed(seed), run.settings.game, reload(run, **loading)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from beliefprobe.study import defaults
-from beliefprobe.study.behaviour import fit
+from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.control import controls
 from beliefprobe.study.folder import Analysis, Run, short_names
 from beliefprobe.study.probing import best_layer
@@ -40,8 +40,7 @@ def kernel(
     """
     run, path = Run.open(run).require_complete(), figure and figure_path(figure)
     seed, layer = run.seed(seed), layer if layer is None else run.layer(layer)
-    if run.analysis("fit") is None:
-        fit(run)
+    fit_if_absent(run)
     controls(run, only=["flips"], flips=flips, **options)
     from beliefprobe.experiments import kernels
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from beliefprobe.study import defaults
-from beliefprobe.study.behaviour import fit
+from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.causal_sentences import PATCHED
 from beliefprobe.study.choosing import several_of, window
 from beliefprobe.study.folder import Analysis, Run
@@ -42,8 +42,7 @@ def patch(
     seed, layers = run.seed(seed), window("layer", layers, run.manifest.subject.layers)
     if pairs < MIN_PAIRS or lag < 1:
         raise ValueError(f"pairs must be at least {MIN_PAIRS}, and lag must be at least 1.")
-    if run.analysis("fit") is None:
-        fit(run)
+    fit_if_absent(run)
     from beliefprobe.experiments import patching
 
     player = seat(run, reload(run, **loading), batch_size=batch_size)

@@ -7,7 +7,7 @@ from typing import Any
 from beliefprobe.fitting.cognitive import MIN_GAMES
 from beliefprobe.study import control, defaults
 from beliefprobe.study.attention import privilege
-from beliefprobe.study.behaviour import fit
+from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.claims import ladder
 from beliefprobe.study.folder import Run
 from beliefprobe.study.kernels import kernel
@@ -45,8 +45,7 @@ def run(
     from beliefprobe.probes.design import TooFewGamesError  # With torch, which is loaded by now.
 
     stored, recorded = Run.open(played["run"]), None
-    if not stored.analysis("fit"):
-        fit(stored)
+    fit_if_absent(stored)
     loading = {name: options[name] for name in _LOADING if name in options}
     if controls:
         try:
@@ -89,9 +88,8 @@ def _probed(run: Run, hook: str) -> bool:
     """Whether the default probes are stored, beside every control that has been recorded."""
     if not (stored := run.analysis("probe", hook=hook)):
         return False
-    rows = [
-        x for x in stored.summary["best"] if (x.get("controls") or "").split() == run.controls()
-    ]
+    recorded = run.controls()
+    rows = [x for x in stored.summary["best"] if (x.get("controls") or "").split() == recorded]
     return {(x["site"], x["target"]) for x in rows} >= set(product(SITES, defaults.TARGETS))
 
 

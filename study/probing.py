@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from beliefprobe.study import defaults
-from beliefprobe.study.behaviour import fit
+from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.choosing import several_of
 from beliefprobe.study.folder import NETWORKS, Analysis, Layers, Run
 from beliefprobe.study.progress import Advance, counted, progress
@@ -45,8 +45,7 @@ def probe(
     files = {
         (site, name): _file(save, site, name, hook) for site in sites for name in wanted if save
     }
-    if run.analysis("fit") is None:
-        fit(run)
+    fit_if_absent(run)
     from beliefprobe.experiments.latents import Latents
 
     networks = {OWN: run} | {name: other for name in NETWORKS if (other := run.control(name))}

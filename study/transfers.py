@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from beliefprobe.study.behaviour import fit
+from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.choosing import one_of, several_of
 from beliefprobe.study.folder import Analysis, Run
 from beliefprobe.study.probing import HEADLINE, best_layer
@@ -44,8 +44,7 @@ def transfer(
     one_of("site", site, SITES)
     one_of("target", target, TARGETS)
     _check_wordings(runs, wanted="wordings" in axes)
-    if first.analysis("fit") is None:
-        fit(first)
+    fit_if_absent(first)
     from beliefprobe import probes
 
     held = {"site": site, "target": target, "layer": best_layer(first, layer, device=device)}
