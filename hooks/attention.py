@@ -17,7 +17,7 @@ from transformers import AttentionInterface, AttentionMaskInterface
 
 from beliefprobe.hooks.cache import Cache, Store
 from beliefprobe.hooks.layout import LayerKind, Layout, MaskRule, TileLayout
-from beliefprobe.hooks.packing import Pack, Tile
+from beliefprobe.hooks.packing import Pack
 
 NAME = "token_tree"  # transformers gives a meaning to names with "sdpa", "flash" or "/"
 # Arguments that leave the weights alone. The window is already part of the layer's mask.
@@ -34,7 +34,8 @@ _HARMLESS = {
     "use_cache",
 }
 
-Observer = Callable[[int, Tile, Tensor], None]  # layer, tile, weights (lane, head, query, key)
+# The layer, the tile, its weights (lane, head, query, key) and values (lane, kv_head, key, d_head).
+Observer = Callable[[int, TileLayout, Tensor, Tensor], None]
 
 
 class UnsupportedError(Exception):
@@ -94,7 +95,7 @@ class Step:
             if self._n_spans:
                 by_span.append(torch.bmm(weights.view(lanes, -1, n_keys), tile.member))
             if self._observer:
-                self._observer(self.layer, tile.tile, weights)
+                self._observer(self.layer, tile, weights, v.unflatten(0, (lanes, kv_heads)))
         if self._n_spans:
             write(self._store.received, layout.unpad(by_span))
             write(self._store.uniform, layout.uniform)

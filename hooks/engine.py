@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from beliefprobe.hooks import selfcheck
+from beliefprobe.hooks import profiles, scoring, selfcheck
 from beliefprobe.hooks.anatomy import Anatomy
 from beliefprobe.hooks.devices import Limits, free_memory
 from beliefprobe.hooks.edits import Edit
@@ -17,6 +17,8 @@ from beliefprobe.hooks.network import Network
 from beliefprobe.hooks.plain import Plain
 from beliefprobe.hooks.queries import Query, Reader, Reading
 from beliefprobe.hooks.tree import Tree
+
+Ids = Sequence[int] | np.ndarray | torch.Tensor
 
 
 class Engine:
@@ -95,12 +97,15 @@ class Engine:
             self.anatomy, self.limits, self._tokens, patching=True
         ).fault
 
-    def attention_received(self, ids: Sequence[int] | np.ndarray | torch.Tensor) -> np.ndarray:
+    def attention_received(self, ids: Ids) -> np.ndarray:
         """(layer, head, pos): attention summed over queries, for the `attention_layers`."""
-        tokens = torch.as_tensor(ids).cpu().numpy()
-        if tokens.ndim != 1:
-            raise ValueError(f"Give the ids of one text, not an array of shape {tokens.shape}.")
-        return self.reader(longest=len(tokens)).attention_received(tokens).numpy()
+        tokens = _one_text(ids)
+        return profiles.received(self.reader(longest=len(tokens)), tokens)
+
+    def attention_profile(self, ids: Ids, *, guess: Sequence[int] = (0,)) -> profiles.Profile:
+        """The same in every form, beside its null. A right `guess` of the sinks saves a pass."""
+        tokens = _one_text(ids)
+        return profiles.profile(self.reader(longest=len(tokens)), tokens, guess)
 
     def logprobs(self, context: str, continuations: Sequence[str]) -> np.ndarray:
         """log P(context + continuation) − log P(context) for each, with no chat template.
@@ -109,18 +114,15 @@ class Engine:
         """
         if isinstance(continuations, str):
             raise ValueError("Give a list of continuations, not one string.")
-        known = self.tokenizer.encode(context)
-        terms = []  # The tokens that both texts start with cancel.
-        for i, text in enumerate(self.tokenizer.encode(context + x) for x in continuations):
-            start = next(n for n in range(len(known), -1, -1) if text[:n] == known[:n])
-            if start == 0:
-                raise ValueError("The context must have at least one token of its own.")
-            for sign, ids in ((1, text), (-1, known)):
-                terms += [(i, sign, Query(ids[:n], (ids[n],))) for n in range(start, len(ids))]
-        scores = np.zeros(len(continuations))
-        for (i, sign, _), reading in zip(terms, self.read([t[2] for t in terms]), strict=True):
-            scores[i] += sign * float(reading.logprobs[0])
-        return scores
+        texts = self.tokenizer([context, *(context + x for x in continuations)], verbose=False)
+        shared = scoring.shared_length(texts.input_ids)
+        if shared == 0:
+            raise ValueError("The context must have at least one token of its own.")
+        # What all texts start with cancels, so it is read but not scored.
+        stem, tails = texts.input_ids[0][:shared], [ids[shared:] for ids in texts.input_ids]
+        reader = self.reader(longest=max(map(len, texts.input_ids)))
+        [scores] = scoring.Continuations(tails).score(reader, [Query(stem)])
+        return scores[1:] - scores[0]
 
     def attention_bytes(self, n_spans: int) -> int:
         """The size of one token's `Attention`."""
@@ -141,6 +143,13 @@ class Engine:
                 sample = weight.detach().flatten()[:: weight.numel() // 257 + 1]
                 digest.update(sample.float().cpu().numpy().tobytes())
         return digest.hexdigest()[:16]
+
+
+def _one_text(ids: Ids) -> np.ndarray:
+    tokens = torch.as_tensor(ids).cpu().numpy()
+    if tokens.ndim != 1:
+        raise ValueError(f"Give the ids of one text, not an array of shape {tokens.shape}.")
+    return tokens
 
 
 def _packable_length(config: Any) -> int | None:

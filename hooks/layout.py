@@ -47,6 +47,7 @@ class TileLayout:
         positions = kind.tensor(tile.positions)[:, :, None]
         zero = positions.new_zeros(())
         visible = kind.rule.visible(zero, zero, positions, kind.tensor(np.arange(keys)))
+        self.visible = visible  # (lane, query, key)
         # Most keys are history, which every query sees: only the columns after them need a mask.
         self.history = int(visible.flatten(0, 1).all(0).cumprod(0).sum())
         hidden = ~visible[:, None, :, self.history :]

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedConfig
 
 from beliefprobe.hooks.points import Tap
-from beliefprobe.hooks.queries import Query
+from beliefprobe.hooks.queries import Answer, Ask, Query
 
 # The likeliest tokens hold nearly all of the softmax's denominator, so they are made exact too.
 _EXACT_TOP = 32
@@ -24,7 +24,7 @@ Taps = Mapping[str, Sequence[Tap]]  # by hook point, one for each block
 @dataclass(frozen=True)
 class Pass:
     points: dict[str, Tensor]  # (row, layer, ...) by hook point
-    logprobs: list[Tensor]  # (candidate,) for each request
+    answers: list[Answer]  # one for each ask
     attentions: Sequence[Tensor | None]  # (1, head, pos, pos) by layer, if the model gave them
 
 
@@ -74,13 +74,13 @@ class Network:
         tokens: np.ndarray,
         *,
         rows: Sequence[int],
-        scored: Sequence[tuple[int, tuple[int, ...]]],
+        scored: Sequence[tuple[int, Ask]],
         attention: str,
         positions: np.ndarray | None = None,
         taps: Taps | None = None,
         output_attentions: bool = False,
     ) -> Pass:
-        """Run one sequence. Keep resid_post and `taps` at `rows`; score (row, candidates)."""
+        """Run one sequence. Keep resid_post and `taps` at `rows`; answer each (row, ask)."""
         ids = torch.as_tensor(tokens, device=self._input_device)[None]
         # Without a mask, transformers takes every jump in the positions for a new document.
         inputs: dict[str, Any] = {"attention_mask": torch.ones_like(ids), "use_cache": False}
@@ -88,9 +88,10 @@ class Network:
             inputs["position_ids"] = torch.as_tensor(positions, device=ids.device)[None]
         if output_attentions:
             inputs["output_attentions"] = True
-        width = max((len(candidates) for _, candidates in scored), default=0)
-        padded = np.array([np.resize(c, width) for _, c in scored], dtype=np.int64)
-        wanted = torch.as_tensor(padded.reshape(len(scored), width), device=ids.device)
+        asks = [ask for _, ask in scored]
+        width = max((len(ask.candidates) for ask in asks), default=0)
+        padded = np.array([np.resize(ask.candidates, width) for ask in asks], dtype=np.int64)
+        wanted = torch.as_tensor(padded.reshape(len(asks), width), device=ids.device)
         read = torch.tensor(rows, dtype=torch.long, device=ids.device)
 
         with (
@@ -107,9 +108,12 @@ class Network:
             for name, states in kept.items()
         }
         logprobs = output.logits[0].float().log_softmax(-1)
-        logprobs = logprobs.gather(1, wanted.to(logprobs.device)).cpu()
-        _check_finite(points["resid_post"], logprobs)
-        answers = [row[: len(c)].clone() for row, (_, c) in zip(logprobs, scored, strict=True)]
+        chosen = logprobs.gather(1, wanted.to(logprobs.device)).cpu()
+        _check_finite(points["resid_post"], logprobs[:, :1])  # One NaN spoils its whole row.
+        answers = [
+            Answer(row[: len(ask.candidates)].clone(), reduced)
+            for row, ask, reduced in zip(chosen, asks, _reduced(logprobs, asks), strict=True)
+        ]
         points = {name: states.cpu() for name, states in points.items()}
         return Pass(points, answers, getattr(output, "attentions", None) or ())
 
@@ -183,6 +187,17 @@ def _keeping(taps: Taps, rows: Tensor) -> Iterator[dict[str, list[Tensor]]]:
             for tap in by_block:
                 hooks.enter_context(tap.module.register_forward_hook(partial(keep, name, tap)))
         yield kept
+
+
+def _reduced(logprobs: Tensor, asks: Sequence[Ask]) -> list[Tensor]:
+    """Each function is called once, on all the rows that ask for it."""
+    found = [Answer().reduced] * len(asks)
+    for reduce in dict.fromkeys(ask.reduce for ask in asks if ask.reduce):
+        rows = [i for i, ask in enumerate(asks) if ask.reduce == reduce]
+        own = logprobs if all(ask.reduce == reduce for ask in asks) else logprobs[rows]
+        for i, value in zip(rows, reduce(own).cpu(), strict=True):
+            found[i] = value.clone()
+    return found
 
 
 def _find_blocks(model: nn.Module, layers: int) -> nn.ModuleList:

@@ -4,7 +4,7 @@ It serves the models that the tree cannot, and is the reference that the tree is
 """
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -17,7 +17,7 @@ from beliefprobe.hooks.anatomy import Anatomy
 from beliefprobe.hooks.editing import Job, changing, jobs, knock_out
 from beliefprobe.hooks.edits import Block
 from beliefprobe.hooks.network import Pass
-from beliefprobe.hooks.queries import Attention, Context, Query, Reading
+from beliefprobe.hooks.queries import Answer, Attention, Context, Query, Reading, Rows
 
 _UNBLOCKABLE = "This model's attention cannot be blocked: it does not take a mask for each layer."
 
@@ -32,12 +32,13 @@ class Plain:
             self._anatomy.check(query, self._n_spans)
         return [self._read(query) for query in queries]
 
-    def attention_received(self, tokens: np.ndarray) -> Tensor:
+    def watch(self, tokens: np.ndarray, watcher: Callable[[Rows], None]) -> None:
         self._anatomy.check(Query(tokens), 0)
         _, weights = self._forward(Query(tokens), attention=True)
         if not weights:
             raise ValueError("This model gives no attention weights.")
-        return torch.stack([w.sum(1, dtype=torch.float32).cpu() for w in weights.values()])
+        for layer, matrix in weights.items():
+            watcher(Rows(layer, 0, matrix, _visible(matrix), None))
 
     def _read(self, query: Query) -> Reading:
         tokens, spans = query.text()
@@ -51,9 +52,9 @@ class Plain:
             last = received[:, :, -1].to(points["resid_post"].dtype, copy=True)
             own = Attention(last, uniform[:, -1].clone())
             path = Attention(received.sum(2), uniform.sum(1)) if query.whole_path else None
-        logprobs = result.logprobs[0] if query.candidates else torch.empty(0)
+        logprobs, reduced = result.answers[0] if query.ask else Answer()
         context = Context(tokens, spans, np.full_like(tokens, -1), query.placed)
-        return Reading(context, points, logprobs, own, path)
+        return Reading(context, points, logprobs, own, path, reduced)
 
     def _forward(self, query: Query, *, attention: bool) -> tuple[Pass, dict[int, Tensor]]:
         tokens = query.text()[0]
@@ -66,7 +67,7 @@ class Plain:
             result = self._network.forward(
                 tokens,
                 rows=[last],
-                scored=[(last, query.candidates)] if query.candidates else [],
+                scored=[(last, query.ask)] if query.ask else [],
                 attention="eager",
                 taps=self._taps,
                 output_attentions=attention or bool(knockouts),
@@ -96,9 +97,11 @@ def _mask(edges: Tensor, block: nn.Module, inputs: Any, options: dict[str, Any])
 
 
 def _by_span(weights: Tensor, member: Tensor) -> tuple[Tensor, Tensor]:
-    """(head, query, span), and (query, span) for uniform attention.
-
-    The mask is read off the weights: a key is hidden if every head gives it exactly zero.
-    """
-    counts = (weights > 0).any(0).float() @ member
+    """(head, query, span), and (query, span) for uniform attention."""
+    counts = _visible(weights).float() @ member
     return weights @ member, counts / counts.sum(-1, keepdim=True)
+
+
+def _visible(weights: Tensor) -> Tensor:
+    """The mask, read off the weights: a key is hidden if every head gives it exactly zero."""
+    return (weights > 0).any(0)

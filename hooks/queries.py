@@ -1,6 +1,6 @@
 """What the engine is asked, and what it gives back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -27,6 +27,21 @@ class Context:
         return marks(self.edits, len(self.tokens))
 
 
+Reduce = Callable[[Tensor], Tensor]  # (row, vocabulary) log-probabilities -> (row, ...)
+
+
+class Ask(NamedTuple):
+    """What is wanted of the next token's distribution."""
+
+    candidates: tuple[int, ...] = ()
+    reduce: Reduce | None = None
+
+
+class Answer(NamedTuple):
+    logprobs: Tensor = Tensor()
+    reduced: Tensor = Tensor()
+
+
 @dataclass(frozen=True)
 class Query:
     """Extend a context by `tokens`, and read at the last of them."""
@@ -37,11 +52,16 @@ class Query:
     after: Context | None = None  # default: the tokens are the whole text
     whole_path: bool = False  # also sum the attention paid by every token of the text
     edits: Sequence[Edit] = ()  # at positions in the whole text, beside those that `after` has
+    reduce: Reduce | None = None  # run on the model's device, so that a vocabulary need not leave it
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "candidates", tuple(map(int, self.candidates)))
         edits = [self.edits] if isinstance(self.edits, Edit) else self.edits
         object.__setattr__(self, "edits", tuple(edits))
+
+    @property
+    def ask(self) -> Ask | None:
+        return Ask(self.candidates, self.reduce) if self.candidates or self.reduce else None
 
     @cached_property
     def own_edits(self) -> list[Placed]:
@@ -79,6 +99,7 @@ class Reading:
     logprobs: Tensor  # (candidate,) float32, normalised over the whole vocabulary
     attention: Attention | None  # paid by this token, if the reader has spans
     path_attention: Attention | None  # paid by all tokens up to it, if the query asked
+    reduced: Tensor  # this token's row of what the query's `reduce` gave
 
     @property
     def resid(self) -> Tensor:
@@ -86,11 +107,21 @@ class Reading:
         return self.points["resid_post"]
 
 
+class Rows(NamedTuple):
+    """Some consecutive rows of one layer's attention. They are valid only while being watched."""
+
+    layer: int
+    start: int  # the position of the first query
+    weights: Tensor  # (head, query, key), up to the last query's own key
+    visible: Tensor  # (query, key): the layer's mask
+    values: Tensor | None  # (kv_head, key, d_head), if the reader sees them
+
+
 class Reader(Protocol):
     """The one operation that every experiment is made of."""
 
     def read(self, queries: Sequence[Query]) -> list[Reading]: ...
 
-    def attention_received(self, tokens: np.ndarray) -> Tensor:
-        """(layer, head, pos): attention summed over queries."""
+    def watch(self, tokens: np.ndarray, watcher: Callable[[Rows], None]) -> None:
+        """Show the watcher every row of one text's attention, once."""
         ...

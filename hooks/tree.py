@@ -1,12 +1,11 @@
 """The fast path: a tree of tokens, in which a prefix is computed and stored once."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from beliefprobe.hooks import attention
@@ -14,12 +13,13 @@ from beliefprobe.hooks.anatomy import Anatomy
 from beliefprobe.hooks.cache import Cache
 from beliefprobe.hooks.devices import Limits, is_out_of_memory
 from beliefprobe.hooks.editing import changing
-from beliefprobe.hooks.packing import MAX_LANE, Lane, Pack, Tile, first_pack, lanes_to_compute
-from beliefprobe.hooks.queries import Attention, Context, Query, Reading
+from beliefprobe.hooks.layout import TileLayout
+from beliefprobe.hooks.packing import MAX_LANE, Lane, Pack, first_pack, lanes_to_compute
+from beliefprobe.hooks.queries import Answer, Ask, Attention, Context, Query, Reading, Rows
 from beliefprobe.hooks.skipping import remembering, skipping
 from beliefprobe.hooks.trie import Trie
 
-_Wanted = dict[int, set[tuple[int, ...]]]  # by slot, the sets of candidates to score
+_Wanted = dict[int, dict[Ask | None, None]]  # by slot, in the order in which they were asked
 
 
 @dataclass
@@ -27,7 +27,7 @@ class _Read:
     """What was read at a slot, kept for the next branch that passes through it."""
 
     points: dict[str, Tensor]
-    logprobs: dict[tuple[int, ...], Tensor] = field(default_factory=lambda: {(): torch.empty(0)})
+    answers: dict[Ask | None, Answer] = field(default_factory=lambda: {None: Answer()})
 
 
 class Tree:
@@ -84,11 +84,11 @@ class Tree:
         for slot in self._trie.prune():
             self._reads.pop(slot, None)
 
-        wanted: _Wanted = defaultdict(set)
+        wanted: _Wanted = defaultdict(dict)
         for query, context in zip(queries, contexts, strict=True):
             slot = int(context.slots[-1])
-            if slot not in self._reads or query.candidates not in self._reads[slot].logprobs:
-                wanted[slot].add(query.candidates)
+            if slot not in self._reads or query.ask not in self._reads[slot].answers:
+                wanted[slot][query.ask] = None
         # Only read positions are kept, so a token that was passed unread runs once more, alone.
         self._trie.computed[list(wanted)] = False
         own = set(patched)
@@ -101,23 +101,18 @@ class Tree:
             self._compute(lanes_to_compute(group, self._trie.computed), wanted, block, clean)
         return self._readings(queries, contexts)
 
-    def attention_received(self, tokens: np.ndarray) -> Tensor:
-        totals: dict[int, Tensor] = {}
-
-        def add(layer: int, tile: Tile, weights: Tensor) -> None:
-            if layer not in totals:
-                totals[layer] = weights.new_zeros(
-                    weights.shape[1], len(tokens), dtype=torch.float32
-                )
-            for lane, queries in zip(weights, tile.real.sum(1).tolist(), strict=True):
-                sums = lane[:, :queries].sum(1, dtype=torch.float32)[:, : len(tokens)]
-                totals[layer][:, : sums.shape[1]] += sums
+    def watch(self, tokens: np.ndarray, watcher: Callable[[Rows], None]) -> None:
+        def observe(layer: int, layout: TileLayout, weights: Tensor, values: Tensor) -> None:
+            for lane, queries in enumerate(layout.tile.real.sum(1).tolist()):
+                start = int(layout.tile.positions[lane, 0])
+                real = np.s_[lane, ..., :queries, : start + queries]
+                own = values[lane, :, : start + queries]
+                watcher(Rows(layer, start, weights[real], layout.visible[real], own))
 
         # An empty tree, so that every token is computed and pays its attention.
         tree = Tree(self._anatomy, self._limits, longest=self._longest)
-        tree._observer = add
+        tree._observer = observe
         tree.read([Query(tokens)])
-        return torch.stack([total.cpu() for total in totals.values()])
 
     def _compute(self, lanes: list[Lane], wanted: _Wanted, skip: int, clean: np.ndarray) -> None:
         """The first `skip` blocks are taken from the `clean` twin of each slot."""
@@ -136,7 +131,7 @@ class Tree:
 
     def _forward(self, pack: Pack, wanted: _Wanted, skip: int, clean: np.ndarray) -> None:
         rows = {slot: row for row, slot in enumerate(pack.slots.tolist()) if slot in wanted}
-        scored = [(slot, ids) for slot in rows for ids in wanted[slot] if ids]
+        scored = [(slot, ask) for slot in rows for ask in wanted[slot] if ask]
         blocks, room = list(self._network.blocks), max(self._trie.capacity, self._reserve)
         step = attention.Step(
             pack, self._cache, capacity=room, n_spans=self._n_spans, observer=self._observer
@@ -154,7 +149,7 @@ class Tree:
                 pack.tokens,
                 positions=pack.positions,
                 rows=list(rows.values()),
-                scored=[(rows[slot], ids) for slot, ids in scored],
+                scored=[(rows[slot], ask) for slot, ask in scored],
                 attention=attention.NAME,
                 taps=self._taps,
             )
@@ -165,8 +160,8 @@ class Tree:
             # Copies, since a slice would keep the whole pack's tensor alive.
             points = {name: states[i].clone() for name, states in result.points.items()}
             self._reads.setdefault(slot, _Read(points))
-        for (slot, ids), logprobs in zip(scored, result.logprobs, strict=True):
-            self._reads[slot].logprobs[ids] = logprobs
+        for (slot, ask), answer in zip(scored, result.answers, strict=True):
+            self._reads[slot].answers[ask] = answer
         self._trie.computed[pack.slots] = True
 
     def _readings(self, queries: Sequence[Query], contexts: list[Context]) -> list[Reading]:
@@ -182,8 +177,8 @@ class Tree:
                 path = Attention(*(store.total(context.slots) for store in stores))
             # Copies, so that a caller's edits cannot reach the next branch that reads here.
             points = {name: states.clone() for name, states in read.points.items()}
-            logprobs = read.logprobs[query.candidates].clone()
-            readings.append(Reading(context, points, logprobs, own, path))
+            logprobs, reduced = (part.clone() for part in read.answers[query.ask])
+            readings.append(Reading(context, points, logprobs, own, path, reduced))
         return readings
 
 

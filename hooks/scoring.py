@@ -1,0 +1,126 @@
+"""Whole continuations on the tree: their exact probabilities, and samples of them."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from beliefprobe.hooks.queries import Query, Reader
+
+Tail = tuple[int, ...]
+T = TypeVar("T")
+# Each token that is scored holds a row of the vocabulary, several times over, during its pass.
+_ROWS = 512
+
+
+class Among:
+    """Reduces a distribution to the log-probability of a set of tokens."""
+
+    def __init__(self, members: np.ndarray) -> None:
+        self._members = torch.from_numpy(members).float()  # (vocabulary,)
+
+    def __call__(self, logprobs: Tensor) -> Tensor:
+        self._members = self._members.to(logprobs.device)
+        return (logprobs.exp() @ self._members).log()
+
+
+class Continuations:
+    """Token sequences as a trie, so that each distinct prefix is read once.
+
+    With `endings`, a continuation counts only if one of those tokens follows it.
+    """
+
+    def __init__(self, tails: Sequence[Sequence[int]], endings: Among | None = None) -> None:
+        self._tails, self._endings = [tuple(tail) for tail in tails], endings
+        self._next: dict[Tail, dict[int, None]] = {}
+        for tail in self._tails:
+            for n, token in enumerate(tail):
+                self._next.setdefault(tail[:n], {})[token] = None
+            if endings:
+                self._next.setdefault(tail, {})
+        # A stem's scores are a row of terms: each node's tokens, then its ending.
+        terms = [(node, token) for node, tokens in self._next.items() for token in (*tokens, None)]
+        column = {term: i for i, term in enumerate(terms)}
+        self._terms = [
+            [column[tail[:n], token] for n, token in enumerate(tail)]
+            + ([column[tail, None]] if endings else [])
+            for tail in self._tails
+        ]
+
+    def score(self, reader: Reader, stems: Sequence[Query]) -> np.ndarray:
+        """(stem, continuation): log-probabilities. An edit `at` an open slice runs on into them."""
+        if not self._next:
+            return np.zeros((len(stems), len(self._tails)))
+        scores = []
+        for batch in _batches(stems, max(1, _ROWS // len(self._next))):
+            queries = [
+                _extended(stem, node, candidates=tuple(tokens), reduce=self._endings)
+                for stem in batch
+                for node, tokens in self._next.items()
+            ]
+            parts = [
+                part
+                for reading in reader.read(queries)
+                for part in (reading.logprobs, reading.reduced.sum()[None])  # 0 without endings
+            ]
+            rows = torch.cat(parts).double().numpy().reshape(len(batch), -1)
+            scores.append(np.stack([rows[:, terms].sum(1) for terms in self._terms], 1))
+        return np.concatenate(scores)
+
+
+def sample(
+    reader: Reader,
+    stems: Sequence[Query],
+    uniforms: np.ndarray,
+    goes_on: Callable[[Tail], bool],
+) -> list[list[Tail]]:
+    """[stem][sample]: continuations at temperature 1, each for as long as it `goes_on`.
+
+    `uniforms` is (stem, sample, token), and decides every draw. Equal samples share their tokens.
+    """
+    found: list[list[Tail]] = [[() for _ in row] for row in uniforms]
+    live = list(np.ndindex(uniforms.shape[:2]))
+    for step in range(uniforms.shape[2]):
+        nodes: dict[tuple[int, Tail], list[int]] = {}
+        for stem, i in live:
+            nodes.setdefault((stem, found[stem][i]), []).append(i)
+        queries = [
+            _extended(stems[stem], tail, reduce=_Draw(uniforms[stem, group, step]))
+            for (stem, tail), group in nodes.items()
+        ]
+        # Held until the next step, so that one batch does not drop another's tokens.
+        readings = [x for batch in _batches(queries, _ROWS) for x in reader.read(batch)]
+        for ((stem, tail), group), reading in zip(nodes.items(), readings, strict=True):
+            for i, token in zip(group, reading.reduced.tolist(), strict=True):
+                found[stem][i] = (*tail, token)
+        live = [(stem, i) for stem, i in live if goes_on(found[stem][i])]
+    return found
+
+
+def shared_length(texts: Sequence[Sequence[int]]) -> int:
+    return len(os.path.commonprefix(texts))  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True, eq=False)
+class _Draw:
+    """Reduces a distribution to the tokens at these quantiles."""
+
+    quantiles: np.ndarray
+
+    def __call__(self, logprobs: Tensor) -> Tensor:
+        cumulative = logprobs.exp().cumsum(-1)
+        points = torch.from_numpy(self.quantiles).float().to(cumulative) * cumulative[:, -1:]
+        return torch.searchsorted(cumulative, points)
+
+
+def _extended(stem: Query, tail: Tail, **changes: object) -> Query:
+    tokens = np.append(stem.tokens, np.array(tail, dtype=np.int64))
+    return replace(stem, tokens=tokens, **changes)  # type: ignore[arg-type]
+
+
+def _batches(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+    return (items[i : i + size] for i in range(0, len(items), size))
