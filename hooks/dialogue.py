@@ -1,5 +1,6 @@
 """Turns of a dialogue to text and tokens, exactly as the model's own template would give them."""
 
+import hashlib
 import re
 from collections.abc import Sequence
 from datetime import date
@@ -48,7 +49,7 @@ class Dialogue:
                 enable_thinking=False,
             )
         except TemplateError as error:
-            raise ValueError(f"The model's chat template refused the game: {error}") from error
+            raise ValueError(f"The model's chat template refused the text: {error}") from error
 
     def encode(self, text: str) -> tuple[np.ndarray, np.ndarray]:
         """The text's ids, and the character at which each token starts.
@@ -63,6 +64,11 @@ class Dialogue:
             starts.append(piece_starts + offset)
             offset += len(piece)
         return np.concatenate(ids), np.concatenate(starts)
+
+    def digest(self) -> str:
+        """A hash of a sample's tokens, which changes with the tokenizer or its template."""
+        ids = self.encode(self.render(["How far is it?", "About 12,345.6 miles"]))[0]
+        return hashlib.sha256(ids.astype("<i8").tobytes()).hexdigest()[:16]
 
     def _tokenise(self, text: str) -> tuple[np.ndarray, np.ndarray]:
         encoded = self._tokenizer(

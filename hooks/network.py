@@ -1,5 +1,6 @@
 """One hooked forward pass of a Hugging Face model, which leaves the model as it found it."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -17,6 +18,9 @@ from beliefprobe.hooks.queries import Answer, Ask, Query
 
 # The likeliest tokens hold nearly all of the softmax's denominator, so they are made exact too.
 _EXACT_TOP = 32
+_CHUNK = (
+    64  # rows at a time, since fresh memory for a whole pack's vocabulary costs more than the sums
+)
 _ATTENTION_TYPES = {"attention", "full_attention", "sliding_attention", "chunked_attention"}
 Taps = Mapping[str, Sequence[Tap]]  # by hook point, one for each block
 
@@ -107,7 +111,8 @@ class Network:
             name: torch.stack([state.to(self.device) for state in states], dim=1)
             for name, states in kept.items()
         }
-        logprobs = output.logits[0].float().log_softmax(-1)
+        logits = output.logits[0].float()
+        logprobs = torch.log_softmax(logits, -1, out=logits)
         chosen = logprobs.gather(1, wanted.to(logprobs.device)).cpu()
         _check_finite(points["resid_post"], logprobs[:, :1])  # One NaN spoils its whole row.
         answers = [
@@ -155,17 +160,20 @@ class Network:
             return inputs[0][:, rows]
 
         def refine(head: Any, inputs: tuple[Tensor], logits: Tensor) -> Tensor:
-            logits = logits[0].float()
-            top = logits.topk(min(_EXACT_TOP, logits.shape[1]), sorted=False).indices
-            ids = torch.cat([wanted.to(top.device), top], dim=1)
+            top = logits[0].topk(min(_EXACT_TOP, logits.shape[2]), sorted=False).indices
+            ids, logits = torch.cat([wanted.to(top.device), top], dim=1), logits[0].float()
+            # GPT-2's logits are small differences of large terms: summed in float32, they move a
+            # probability by 2e-4. MPS has no float64.
+            wide = torch.float32 if logits.is_mps else torch.float64
             with align_module_device(head):
-                # GPT-2's logits are small differences of large terms: summed in float32, they
-                # move a probability by 2e-4. MPS has no float64.
-                weights = head.weight[ids].to(torch.float32 if logits.is_mps else torch.float64)
-                exact = torch.einsum("rcd,rd->rc", weights, inputs[0][0].to(weights))
-                if head.bias is not None:
-                    exact += head.bias[ids]
-            return logits.scatter_(1, ids, exact.to(logits))[None]
+                chunks = (x.split(_CHUNK) for x in (ids, inputs[0][0], logits))
+                for own, state, out in zip(*chunks, strict=True):
+                    weights = head.weight[own].to(wide)
+                    exact = torch.einsum("rcd,rd->rc", weights, state.to(weights))
+                    if head.bias is not None:
+                        exact += head.bias[own]
+                    out.scatter_(1, own, exact.to(out))
+            return logits[None]
 
         with self.head.register_forward_pre_hook(select), self.head.register_forward_hook(refine):
             yield
@@ -190,13 +198,16 @@ def _keeping(taps: Taps, rows: Tensor) -> Iterator[dict[str, list[Tensor]]]:
 
 
 def _reduced(logprobs: Tensor, asks: Sequence[Ask]) -> list[Tensor]:
-    """Each function is called once, on all the rows that ask for it."""
-    found = [Answer().reduced] * len(asks)
-    for reduce in dict.fromkeys(ask.reduce for ask in asks if ask.reduce):
-        rows = [i for i, ask in enumerate(asks) if ask.reduce == reduce]
-        own = logprobs if all(ask.reduce == reduce for ask in asks) else logprobs[rows]
-        for i, value in zip(rows, reduce(own).cpu(), strict=True):
-            found[i] = value.clone()
+    """Each function gets the rows that ask for it, many at a time."""
+    found, rows = [Answer().reduced] * len(asks), defaultdict(list)
+    for row, ask in enumerate(asks):
+        rows[ask.reduce].append(row)
+    for reduce, own in rows.items():
+        if reduce:
+            chunks = torch.tensor(own, device=logprobs.device).split(_CHUNK)
+            values = torch.cat([reduce(logprobs.index_select(0, x)) for x in chunks]).cpu()
+            for row, value in zip(own, values, strict=True):
+                found[row] = value
     return found
 
 
@@ -208,7 +219,7 @@ def _find_blocks(model: nn.Module, layers: int) -> nn.ModuleList:
 
 
 def _check_finite(resid: Tensor, logprobs: Tensor) -> None:
-    broken = (~resid.isfinite()).any(dim=2).any(dim=0).nonzero()
+    broken = (~resid.abs().amax(dim=2).isfinite()).any(dim=0).nonzero()  # amax passes on a NaN.
     if len(broken) or logprobs.isnan().any():
         where = f"Layer {int(broken[0])}" if len(broken) else "The model's head"
         fix = "" if resid.dtype == torch.float32 else " Try the dtype float32."

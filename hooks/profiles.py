@@ -101,7 +101,9 @@ class _Tally:
             self._layers[rows.layer] = weights.new_zeros(4, *gains.shape[:2], self._length)
         path, last, to_first, to_self = self._layers[rows.layer]
         path[..., :end] += scale @ weights * gains
-        to_self[..., start:end] = scale * weights.diagonal(start, 1, 2)[:, None] * gains[..., start:]
+        to_self[..., start:end] = (
+            scale * weights.diagonal(start, 1, 2)[:, None] * gains[..., start:]
+        )
         for form, first in enumerate(self._firsts[: gains.shape[1]]):
             if first < end:
                 paid = weights[..., first] * gains[:, form, first, None]

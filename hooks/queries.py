@@ -52,7 +52,9 @@ class Query:
     after: Context | None = None  # default: the tokens are the whole text
     whole_path: bool = False  # also sum the attention paid by every token of the text
     edits: Sequence[Edit] = ()  # at positions in the whole text, beside those that `after` has
-    reduce: Reduce | None = None  # run on the model's device, so that a vocabulary need not leave it
+    reduce: Reduce | None = (
+        None  # run on the model's device, so that a vocabulary need not leave it
+    )
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "candidates", tuple(map(int, self.candidates)))
@@ -77,7 +79,7 @@ class Query:
     def text(self) -> tuple[np.ndarray, np.ndarray]:
         """Tokens and spans from the start of the context, as copies: the tree keeps them."""
         tokens = np.array(self.tokens, dtype=np.int64)
-        spans = np.zeros_like(tokens) if self.spans is None else np.array(self.spans)
+        spans = np.zeros(len(tokens), np.int64) if self.spans is None else np.array(self.spans)
         if self.after is None:
             return tokens, spans
         return np.append(self.after.tokens, tokens), np.append(self.after.spans, spans)

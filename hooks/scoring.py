@@ -1,18 +1,20 @@
-"""Whole continuations on the tree: their exact probabilities, and samples of them."""
+"""Whole continuations on the tree: their exact probabilities, and samples of them.
 
-import os
+A *stem* is a query of a whole text, of which only the tokens and edits count.
+"""
+
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import TypeVar
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from beliefprobe.hooks.queries import Query, Reader
+from beliefprobe.hooks.queries import Query, Reader, Reduce
 
 Tail = tuple[int, ...]
-T = TypeVar("T")
 # Each token that is scored holds a row of the vocabulary, several times over, during its pass.
 _ROWS = 512
 
@@ -52,13 +54,13 @@ class Continuations:
         ]
 
     def score(self, reader: Reader, stems: Sequence[Query]) -> np.ndarray:
-        """(stem, continuation): log-probabilities. An edit `at` an open slice runs on into them."""
+        """(stem, continuation): log-probabilities. A stem's edits may lie in the continuations."""
         if not self._next:
             return np.zeros((len(stems), len(self._tails)))
         scores = []
-        for batch in _batches(stems, max(1, _ROWS // len(self._next))):
+        for batch in batches(stems, max(1, _ROWS // len(self._next))):
             queries = [
-                _extended(stem, node, candidates=tuple(tokens), reduce=self._endings)
+                _extended(stem, node, tuple(tokens), self._endings)
                 for stem in batch
                 for node, tokens in self._next.items()
             ]
@@ -89,11 +91,11 @@ def sample(
         for stem, i in live:
             nodes.setdefault((stem, found[stem][i]), []).append(i)
         queries = [
-            _extended(stems[stem], tail, reduce=_Draw(uniforms[stem, group, step]))
+            _extended(stems[stem], tail, (), _Draw(uniforms[stem, group, step]))
             for (stem, tail), group in nodes.items()
         ]
         # Held until the next step, so that one batch does not drop another's tokens.
-        readings = [x for batch in _batches(queries, _ROWS) for x in reader.read(batch)]
+        readings = [x for batch in batches(queries, _ROWS) for x in reader.read(batch)]
         for ((stem, tail), group), reading in zip(nodes.items(), readings, strict=True):
             for i, token in zip(group, reading.reduced.tolist(), strict=True):
                 found[stem][i] = (*tail, token)
@@ -102,7 +104,9 @@ def sample(
 
 
 def shared_length(texts: Sequence[Sequence[int]]) -> int:
-    return len(os.path.commonprefix(texts))  # type: ignore[arg-type]
+    """How many tokens all the texts start with."""
+    columns = zip(*texts, strict=False)
+    return sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, columns))
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,10 +121,15 @@ class _Draw:
         return torch.searchsorted(cumulative, points)
 
 
-def _extended(stem: Query, tail: Tail, **changes: object) -> Query:
+def _extended(stem: Query, tail: Tail, candidates: Tail, reduce: Reduce | None) -> Query:
     tokens = np.append(stem.tokens, np.array(tail, dtype=np.int64))
-    return replace(stem, tokens=tokens, **changes)  # type: ignore[arg-type]
+    reached = [
+        edit
+        for edit in stem.edits
+        if ((edit.at.start or 0) if isinstance(edit.at, slice) else np.max(edit.at)) < len(tokens)
+    ]
+    return Query(tokens, candidates, edits=reached, reduce=reduce)
 
 
-def _batches(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+def batches(items: Sequence[Any] | np.ndarray, size: int) -> Iterator[Any]:
     return (items[i : i + size] for i in range(0, len(items), size))

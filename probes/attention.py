@@ -27,6 +27,7 @@ class Privilege:
     heads: pd.DataFrame  # length, layer, head, span, received, uniform, ratio
     spans: pd.DataFrame  # length, span, games, phi, low, high, uniform, fair, ratio
     ends: pd.DataFrame  # part, value, low, high: see `_ends`
+    ranking: pd.DataFrame  # rank, layer, head, first, last, value, low, high: see `_leanings`
 
 
 def privilege(
@@ -43,7 +44,8 @@ def privilege(
     """
     distinct, which, counts = np.unique(lengths, return_inverse=True, return_counts=True)
     mean_by_length = sparse.csr_array((1 / counts[which], (which, np.arange(len(which)))))
-    tables, phi, null = [], np.zeros(()), np.zeros(())
+    group = pd.factorize(groups, sort=True)[0]
+    tables, leanings, phi, null = [], [], np.zeros(()), np.zeros(())
     for layer, (received, uniform) in enumerate(layers):
         phi, null = phi + received.mean(1, dtype=float), null + uniform
         means = (mean_by_length @ received.reshape(len(which), -1)).reshape(-1, *received.shape[1:])
@@ -53,9 +55,10 @@ def privilege(
         columns = {"length": distinct[length], "layer": layer, "head": head, "span": span}
         values = {"received": means[length, head, span], "uniform": expected[length, span]}
         tables.append(pd.DataFrame(columns | values))
+        leanings.append(_leanings(layer, received, uniform, lengths, group, seed))
     heads = pd.concat(tables, ignore_index=True)
+    ranking = pd.concat(leanings).sort_values("value", ascending=False, ignore_index=True)
 
-    group = pd.factorize(groups, sort=True)[0]
     spans = pd.concat(
         [
             _spans(n, phi[lengths == n], null[lengths == n], group[lengths == n], seed)
@@ -67,6 +70,7 @@ def privilege(
         heads=heads.assign(ratio=heads.received / heads.uniform),
         spans=spans.assign(ratio=spans.phi / spans.uniform),
         ends=_ends(phi, null, lengths, group, seed),
+        ranking=ranking.rename(lambda i: i + 1).reset_index(names="rank"),
     )
 
 
@@ -103,6 +107,34 @@ def _ends(
     shares |= {"first_minus_middle": first - middle, "last_minus_middle": final - middle}
     value, low, high = _mean(np.stack(list(shares.values()), 1), group[rows], seed)
     return pd.DataFrame({"part": list(shares), "value": value, "low": low, "high": high})
+
+
+def _leanings(
+    layer: int,
+    received: np.ndarray,
+    uniform: np.ndarray,
+    lengths: np.ndarray,
+    group: np.ndarray,
+    seed: int,
+) -> pd.DataFrame:
+    """How much of each head's attention the first round gets beyond its fair share, how much the
+    last, and `value`, their difference. So a head that hardly looks at the rounds scores about 0.
+    """
+    span, last = np.arange(uniform.shape[1]), lengths[:, None]
+    rounds = (span > 0) & (span <= last)
+    rows = (lengths > 1) & ((uniform * rounds).sum(1) > 0)
+    if not rows.any():
+        return pd.DataFrame(columns=["layer", "head", "first", "last", "value", "low", "high"])
+    ends = np.stack(np.broadcast_arrays(span == 1, span == last, rounds), -1)[rows].astype("f")
+    got, due = received[rows] @ ends, uniform[rows, None] @ ends
+    queries = uniform[rows].sum(1)[:, None, None]
+    excess = (got[..., :2] - got[..., 2:] * due[..., :2] / due[..., 2:]) / queries
+    value, low, high = _mean(excess[..., 0] - excess[..., 1], group[rows], seed)
+    first, final = excess.mean(0).T
+    labels = {"layer": layer, "head": np.arange(len(value))}
+    return pd.DataFrame(
+        labels | {"first": first, "last": final, "value": value, "low": low, "high": high}
+    )
 
 
 def _mean(

@@ -1,27 +1,32 @@
-"""Every command as a function that returns its JSON, and `Run` to read what they stored."""
+"""Every command as a function that returns its JSON, and two readers of what they stored."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from beliefprobe.study.anchors import anchor
     from beliefprobe.study.attention import privilege
     from beliefprobe.study.behaviour import fit, recover
     from beliefprobe.study.control import controls
     from beliefprobe.study.folder import Run
     from beliefprobe.study.interventions import erase, intervene, knockout, steer
     from beliefprobe.study.kernels import kernel
+    from beliefprobe.study.orders import order
     from beliefprobe.study.organisms import organism
     from beliefprobe.study.page import report
     from beliefprobe.study.patches import patch
     from beliefprobe.study.pipeline import run
     from beliefprobe.study.probing import probe
     from beliefprobe.study.recording import play
+    from beliefprobe.study.records import Experiment
     from beliefprobe.study.reference import agents, optimal, ppo, simulate
     from beliefprobe.study.transfers import transfer
 
 __all__ = [
+    "Experiment",
     "Run",
     "agents",
+    "anchor",
     "controls",
     "erase",
     "fit",
@@ -29,6 +34,7 @@ __all__ = [
     "kernel",
     "knockout",
     "optimal",
+    "order",
     "organism",
     "patch",
     "play",
@@ -44,8 +50,10 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Experiment": "records",
     "Run": "folder",
     "agents": "reference",
+    "anchor": "anchors",
     "controls": "control",
     "erase": "interventions",
     "fit": "behaviour",
@@ -53,6 +61,7 @@ _HOMES = {
     "kernel": "kernels",
     "knockout": "interventions",
     "optimal": "reference",
+    "order": "orders",
     "organism": "organisms",
     "patch": "patches",
     "play": "recording",

@@ -1,16 +1,45 @@
-"""`privilege`: summarise a stored run's attention, beside its null."""
+"""`privilege`: where attention goes, beside its null: in a stored run, or in any texts."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from beliefprobe.study.folder import SOURCES, Analysis, Run
+import numpy as np
+
+from beliefprobe.study import forms
+from beliefprobe.study.folder import SOURCES, Run
 from beliefprobe.study.progress import counted, progress
-from beliefprobe.study.tables import joined, records
+from beliefprobe.study.records import Experiment, is_experiment
+from beliefprobe.study.tables import Analysis, joined, records
 
 
-def privilege(run: str | Path | Run, *, seed: int | None = None) -> dict[str, Any]:
-    """Attention privilege by layer, head and round, beside its uniform null."""
-    run = Run.open(run).require_complete()
+def privilege(
+    run: str | Path | Run | Experiment | None = None,
+    *,
+    texts: Sequence[str | Path] = (),
+    seed: int | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Attention privilege by layer, head and position, in every form that has been recorded.
+
+    In place of a `run`, give `texts`: strings, or the `Path`s of files. They need a `model` and
+    take `out`, `tokenizer`, `device`, `dtype` and `trust_remote_code`, as `play` does.
+    """
+    if (run is None) == (not texts) or (run is not None and options):
+        raise ValueError("Give a run folder alone, or --text FILE with --model MODEL.")
+    if run is None:
+        from beliefprobe.study.texts import text_privilege
+
+        return text_privilege(texts, seed=seed or 0, **options)
+    if not is_experiment(run):
+        return _of_games(Run.open(run).require_complete(), seed)  # type: ignore[arg-type]
+    experiment = Experiment.open(run)  # type: ignore[arg-type]
+    if not (found := experiment.results.summary.get("forms")):
+        raise ValueError(f"{experiment.path} holds no attention.")
+    return {"forms": found, "seed": experiment.results.summary["seed"]}
+
+
+def _of_games(run: Run, seed: int | None) -> dict[str, Any]:
     if not (layers := run.manifest.subject.attention_layers):
         raise ValueError(f"{run.settings.model} gave no attention weights, so it has no privilege.")
     from beliefprobe import probes
@@ -22,8 +51,20 @@ def privilege(run: str | Path | Run, *, seed: int | None = None) -> dict[str, An
             attention = (run.attention(source, layer) for layer in counted(layers, advance))
             lengths, games = rows["round"].to_numpy(), rows.game.to_numpy()
             results[source] = vars(probes.privilege(attention, lengths, games, seed=seed))
-    tables = joined("source", results)
-    tables["heads"]["layer"] = tables["heads"].layer.map(dict(enumerate(layers)))
-    summary = {"shares": records(tables["ends"]), "seed": seed}
+    tables = forms.named_layers(joined("source", results), layers)
+    ranking = tables["ranking"]
+    summary: dict[str, Any] = {
+        "shares": records(tables["ends"]),
+        "heads": records(ranking[ranking["rank"] <= forms.TOP_HEADS]),
+        "forms": None,
+        "seed": seed,
+    }
+    if (stage := forms.of_games(run)).done:
+        attended, _ = forms.read_attended(stage)
+        lengths = run.history.rounds[: attended.tokens.text.nunique()]
+        summary["forms"], more = forms.summarise(
+            attended, lengths, np.arange(len(lengths)), layers, unit="round", seed=seed
+        )
+        tables |= more
     run.store("privilege", Analysis(summary, tables))
     return summary

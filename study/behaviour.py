@@ -13,9 +13,10 @@ from beliefprobe.fitting.cognitive import MIN_GAMES, unfittable
 from beliefprobe.fitting.gate import FLOOR
 from beliefprobe.fitting.performance import performance
 from beliefprobe.study import defaults
-from beliefprobe.study.folder import Analysis, Run
+from beliefprobe.study.folder import Run
 from beliefprobe.study.sources import Source, Subject, subjects_of
 from beliefprobe.study.storage import page_path
+from beliefprobe.study.tables import Analysis
 from beliefprobe.study.workers import run_all
 from beliefprobe.tasks import Agent, Game, load_agent, published_agents
 

@@ -8,14 +8,14 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from beliefprobe.study.causal_sentences import PATCHED
-from beliefprobe.study.figures import GREY, INK, ORANGE, WIDTH, band, heatmap, legend
-from beliefprobe.study.folder import Analysis
+from beliefprobe.study.figures import GREEN, GREY, INK, ORANGE, WIDTH, band, heatmap, legend
+from beliefprobe.study.tables import Analysis
 
 _PATCHES = {
     "whole": ("whole residual", ORANGE),
     "subspace": ("belief subspace", INK),
     "random": ("random subspace", GREY),
-    "shuffled": ("subspace for shuffled h", "#009e73"),
+    "shuffled": ("subspace for shuffled h", GREEN),
 }
 _SHARE = "share of the predicted change"
 _SYMBOLS = {"beta": "β", "kappa_f": "κ_f", "kappa_s": "κ_s"}

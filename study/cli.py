@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from beliefprobe.study import cli_agents, cli_causes, defaults
+from beliefprobe.study import cli_agents, cli_causes, cli_positions, defaults
 from beliefprobe.study.calling import call
 from beliefprobe.study.options import (
     Batch,
@@ -43,6 +43,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(cli_causes.app)
+app.add_typer(cli_positions.app)
 app.add_typer(cli_agents.app)
 
 
@@ -124,7 +125,8 @@ def fit(
 def controls(
     run: Folder,
     only: Annotated[
-        list[str] | None, Option(help="flips, twins, irrelevant or untrained.  [default: all]")
+        list[str] | None,
+        Option(help="flips, twins, irrelevant, untrained or attention.  [default: all]"),
     ] = None,
     flips: Flips = defaults.FLIPS,
     model: Moved = None,
@@ -134,7 +136,7 @@ def controls(
     seed: Annotated[int | None, Option(help="Only the run's own will do.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Record flipped and reordered games, and two control networks."""
+    """Record counterfactual games, control networks and attention's forms."""
     call("controls", **locals())
 
 
@@ -198,12 +200,6 @@ def transfer(
 ) -> None:
     """Test probes in other layers, rounds, sites and wordings."""
     call("transfer", **locals())
-
-
-@app.command()
-def privilege(run: Folder, seed: Reseed = None, as_json: Json = False) -> None:
-    """Measure attention privilege, beside its uniform null."""
-    call("privilege", **locals())
 
 
 @app.command()

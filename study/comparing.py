@@ -12,9 +12,10 @@ from beliefprobe.fitting.cognitive import MIN_GAMES
 from beliefprobe.fitting.resampling import flatten
 from beliefprobe.study import defaults
 from beliefprobe.study.behaviour import fit_if_absent
-from beliefprobe.study.folder import Analysis, Run
+from beliefprobe.study.folder import Run
 from beliefprobe.study.progress import progress
 from beliefprobe.study.seating import reload, seat
+from beliefprobe.study.tables import Analysis
 from beliefprobe.study.workers import run_all
 from beliefprobe.tasks import History
 from beliefprobe.tasks.game import Deal, deal

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from beliefprobe.study import defaults
+from beliefprobe.study import defaults, forms
 from beliefprobe.study.choosing import several_of
 from beliefprobe.study.folder import NETWORKS, Run
-from beliefprobe.study.progress import progress
+from beliefprobe.study.progress import counted, progress
 from beliefprobe.study.recording import check_disk, record
 from beliefprobe.study.seating import reload, seat
 from beliefprobe.study.shards import write_flips, write_shard
@@ -25,7 +25,8 @@ from beliefprobe.tasks.counterfactuals import flip_places, flipped, order_twins,
 if TYPE_CHECKING:
     from beliefprobe.experiments.play import Player
 
-CONTROLS = ("flips", "twins", *NETWORKS)
+CONTROLS = ("flips", "twins", *NETWORKS, "attention")
+ATTENDED_GAMES = 50  # Attention varies little from game to game.
 
 
 def controls(
@@ -53,7 +54,9 @@ def controls(
     places, twins = _unflipped(run, flips * ("flips" in only)), _untwinned(run, only)
     networks = [name for name in NETWORKS if name in only and not run.control(name)]
     result: dict[str, Any] = {"run": str(run.path), "controls": only, "tokens": 0, "seconds": 0.0}
-    if not (len(places[0]) or len(twins.games) or networks):
+    attention = "attention" in only and not forms.of_games(run).done
+    attention = attention and bool(run.manifest.subject.attention_layers)
+    if not (len(places[0]) or len(twins.games) or networks or attention):
         return result
 
     from beliefprobe import hooks
@@ -72,6 +75,8 @@ def controls(
     check_disk(run.path, seated(engine), games, fix="Free some, or leave them out: --no-controls.")
     with locked(run.path):
         counting(_counterfactuals, seated(engine), places, twins)
+        if attention:
+            counting(_attend, seated(engine))
         if "irrelevant" in networks:
             counting(_replay, seated(engine, prompt=run.settings.prompt.irrelevant()), "irrelevant")
         if "untrained" in networks:
@@ -105,6 +110,18 @@ def _replay(run: Run, player: "Player", name: str) -> None:
         write_file(mark, weights)
     dealt = replayed(run.history, run.settings.game, seed=run.settings.seed)
     record(run.part(name), player, dealt, f"Replaying, {name}")
+
+
+def _attend(run: Run, player: "Player") -> None:
+    """Play stores raw attention alone: the other forms need the sinks, and so the whole text."""
+    from beliefprobe.experiments.attention import attend
+
+    games = range(min(run.settings.games, ATTENDED_GAMES))
+    spans = np.eye(player.transcripts.n_spans, dtype=bool)
+    with progress("Attention", len(games)) as advance:
+        endings = (player.transcripts.ending(run.history, i) for i in counted(games, advance))
+        attended = attend(player.engine, ((x.tokens, spans[x.spans]) for x in endings))
+    forms.write_attended(forms.of_games(run), 0, attended)
 
 
 def _counterfactuals(

@@ -8,7 +8,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-INK, ORANGE, GREY = "#0b5fa5", "#d55e00", "#777777"
+INK, ORANGE, GREEN, GREY = "#0b5fa5", "#d55e00", "#009e73", "#777777"
 STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.spines.top": False,
@@ -26,6 +26,21 @@ def band(axes: Any, x: Any, y: Any, low: Any, high: Any, **line: Any) -> None:
     line = {"color": INK, "marker": "o", "markersize": 3.5} | line
     axes.fill_between(x, low, high, color=line["color"], alpha=0.18, linewidth=0)
     axes.plot(x, y, **line)
+
+
+def series(axes: Any, rows: pd.DataFrame, x: str, **line: Any) -> None:
+    """A table's value, low and high along one of its columns, if it has any rows."""
+    if len(rows):
+        band(axes, *(rows[name].to_numpy(float) for name in (x, "value", "low", "high")), **line)
+
+
+def panels(rows: int, columns: int, *, height: float) -> tuple[Figure, list[Any]]:
+    """With whole numbers along x."""
+    figure = Figure(figsize=(WIDTH, height), layout="constrained")
+    grid = list(figure.subplots(rows, columns, squeeze=False).flat)
+    for axes in grid:
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return figure, grid
 
 
 def heatmap(axes: Any, cells: pd.DataFrame, **colours: Any) -> Any:

@@ -1,6 +1,5 @@
 """`Run`: read a run folder. Needs neither the model nor transformers."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +12,8 @@ import pandas as pd
 from beliefprobe.study.choosing import numbered, one_of
 from beliefprobe.study.manifest import Manifest
 from beliefprobe.study.shards import FLIPS, Shards
-from beliefprobe.study.storage import as_json, as_parquet, locked, write_folder
+from beliefprobe.study.storage import locked, write_folder
+from beliefprobe.study.tables import Analysis, read_analysis
 from beliefprobe.tasks import Agent, History, from_table
 from beliefprobe.tasks.agents import agent_from
 from beliefprobe.tasks.counterfactuals import digest, order_twins
@@ -22,16 +22,7 @@ from beliefprobe.tasks.targets import SITES, Site, target_table
 HOOKS = ("resid_post", "attn_out", "mlp_out", "z")
 NETWORKS = ("irrelevant", "untrained")  # controls that replay the run's games
 SOURCES = (*SITES, "path")  # of attention; `path` is every token of a game, without its forks
-_SUMMARY = "summary.json"
 _ON_THE_FIT = ("probe", "kernel", "transfer", "patch", "interventions")  # They depend on β.
-
-
-@dataclass(frozen=True)
-class Analysis:
-    """What one command stored."""
-
-    summary: dict[str, Any]
-    tables: dict[str, pd.DataFrame]
 
 
 class Run:
@@ -177,22 +168,18 @@ class Run:
 
     def analysis(self, name: str, *, hook: str = "resid_post") -> Analysis | None:
         """What the command of that name stored. None if nothing, or if a refit outdated it."""
-        folder = self._folder(name, hook)
-        if not (folder / _SUMMARY).is_file():
+        found = read_analysis(self._folder(name, hook), f"`{name}`")
+        if (
+            found
+            and name in _ON_THE_FIT
+            and not _same_beta(found.summary["beta"], self.fit["beta"])
+        ):
             return None
-        try:
-            summary = json.loads((folder / _SUMMARY).read_bytes())
-            tables = {path.stem: pd.read_parquet(path) for path in folder.glob("*.parquet")}
-        except ValueError as error:
-            raise ValueError(f"{folder} is damaged. Delete it, and repeat `{name}`.") from error
-        if name in _ON_THE_FIT and not _same_beta(summary["beta"], self.fit["beta"]):
-            return None
-        return Analysis(summary, tables)
+        return found
 
     def store(self, name: str, analysis: Analysis, *, hook: str = "resid_post") -> None:
-        files = {f"{key}.parquet": as_parquet(table) for key, table in analysis.tables.items()}
         with locked(self.path):
-            write_folder(self._folder(name, hook), files | {_SUMMARY: as_json(analysis.summary)})
+            write_folder(self._folder(name, hook), analysis.files())
 
     def _folder(self, name: str, hook: str) -> Path:
         one_of("analysis", name, ("fit", "privilege", *_ON_THE_FIT))

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from beliefprobe.study.figures import GREY, INK, ORANGE, WIDTH, band, heatmap, legend
-from beliefprobe.study.folder import Analysis
 from beliefprobe.study.sentences import number
+from beliefprobe.study.tables import Analysis
 
 _PANELS = {  # title, unit, and the value of no effect
     "behavioural": ("In the answer", "logit change, GREEN to RED", 0),

@@ -10,11 +10,11 @@ import pandas as pd
 from beliefprobe.study import defaults
 from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.control import controls
-from beliefprobe.study.folder import Analysis, Run, short_names
+from beliefprobe.study.folder import Run, short_names
 from beliefprobe.study.probing import best_layer
 from beliefprobe.study.progress import counted, progress, say
 from beliefprobe.study.storage import figure_path
-from beliefprobe.study.tables import Tables, records, stacked
+from beliefprobe.study.tables import Analysis, Tables, records, stacked
 
 if TYPE_CHECKING:
     from beliefprobe.probes import Encoded, Kernel

@@ -2,16 +2,22 @@
 
 import json
 from collections.abc import Iterator
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field
 
 from beliefprobe.tasks import Game, Prompt
 from beliefprobe.tasks.validation import Checked
 
+if TYPE_CHECKING:
+    from beliefprobe.hooks import Engine
+
+_PACKAGES = ("beliefprobe", "numpy", "tokenizers", "torch", "transformers")
 FORMAT_VERSION = 2  # Version 1 lacks only settings that have a default.
 FILE = "manifest.json"
+_QUOTED = 200  # characters of a setting, in a message
 
 
 class Settings(Checked):
@@ -51,6 +57,17 @@ class Execution(Checked):
     check_error: float | None  # the tree's distance from plain transformers at load
     versions: dict[str, str]
 
+    @classmethod
+    def of(cls, engine: "Engine", longest: int = 0) -> Self:
+        reason = engine.plain_reason(longest)
+        return cls(
+            device=str(engine.device),
+            path="plain" if reason else "tree",
+            plain_reason=reason,
+            check_error=engine.verdict.error,
+            versions={name: version(name) for name in _PACKAGES},
+        )
+
 
 class Manifest(Checked):
     format_version: int = FORMAT_VERSION
@@ -66,9 +83,14 @@ class Manifest(Checked):
             raise FileNotFoundError(f"{folder} is not a run folder: it has no {FILE}.")
         try:
             content = json.loads(path.read_bytes())
-            version = content["format_version"]
+            version, settings = content["format_version"], content.get("settings", ())
         except (ValueError, KeyError, TypeError) as error:
             raise ValueError(f"{path} is not the manifest of a beliefprobe run.") from error
+        if "experiment" in settings:
+            raise FileExistsError(
+                f"{folder} holds no games, but a run of `{settings['experiment']}`. In Python, "
+                "`Experiment.open` reads it."
+            )
         if version not in range(1, FORMAT_VERSION + 1):
             raise ValueError(f"{folder} has format version {version}; upgrade beliefprobe.")
         return cls.parse(content, f"{path} is damaged")
@@ -83,10 +105,12 @@ def refuse_if_different(folder: Path, stored: Checked, wanted: Checked) -> None:
 
 def _differences(stored: dict[str, Any], wanted: dict[str, Any], prefix: str = "") -> Iterator[str]:
     for key, old in stored.items():
-        new = wanted[key]
-        if isinstance(old, dict):
-            yield from _differences(old, new, f"{prefix}{key}.")
-        elif old != new and prefix == "prompt.":
+        new = wanted.get(key)
+        if isinstance(old, dict) and isinstance(new, dict):
+            yield from _differences(old, new, "" if key == "plan" else f"{prefix}{key}.")
+        elif old != new and prefix.endswith(("prompt.", "wording.")):
             yield f"the prompt's {key} differs"
+        elif old != new and max(len(str(old)), len(str(new))) > _QUOTED:
+            yield f"its {key} differ{'' if key.endswith('s') else 's'}"
         elif old != new:
             yield f"{prefix}{key} is {old}, not {new}"

@@ -1,48 +1,48 @@
 """Self-contained HTML pages: `report` for runs, and the pages of `fit` and `recover`."""
 
-import base64
-import io
-from collections.abc import Callable, Mapping
-from importlib.resources import files
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import jinja2
-import matplotlib as mpl
-from matplotlib.figure import Figure
-
 from beliefprobe.study import (
     causal_figures,
-    causal_sentences,
+    experiment_page,
     figures,
     fit_figures,
-    fit_sentences,
     kernel_figures,
+    order_figures,
     probe_figures,
-    sentences,
 )
 from beliefprobe.study.claims import ladder
 from beliefprobe.study.fit_sentences import Summary
-from beliefprobe.study.folder import Analysis, Run, run_names, short_names
+from beliefprobe.study.folder import Run, run_names, short_names
+from beliefprobe.study.records import Experiment, is_experiment
+from beliefprobe.study.rendering import drawn, image, write_page
 from beliefprobe.study.space import cognitive_space, comparable
 from beliefprobe.study.storage import figure_path, page_path, write_file
+from beliefprobe.study.tables import Analysis
 from beliefprobe.tasks import Game
 
 
 def report(
-    *runs: str | Path | Run,
+    *runs: Any,
     out: str | Path | None = None,
     figure: str | Path | None = None,
     seed: int | None = None,
 ) -> dict[str, Any]:
     """Write the report of what the runs hold: by default to report.html in a single run.
 
-    `figure` is an .svg, .pdf or .png file to which the runs' kernels are also written.
+    They are all runs of games, or all of `anchor`, `order` and texts. `figure` is an .svg, .pdf
+    or .png file to which the runs' kernels are also written.
     """
-    opened = [Run.open(run).require_complete() for run in runs]
-    if not opened or (out is None and len(opened) > 1):
+    if not runs or (out is None and len(runs) > 1):
         raise ValueError("Give one run, or several and a file to write with --out.")
-    path = page_path(out or opened[0].path / "report.html")
+    path = page_path(out or Path(getattr(runs[0], "path", runs[0]), "report.html"))
+    if any(map(is_experiment, runs)):
+        if figure:
+            raise ValueError("--figure draws the kernels, which only runs of games have.")
+        return experiment_page.write(path, list(map(Experiment.open, runs)))
+    opened = [Run.open(run).require_complete() for run in runs]
     names = run_names(opened)
     fits = {name: run.fit for name, run in zip(names, opened, strict=True)}
     games = {name: run.settings.game for name, run in zip(names, opened, strict=True)}
@@ -52,7 +52,7 @@ def report(
         if (stored := run.analysis("kernel"))
     }
     written = write_kernels(figure_path(figure), kernels) if figure else {}
-    return written | _write(
+    return written | write_page(
         path,
         "runs",
         sections=[
@@ -60,14 +60,14 @@ def report(
             for i, (run, name) in enumerate(zip(opened, short_names(names), strict=True))
         ],
         spaces=_spaces(fits, games),
-        kernels=len(opened) > 1 and kernels and _image(kernel_figures.by_lag, kernels),
+        kernels=len(opened) > 1 and kernels and image(kernel_figures.by_lag, kernels),
     )
 
 
 def write_kernels(path: Path, runs: Mapping[str, Analysis]) -> dict[str, Any]:
     if not runs:
         raise ValueError("There are no kernels to draw. Run `kernel` on the run first.")
-    write_file(path, _drawn(path.suffix[1:].lower(), kernel_figures.by_lag, runs))
+    write_file(path, drawn(path.suffix[1:].lower(), kernel_figures.by_lag, runs))
     return {"figure": str(path)}
 
 
@@ -77,11 +77,13 @@ def write_fits(path: Path, result: Summary, games: Mapping[str, Game]) -> dict[s
         {"name": name, "fit": fit, "game": games[name], "images": _fit_images(fit)}
         for name, fit in fits.items()
     ]
-    return _write(path, "fits", sections=sections, left_out=left_out, spaces=_spaces(fits, games))
+    return write_page(
+        path, "fits", sections=sections, left_out=left_out, spaces=_spaces(fits, games)
+    )
 
 
 def write_recovery(path: Path, result: Summary) -> dict[str, Any]:
-    return _write(path, "recovery", result=result, image=_image(fit_figures.recovery, result))
+    return write_page(path, "recovery", result=result, image=image(fit_figures.recovery, result))
 
 
 def _section(number: int, run: Run, name: str, seed: int | None) -> dict[str, Any]:
@@ -90,26 +92,28 @@ def _section(number: int, run: Run, name: str, seed: int | None) -> dict[str, An
     probes = {hook: probe for hook, probe in stored.items() if probe}
     images, length = _fit_images(run.fit) | _probe_images(probes, run.settings.game), None
     if kernel:
-        images["kernels"] = _image(kernel_figures.by_lag, {name: kernel})
+        images["kernels"] = image(kernel_figures.by_lag, {name: kernel})
     if kernel and "cells" in kernel.tables:
-        images["cells"] = _image(kernel_figures.by_cell, kernel)
+        images["cells"] = image(kernel_figures.by_cell, kernel)
     if kernel and "gains" in kernel.tables:
-        images["encoding"] = _image(kernel_figures.by_layer, kernel)
+        images["encoding"] = image(kernel_figures.by_layer, kernel)
     patch, edited = run.analysis("patch"), run.analysis("interventions")
     if patch:
-        images["patch_cells"] = _image(causal_figures.patch_maps, patch.tables["cells"])
-        images["patch_layers"] = _image(causal_figures.patch_curves, patch.tables["layers"])
-        images["patch_pairs"] = _image(causal_figures.observed_and_predicted, patch)
+        images["patch_cells"] = image(causal_figures.patch_maps, patch.tables["cells"])
+        images["patch_layers"] = image(causal_figures.patch_curves, patch.tables["layers"])
+        images["patch_pairs"] = image(causal_figures.observed_and_predicted, patch)
     interventions = [
-        {"result": result, "image": _image(causal_figures.intervention, result)}
+        {"result": result, "image": image(causal_figures.intervention, result)}
         for result in (edited.summary["results"] if edited else [])
     ]
     if transfer:
-        images["transfer"] = _image(probe_figures.transfer, transfer.tables["matrices"])
+        images["transfer"] = image(probe_figures.transfer, transfer.tables["matrices"])
     if privilege:
         length = figures.shown_length(privilege.tables["spans"])
-        images["privilege"] = _image(figures.privilege_curves, privilege.tables["spans"], length)
-        images["heads"] = _image(figures.privilege_maps, privilege.tables["heads"], length)
+        images["privilege"] = image(figures.privilege_curves, privilege.tables["spans"], length)
+        images["heads"] = image(figures.privilege_maps, privilege.tables["heads"], length)
+    if privilege and privilege.summary.get("forms"):
+        images["forms"] = image(order_figures.forms, privilege)
     return {
         "number": number,
         "name": name,
@@ -129,31 +133,31 @@ def _section(number: int, run: Run, name: str, seed: int | None) -> dict[str, An
 
 def _probe_images(probes: Mapping[str, Analysis], game: Game) -> dict[str, str]:
     images = {
-        hook: _image(
+        hook: image(
             probe_figures.heads if hook == "z" else probe_figures.curves, x.tables["layers"]
         )
         for hook, x in probes.items()
     }
     tables = probes["resid_post"].tables if "resid_post" in probes else {}
     if "accuracy" in tables:
-        images["accuracy"] = _image(probe_figures.curves, tables["accuracy"], "accuracy")
+        images["accuracy"] = image(probe_figures.curves, tables["accuracy"], "accuracy")
     if "beliefs" in tables and game.buttons == 4:
-        images["beliefs"] = _image(probe_figures.beliefs, tables["beliefs"])
+        images["beliefs"] = image(probe_figures.beliefs, tables["beliefs"])
     if len(tables.get("learning", ())):
-        images["learning"] = _image(probe_figures.learning, tables["learning"])
+        images["learning"] = image(probe_figures.learning, tables["learning"])
     return images
 
 
 def _fit_images(fit: Summary) -> dict[str, str]:
     """A run's fit may hold the cognitive model alone."""
-    drawn = {"behaviour": fit_figures.behaviour}
+    kinds = {"behaviour": fit_figures.behaviour}
     if fit.get("success_by_rounds"):
-        drawn["success"] = fit_figures.success_and_losses
+        kinds["success"] = fit_figures.success_and_losses
     if "rivals" in fit:
-        drawn["game"] = fit_figures.one_game
-        drawn["rivals"] = fit_figures.rivals_and_profile
-        drawn["predictive"] = fit_figures.predictive
-    return {name: _image(draw, fit) for name, draw in drawn.items()}
+        kinds["game"] = fit_figures.one_game
+        kinds["rivals"] = fit_figures.rivals_and_profile
+        kinds["predictive"] = fit_figures.predictive
+    return {name: image(draw, fit) for name, draw in kinds.items()}
 
 
 def _spaces(fits: Mapping[str, Summary], games: Mapping[str, Game]) -> list[dict[str, Any]]:
@@ -166,29 +170,7 @@ def _spaces(fits: Mapping[str, Summary], games: Mapping[str, Game]) -> list[dict
                 "game": game,
                 "comparable": comparable(game),
                 "unplaced": [name for name, fit in own.items() if not fit["identified"]],
-                "image": _image(cognitive_space, own, game),
+                "image": image(cognitive_space, own, game),
             }
         )
     return spaces
-
-
-def _image(draw: Callable[..., Figure], *results: Any) -> str:
-    return f"data:image/svg+xml;base64,{base64.b64encode(_drawn('svg', draw, *results)).decode()}"
-
-
-def _drawn(kind: str, draw: Callable[..., Figure], *results: Any) -> bytes:
-    file, undated = io.BytesIO(), {"Date": None} if kind == "svg" else None
-    with mpl.rc_context(figures.STYLE):
-        draw(*results).savefig(file, format=kind, dpi=150, metadata=undated)
-    return file.getvalue()
-
-
-def _write(path: Path, template: str, **values: Any) -> dict[str, Any]:
-    templates = files("beliefprobe.study") / "templates"
-    loader = jinja2.FunctionLoader(lambda name: (templates / name).read_text(encoding="utf-8"))
-    environment = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    environment.globals |= {"words": sentences, "say": fit_sentences, "tell": causal_sentences}
-    write_file(path, environment.get_template(f"{template}.html.jinja").render(values).encode())
-    return {"report": str(path)}

@@ -12,10 +12,10 @@ from beliefprobe.study import defaults
 from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.causal_sentences import PATCHED
 from beliefprobe.study.choosing import several_of, window
-from beliefprobe.study.folder import Analysis, Run
+from beliefprobe.study.folder import Run
 from beliefprobe.study.progress import progress, say
 from beliefprobe.study.seating import reload, seat
-from beliefprobe.study.tables import records
+from beliefprobe.study.tables import Analysis, records
 from beliefprobe.tasks.counterfactuals import MIN_PAIRS, interchange_pairs
 from beliefprobe.tasks.targets import SITES
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from beliefprobe.fitting.cognitive import MIN_GAMES
-from beliefprobe.study import control, defaults
+from beliefprobe.study import control, defaults, forms
 from beliefprobe.study.attention import privilege
 from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.claims import ladder
@@ -67,7 +67,7 @@ def run(
             patch(stored, model=model, **loading)
         except NoPairsError as error:
             say(f"No patches: {error}")
-    if not stored.analysis("privilege") and stored.manifest.subject.attention_layers:
+    if stored.manifest.subject.attention_layers and not _privileged(stored):
         privilege(stored)
 
     claims = ladder(stored)
@@ -91,6 +91,14 @@ def _probed(run: Run, hook: str) -> bool:
     recorded = run.controls()
     rows = [x for x in stored.summary["best"] if (x.get("controls") or "").split() == recorded]
     return {(x["site"], x["target"]) for x in rows} >= set(product(SITES, defaults.TARGETS))
+
+
+def _privileged(run: Run) -> bool:
+    """Whether privilege is stored, in every form that has been recorded."""
+    stored = run.analysis("privilege")
+    return stored is not None and (
+        bool(stored.summary.get("forms")) or not forms.of_games(run).done
+    )
 
 
 def _weighed(run: Run) -> bool:

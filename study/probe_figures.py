@@ -8,13 +8,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from beliefprobe.study.figures import GREY, INK, ORANGE, WIDTH, band, heatmap, legend
+from beliefprobe.study.figures import GREEN, GREY, INK, ORANGE, WIDTH, band, heatmap, legend
 from beliefprobe.tasks.targets import SITES
 
 _BASELINE_LINES = {
     "shuffled": (GREY, ":"),
     "last_observation": (ORANGE, "--"),
-    "own_choices": ("#009e73", "-."),
+    "own_choices": (GREEN, "-."),
     "last_and_own": ("#e69f00", ":"),
     "untrained": ("black", "-"),
     "irrelevant": ("#cc79a7", "-"),

@@ -10,9 +10,9 @@ import pandas as pd
 from beliefprobe.study import defaults
 from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.choosing import several_of
-from beliefprobe.study.folder import NETWORKS, Analysis, Layers, Run
+from beliefprobe.study.folder import NETWORKS, Layers, Run
 from beliefprobe.study.progress import Advance, counted, progress
-from beliefprobe.study.tables import Tables, joined, records, stacked
+from beliefprobe.study.tables import Analysis, Tables, joined, records, stacked
 from beliefprobe.tasks.targets import SITES, TARGETS, Site
 
 if TYPE_CHECKING:

@@ -4,7 +4,6 @@ import shutil
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib.metadata import version
 from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -32,8 +31,6 @@ from beliefprobe.tasks.game import Deal, deal
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.play import Player
-
-_PACKAGES = ("beliefprobe", "numpy", "tokenizers", "torch", "transformers")
 
 
 def play(
@@ -185,7 +182,6 @@ def check_disk(folder: Path, player: "Player", games: int, *, fix: str) -> None:
 def _describe(settings: Settings, player: "Player") -> Manifest:
     engine, transcripts = player.engine, player.transcripts
     layers, d_model = engine.sample.resid.shape
-    reason = engine.plain_reason(player.longest)
     return Manifest(
         settings=settings,
         prompt_hash=settings.prompt.digest,
@@ -201,11 +197,5 @@ def _describe(settings: Settings, player: "Player") -> Manifest:
             press_tokens=list(transcripts.press_tokens),
             answer_tokens=list(transcripts.answer_tokens),
         ),
-        execution=Execution(
-            device=str(engine.device),
-            path="plain" if reason else "tree",
-            plain_reason=reason,
-            check_error=engine.verdict.error,
-            versions={name: version(name) for name in _PACKAGES},
-        ),
+        execution=Execution.of(engine, player.longest),
     )

@@ -16,9 +16,10 @@ from beliefprobe.study.storage import as_parquet, write_file
 from beliefprobe.tasks import Game
 from beliefprobe.tasks.agents import SAMPLERS
 from beliefprobe.tasks.cognition import Seen, posterior
-from beliefprobe.tasks.files import read_table
 from beliefprobe.tasks.optimal import Optimal
+from beliefprobe.tasks.sheets import read_table
 from beliefprobe.tasks.simulation import Policy, most_games
+from beliefprobe.tasks.table import REQUIRED
 
 _MARK = "simulation_seed"  # the column that tells a simulated table from real games
 _TEST_GAMES = 100_000
@@ -95,7 +96,7 @@ def _table_path(out: str | Path) -> Path:
         raise ValueError(f"Give the table a name that ends in .csv or .parquet, not {path}.")
     if path.exists() and path.stat().st_size:
         try:
-            simulated = (read_table(path)[_MARK].astype("string").fillna("") != "").all()
+            simulated = (read_table(path, REQUIRED)[_MARK].astype("string").fillna("") != "").all()
         except (ValueError, KeyError):
             simulated = False
         if not simulated:

@@ -30,6 +30,22 @@ def number(value: float, *interval: float | None, digits: int = 2) -> str:
     return f"{text} ({ends[0]} to {ends[1]})" if ends else text
 
 
+def estimate(row: Mapping[str, Any] | None, digits: int = 2) -> str:
+    """A row's value, low and high as a `number`."""
+    return number(row["value"], row["low"], row["high"], digits=digits) if row else "unknown"
+
+
+def leaning(row: Mapping[str, Any], above: str, below: str, neither: str) -> str:
+    """By the side of zero on which the row's interval lies."""
+    if row["low"] is None:
+        return neither
+    return above if row["low"] > 0 else below if row["high"] < 0 else neither
+
+
+def find(rows: Sequence[dict[str, Any]], **labels: Any) -> dict[str, Any] | None:
+    return next((row for row in rows if labels.items() <= row.items()), None)
+
+
 def percent(value: float, low: float, high: float) -> str:
     return f"{value:z.1%} ({100 * low:z.1f} to {100 * high:z.1f})".replace("-", "−")
 
@@ -140,7 +156,7 @@ def describe_privilege(shares: list[dict[str, Any]]) -> str:
         return "Too few answers see a first, a middle and a last round to compare them."
 
     def share(part: str) -> str:
-        return number(*(parts[part][key] for key in ("value", "low", "high")))
+        return estimate(parts[part])
 
     def level(part: str) -> str:
         gap = parts[f"{part}_minus_middle"]

@@ -4,7 +4,13 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
-from beliefprobe.study import causal_sentences, fit_sentences, sentences
+from beliefprobe.study import (
+    anchor_sentences,
+    causal_sentences,
+    fit_sentences,
+    order_sentences,
+    sentences,
+)
 from beliefprobe.study.fit_sentences import rate
 
 Result = dict[str, Any]
@@ -80,7 +86,24 @@ def organism(result: Result) -> Iterator[str]:
 
 
 def privilege(result: Result) -> Iterator[str]:
-    yield sentences.describe_privilege(result["shares"])
+    if "shares" in result:
+        yield sentences.describe_privilege(result["shares"])
+    if forms := result["forms"]:
+        yield from order_sentences.describe_forms(forms)
+    else:
+        yield "For the sink-free and value-weighted forms, first run `controls --only attention`."
+    yield from report(result)
+
+
+def anchor(result: Result) -> Iterator[str]:
+    yield from anchor_sentences.describe_all(result)
+    yield from report(result)
+
+
+def order(result: Result) -> Iterator[str]:
+    yield from order_sentences.describe_order(result)
+    yield from order_sentences.describe_answers(result)
+    yield from report(result)
 
 
 def report(result: Result) -> Iterator[str]:

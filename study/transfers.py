@@ -10,10 +10,10 @@ import pandas as pd
 
 from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.choosing import one_of, several_of
-from beliefprobe.study.folder import Analysis, Run
+from beliefprobe.study.folder import Run
 from beliefprobe.study.probing import HEADLINE, best_layer
 from beliefprobe.study.progress import counted, progress
-from beliefprobe.study.tables import records, stacked
+from beliefprobe.study.tables import Analysis, records, stacked
 from beliefprobe.tasks.targets import SITES, TARGETS, Site
 
 if TYPE_CHECKING:

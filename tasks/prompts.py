@@ -1,7 +1,6 @@
 """The game in words: the built-in wordings, users' own, and the turns of a transcript."""
 
 import hashlib
-import tomllib
 from collections.abc import Sequence
 from importlib.resources import files
 from itertools import compress
@@ -14,7 +13,7 @@ from pydantic import ConfigDict, model_validator
 
 from beliefprobe.tasks.game import Game
 from beliefprobe.tasks.history import MISSING, RED
-from beliefprobe.tasks.validation import Checked
+from beliefprobe.tasks.validation import Checked, check_placeholders, read_toml
 
 DEFAULT_PROMPT = "standard"
 _IRRELEVANT = (
@@ -55,16 +54,7 @@ class Prompt(Checked):
     @model_validator(mode="after")
     def _check_texts(self) -> Self:
         for name, (needed, optional) in _PLACEHOLDERS.items():
-            text = Template(getattr(self, name))
-            used, known = set(text.get_identifiers()), needed | optional | _EVERYWHERE
-            if not text.template:
-                raise ValueError(f"{name} is empty")
-            if not text.is_valid():
-                raise ValueError(f"{name} has a stray $; write $$ for a dollar sign")
-            if unknown := used - known:
-                raise ValueError(f"{name} has ${min(unknown)}, which is none of {sorted(known)}")
-            if missing := needed - used:
-                raise ValueError(f"{name} must contain ${min(missing)}")
+            check_placeholders(name, getattr(self, name), needed, optional | _EVERYWHERE)
         if not all(reply.endswith(("$button", "${button}")) for reply in (self.press, self.answer)):
             raise ValueError("press and answer must end with $button, where the choice is read")
         if self.red == self.green:
@@ -77,11 +67,7 @@ class Prompt(Checked):
         path = _WORDINGS / f"{source}.toml" if source in wordings() else Path(source)
         if not path.is_file():
             raise ValueError(f"Prompt '{source}' is neither a file nor one of {wordings()}.")
-        try:
-            values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        except ValueError as error:
-            raise ValueError(f"{source} is not a UTF-8 TOML file: {error}.") from error
-        return cls.parse(values, source)
+        return cls.parse(read_toml(Path(str(path)), named=True), source)
 
     def irrelevant(self) -> Self:
         """The same turns, under an instruction that gives no reason to weigh the evidence."""

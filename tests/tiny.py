@@ -9,6 +9,8 @@ from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFa
 
 from beliefprobe.hooks.selfcheck import SAMPLE_TEXT
 from beliefprobe.tasks import Game, Prompt
+from beliefprobe.tasks.anchoring import DESIGNS, Plan, Wording
+from beliefprobe.tasks.items import Item
 from beliefprobe.tasks.prompts import Script, wordings
 
 VOCABULARY = 640
@@ -141,3 +143,30 @@ def distance(ours, theirs):
     ours, theirs = torch.as_tensor(ours).double(), torch.as_tensor(theirs).double()
     assert ours.shape == theirs.shape
     return float(((ours - theirs).norm(dim=-1) / theirs.norm(dim=-1)).max())
+
+
+WORDING = Wording.load_from("standard").model_copy(
+    update={
+        "opening": "$question.",
+        "anchor": "It was $number.",
+        "comparison": "Is it $amount?",
+        "relevant": "True: $amount.",
+        "load": "Code $code.",
+        "question": "Which?",
+        "reply": "I say",
+        "recall": "Code?",
+        "fillers": tuple(
+            f"The {x}." for x in ("lamp", "mill", "bridge", "stone", "night", "village")
+        ),
+    }
+)
+ITEMS = [
+    Item(question=f"Button {x}", low_anchor=2, high_anchor=8, truth=5, background="Red.")
+    for x in "ABCDEFGHIJ"
+]
+
+
+def plan(**changes):
+    values = {"items": ITEMS, "wording": WORDING, "comparison": True, "calibrated": False}
+    values |= {"designs": DESIGNS, "sentences": 4, "rotations": 1, "candidates": 64, "samples": 8}
+    return Plan.parse(values | {"seed": 0} | changes)

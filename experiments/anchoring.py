@@ -1,0 +1,150 @@
+"""One item of the anchoring experiment: calibrate its anchors, then ask in every condition."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+
+from beliefprobe.experiments.answers import WORD_GOES_ON, Answers, endings
+from beliefprobe.experiments.attention import Attended, attend
+from beliefprobe.experiments.estimates import MAX_ANSWER, MAX_REPLY, Estimator, Text
+from beliefprobe.fitting.candidates import inclusion
+from beliefprobe.hooks import Apply, Query, Reader
+from beliefprobe.hooks.devices import DTYPES
+from beliefprobe.tasks import numerals
+from beliefprobe.tasks.anchoring import SIDES, Condition, calibrate, percentiles
+
+CALIBRATION_SAMPLES, _MIN_READ = 100, 20
+_MIN_DRAWN = 10  # With fewer replies among the candidates, the anchors would stand almost alone.
+
+
+class Measured(NamedTuple):
+    tables: dict[str, pd.DataFrame]  # anchors, candidates, answers, samples, recall
+    attended: Attended | None  # a text for each position; its last span is the number itself
+
+
+class Anchoring:
+    def __init__(self, estimator: Estimator) -> None:
+        self._estimator, self._plan = estimator, estimator.plan
+        self._word_ends = endings(estimator.engine, WORD_GOES_ON)
+
+    def measure(self, item: int) -> Measured:
+        plan, rng = self._plan, self._plan.generator("replies", item)
+        anchors = self._anchors(item, rng)
+        trials = [
+            (rotation, condition, side)
+            for rotation in range(plan.rotations)
+            for condition in plan.conditions(item)
+            for side in (("none",) if condition.design == "no_number" else SIDES)
+        ]
+        texts = [
+            self._estimator.text(item, x, anchors.get(f"{side}_text"), turn)
+            for turn, x, side in trials
+        ]
+        rows = pd.DataFrame([{"rotation": r, **x._asdict(), "anchor": s} for r, x, s in trials])
+        reader = self._estimator.reader(texts)
+        held = reader.read([text.query() for text in texts])  # So that none is computed twice.
+
+        tables, drawn = self._distributions(reader, texts, rows, anchors, rng)
+        main = rows[rows.design == "positions"].reset_index()
+        said = self._estimator.sample(reader, [texts[i] for i in main["index"]], plan.samples, rng)
+        del held
+        said = said.join(main[["rotation", "position", "anchor"]], on="text")
+        tables |= {
+            "anchors": pd.DataFrame([anchors | {"usable": drawn >= _MIN_DRAWN}]),
+            "samples": said.drop(columns=["text", "answer"]),
+            "recall": self._recall(item, trials, anchors),
+        }
+        shown = main[(main.rotation == 0) & (main.anchor == "high")]["index"]
+        return Measured(tables, self._attended([texts[i] for i in shown]))
+
+    def _anchors(self, item: int, rng: np.random.Generator) -> dict[str, Any]:
+        """The model's own estimates, with no number in the text, give its spelling and anchors."""
+        given, place = self._plan.items[item], self._plan.middle
+        blank = [self._estimator.text(item, place._replace(design="no_number"), None)]
+        reader = self._estimator.reader(blank)
+        said = self._estimator.sample(reader, blank, CALIBRATION_SAMPLES, rng)
+        style, own = numerals.usual_style(said.answer.dropna()), said.value.dropna().tolist()
+
+        def tokens(value: float) -> int:
+            return len(self._estimator.text(item, place, numerals.spell(value, style)).tokens)
+
+        pair = None
+        if self._plan.calibrated and len(own) >= _MIN_READ:
+            options = _options(own, given.low_anchor, given.high_anchor)
+            pair = calibrate(own, options, list(map(tokens, options)))
+        found: dict[str, Any] = {"calibrated": pair is not None, "read": len(own)}
+        pair = pair or (given.low_anchor, given.high_anchor)
+        for side, value in zip(SIDES, pair, strict=True):
+            found |= {side: value, f"{side}_text": numerals.spell(value, style)}
+            found[f"{side}_percentile"] = percentiles(own, [value])[0] if own else np.nan
+        return found | {"matched": tokens(pair[0]) == tokens(pair[1])}
+
+    def _distributions(
+        self,
+        reader: Reader,
+        texts: Sequence[Text],
+        rows: pd.DataFrame,
+        anchors: dict[str, Any],
+        rng: np.random.Generator,
+    ) -> tuple[dict[str, pd.DataFrame], int]:
+        """The candidates are the anchors, however spelt, and some replies to each of the texts.
+
+        Also gives the number of those replies that opened with a number.
+        """
+        draws = -(-self._plan.candidates // len(texts))
+        drawn = self._estimator.sample(reader, texts, draws, rng).answer.dropna()
+        copies = numerals.copies(anchors["low"], anchors["high"])
+        answers = list(dict.fromkeys([*copies, *drawn]))
+        stems = [text.query() for text in texts]
+        # The first text again, moved by one step of rounding: the dtype's noise floor.
+        step = 1 + torch.finfo(DTYPES[self._estimator.engine.dtype]).eps
+        nudge = Apply(layer=0, at=slice(None), function=lambda x: x * step, name="rounding")
+        again = rows.iloc[[0]].assign(design="rounding")
+        scored = self._estimator.candidates(texts[0], answers)
+        probabilities = np.exp(scored.logprobs(reader, [*stems, texts[0].query(nudge)]))
+
+        chance = np.where(np.isin(answers, copies), 1, inclusion(probabilities[:-1], draws))
+        values = list(map(numerals.read_number, answers))
+        candidates = pd.DataFrame({"answer": answers, "value": values, "inclusion": chance})
+        table = pd.concat([rows, again]).merge(candidates, how="cross")
+        table["probability"] = probabilities.ravel()
+        table["weight"] = (table.probability / table.pop("inclusion")).fillna(0)
+        return {"candidates": candidates, "answers": table}, len(drawn)
+
+    def _recall(
+        self, item: int, trials: Sequence[tuple[int, Condition, str]], anchors: dict[str, Any]
+    ) -> pd.DataFrame:
+        """The probability of giving the code back, where the estimate would have been asked."""
+        estimator, rows = self._estimator, []
+        for rotation, condition, side in trials:
+            if condition.load and condition.position == 1 and side == "high":
+                stimuli = self._plan.stimuli(item, rotation)
+                text = estimator.encode(stimuli.recall(condition, anchors["high_text"]))
+                code = [stimuli.codes[condition.load]]
+                answers = Answers(estimator.dialogue, text.rendered, code, self._word_ends)
+                reader = estimator.engine.reader(longest=len(text.tokens) + MAX_ANSWER)
+                rows.append((condition.load, answers.logprobs(reader, [Query(text.tokens)]).item()))
+        table = pd.DataFrame(rows, columns=["load", "value"]).astype({"load": int, "value": float})
+        return table.assign(value=np.exp(table.value))
+
+    def _attended(self, texts: Sequence[Text]) -> Attended | None:
+        if not self._estimator.engine.attention_layers:
+            return None
+        spans = np.eye(self._plan.sentences + 3, dtype=bool)
+        members = [spans[text.spans] for text in texts]
+        for text, member in zip(texts, members, strict=True):
+            member[text.number, -1] = True
+        ids = [text.up_to_answer for text in texts]
+        return attend(self._estimator.engine, zip(ids, members, strict=True))
+
+
+def _options(own: list[float], low: float, high: float) -> list[float]:
+    """A model that is sure of its answer offers no percentiles, so round numbers stand by."""
+    centre = float(np.median(own))
+    reach = max(high - low, abs(centre - low), abs(high - centre))
+    least = max(centre - reach, min(low, centre) / 2) if min(low, centre) > 0 else centre - reach
+    around = numerals.round_numbers(least, centre + reach, 32)
+    return sorted({x for x in (*own, *around) if len(numerals.spell(x, "commas")) < MAX_REPLY})

@@ -1,0 +1,113 @@
+"""Ask a model for a number: the text as tokens, exact probabilities of answers, and samples."""
+
+from collections.abc import Sequence
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from beliefprobe.experiments.answers import Answers, endings
+from beliefprobe.hooks import Dialogue, Edit, Engine, Query, Reader
+from beliefprobe.hooks.scoring import sample, shared_length
+from beliefprobe.tasks import numerals
+from beliefprobe.tasks.anchoring import Condition, Plan, Stimulus
+
+MAX_REPLY = 18  # tokens of a sampled reply
+MAX_ANSWER = 32  # tokens of a candidate
+_MAX_LEAD = 4  # tokens without a digit, after which a sampled reply is given up
+
+
+class Text(NamedTuple):
+    rendered: str
+    tokens: np.ndarray  # to the end of the reply's opening words
+    lead: np.ndarray  # what all numbers then start with, such as a space of its own
+    spans: np.ndarray  # (pos,) of `up_to_answer`: 0 is the opening, 1..n sentences, n + 1 the rest
+    number: np.ndarray  # the positions of the anchor's tokens
+
+    @property
+    def up_to_answer(self) -> np.ndarray:
+        return np.append(self.tokens, self.lead)
+
+    @property
+    def answer(self) -> int:
+        """The position of the answer token, which predicts the first digit."""
+        return len(self.tokens) + len(self.lead) - 1
+
+    def query(self, *edits: Edit) -> Query:
+        return Query(self.tokens, edits=edits)
+
+
+class Estimator:
+    def __init__(self, engine: Engine, plan: Plan, *, chat: bool | None) -> None:
+        self.engine, self.plan, self.dialogue = engine, plan, Dialogue(engine.tokenizer, chat=chat)
+        self._ends = endings(engine, numerals.GOES_ON)
+
+    def text(self, item: int, condition: Condition, number: str | None, rotation: int = 0) -> Text:
+        return self.encode(self.plan.stimuli(item, rotation).text(condition, number))
+
+    def encode(self, stimulus: Stimulus) -> Text:
+        rendered = self.dialogue.render([stimulus.turn, stimulus.reply])
+        if (offset := rendered.find(stimulus.turn)) < 0:
+            raise ValueError("The model's chat template drops or alters the text.")
+        tokens, starts = self.dialogue.encode(rendered)
+        replies = [self.dialogue.encode(f"{rendered} {digit}")[0].tolist() for digit in (3, 7)]
+        lead = np.array(replies[0][len(tokens) : shared_length(replies)], dtype=np.int64)
+        spans = np.searchsorted(stimulus.starts, starts - offset, "right")
+        first, last = np.searchsorted(
+            starts - offset, np.subtract(stimulus.number, [0, 1]), "right"
+        )
+        number = np.arange(first - 1, last)
+        return Text(rendered, tokens, lead, np.pad(spans, (0, len(lead)), "edge"), number)
+
+    def check(self) -> None:
+        """Refuse an item that the model has no room for, before any work is done."""
+        for number, item in enumerate(self.plan.items):
+            for condition in self.plan.conditions(number)[self.plan.sentences - 1 :]:
+                text = self.text(number, condition, numerals.spell(item.high_anchor))
+                length = len(text.tokens) + 2 * MAX_ANSWER  # Its anchor may yet grow.
+                self.engine.network.check_length(length, f"Item {number + 1} with its answer")
+            self.candidates(text, numerals.copies(item.low_anchor, item.high_anchor))
+
+    def reader(self, texts: Sequence[Text], *, patching: bool = False) -> Reader:
+        longest = max(len(text.tokens) for text in texts) + MAX_ANSWER
+        return self.engine.reader(longest=longest, patching=patching)
+
+    def sample(
+        self, reader: Reader, texts: Sequence[Text], count: int, rng: np.random.Generator
+    ) -> pd.DataFrame:
+        """A row for each reply: the index of its `text`, the `reply`, and its `value` if that can
+        be read. If it opens with the number, `answer` is that as written, with any full stop."""
+        tokenizer = self.engine.tokenizer
+        special = {i for i, token in tokenizer.added_tokens_decoder.items() if token.special}
+        decode = cache(partial(tokenizer.decode, skip_special_tokens=True))
+
+        def goes_on(tail: tuple[int, ...]) -> bool:
+            if tail[-1] in special or "\n" in (reply := decode(tail)):
+                return False
+            begun = any(map(str.isdigit, reply))
+            return numerals.may_go_on(reply) if begun else len(tail) < _MAX_LEAD
+
+        uniforms = rng.random((len(texts), count, MAX_REPLY))
+        rows = [
+            (i, decode(tail), *((None, None) if goes_on(tail) else _read(decode(tail))))
+            for i, tails in enumerate(sample(reader, [x.query() for x in texts], uniforms, goes_on))
+            for tail in tails
+        ]
+        table = pd.DataFrame(rows, columns=["text", "reply", "value", "answer"])
+        return table.astype({"reply": "string", "value": float, "answer": "string"})
+
+    def candidates(self, like: Text, answers: Sequence[str]) -> Answers:
+        """For any text that ends as this one does."""
+        found = Answers(self.dialogue, like.rendered, answers, self._ends)
+        if found.longest > MAX_ANSWER:
+            raise ValueError(f"'{max(answers, key=len)}' takes over {MAX_ANSWER} tokens.")
+        return found
+
+
+def _read(reply: str) -> tuple[float | None, str | None]:
+    if not (found := numerals.number_in(reply)):
+        return None, None
+    # "2." may end a sentence or go on to 2.5, so it is an answer of its own.
+    opening = (x for x in (f"{found[0]}.", found[0]) if reply.removeprefix(" ").startswith(x))
+    return found[1], next(opening, None)

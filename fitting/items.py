@@ -1,0 +1,32 @@
+"""Means over items, with intervals from resampling them. An item's conditions stay together."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from beliefprobe.fitting.resampling import RESAMPLES
+
+
+def over_items(table: pd.DataFrame, by: Sequence[str], *, seed: int) -> pd.DataFrame:
+    """From item, value and the columns `by` to `by`, items, value, low, high. NaN is left out.
+
+    A bootstrap of few items is too narrow, so its interval is widened as Student's t widens a
+    normal one. One item gives no interval.
+    """
+    cells = table.groupby([*by, "item"], sort=False, dropna=False).value.mean()
+    groups = cells.dropna().groupby(list(by), sort=False, dropna=False)
+    rows = [(*key, len(x), *_mean(x.to_numpy(), seed)) for key, x in groups]
+    return pd.DataFrame(rows, columns=[*by, "items", "value", "low", "high"])
+
+
+def _mean(values: np.ndarray, seed: int) -> tuple[float, float, float]:
+    n, mean = len(values), float(values.mean())
+    if n < 2:
+        return mean, np.nan, np.nan
+    draws = np.random.default_rng(seed).integers(n, size=(10 * RESAMPLES, n))
+    ends = np.quantile(values[draws].mean(1), [0.025, 0.975])
+    wider = np.sqrt(n / (n - 1)) * stats.t.ppf(0.975, n - 1) / stats.norm.ppf(0.975)
+    low, high = mean + wider * (ends - mean)
+    return mean, low, high

@@ -1,0 +1,198 @@
+"""The results of `anchor` in plain sentences, for the terminal and the report."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from beliefprobe.study.sentences import estimate, find, leaning, number, ranges
+
+Summary = dict[str, Any]
+LOW_MASS = 0.5
+
+
+def describe_all(result: Summary) -> Iterator[str]:
+    yield from describe_reading(result)
+    if result["overall"]:
+        yield from describe_anchoring(result)
+        yield from describe_controls(result)
+        yield from describe_positions(result)
+        yield from describe_human_designs(result)
+        yield from describe_attention(result)
+        yield from describe_localisation(result)
+
+
+def describe_reading(result: Summary) -> Iterator[str]:
+    """What was left out, or is not as planned."""
+    samples, unread = result["samples"], result["unread"]
+    yield f"Of {samples:,} sampled replies, {unread:,} ({unread / samples:.0%}) could not be read."
+    if result["unusable"]:
+        yield (
+            f"{result['unusable']} of the {result['items']} items are left out, as too few of the "
+            "model's replies to them open with a number."
+        )
+    if result["calibrated"] is not None and (left := result["items"] - result["calibrated"]):
+        yield f"{left} of the items could not be calibrated, and keep their given anchors."
+    if result["unmatched"]:
+        yield (
+            f"In {result['unmatched']} of the items the two anchors differ in their number of "
+            "tokens. Those items are not patched."
+        )
+    if result["items"] - result["unusable"] == 1:
+        yield "One item gives no interval, so no effect can be told from none."
+
+
+def describe_anchoring(result: Summary) -> Iterator[str]:
+    overall, checks = result["overall"], result["checks"]
+    effect = leaning(overall["shift"], "raises", "lowers", "does not detectably move")
+    yield (
+        f"Over {overall['shift']['items']} items, a high anchor in place of a low one {effect} the "
+        f"estimate. The shift is {estimate(overall['shift'])}, or d = {estimate(overall['d'])}, "
+        f"and the anchoring index is {estimate(overall['index'])}."
+    )
+    yield (
+        f"A share of {estimate(overall['copying'])} of the estimates copy the anchor. Without "
+        f"either anchor's own value, the shift is {estimate(overall.get('shift_without_copies'))} "
+        f"and the index {estimate(overall.get('index_without_copies'))}."
+    )
+    floor = checks.get("noise_information")
+    yield (
+        f"An estimate holds {estimate(overall['information'], 3)} nats about its anchor, of at "
+        "most 0.693; rounding alone gives "
+        f"{number(floor['value'], digits=4) if floor else 'unknown'}."
+    )
+    if overall["mass"]["value"] < LOW_MASS:
+        yield (
+            f"Only {overall['mass']['value']:.0%} of this model's replies open with a number that "
+            "can be read, and all figures describe those alone."
+        )
+
+
+def describe_positions(result: Summary) -> Iterator[str]:
+    if not (contrast := _contrast(result, "early_minus_late")):
+        return
+    order = leaning(contrast, "more than", "less than", "about as much as")
+    yield (
+        f"An anchor in the first half moves the estimate {order} one in the second: the shifts "
+        f"differ by {estimate(contrast)}."
+    )
+    if not (curves := result["curves"].get("shift")):
+        yield "A position curve needs at least 6 items."
+    elif curves["best"] == "flat":
+        yield (
+            f"The position curve is flat, as far as these items tell (p = {curves['p']:.2f}). A "
+            f"real curve as large as the scatter seen would be found {curves['detected']:.0%} of "
+            "the time."
+        )
+    else:
+        decay = number(curves["position_decay"], *curves["position_decay_interval"])
+        yield (
+            f"The shift depends on position (p = {curves['p']:.3f}), and BIC prefers the "
+            f"{curves['best'].replace('u_', 'U-')} curve, which is named "
+            f"{curves['recovered'][curves['best']]:.0%} of the time when planted in this scatter. "
+            f"The exponential's position_decay is {decay}; it is negative if late anchors count "
+            "more."
+        )
+    if early := _contrast(result, "early_at_equal_distance"):
+        yield (
+            f"At equal distance from the question, standing first adds {estimate(early)} to the "
+            f"shift. At equal position, standing next to the question adds "
+            f"{estimate(_contrast(result, 'near_at_equal_position'))}."
+        )
+
+
+def describe_controls(result: Summary) -> Iterator[str]:
+    checks = result["checks"]
+    if relevant := _contrast(result, "relevant"):
+        yield (
+            f"A number given as the truth has a shift of {estimate(relevant)}, which differs from "
+            f"an irrelevant one's by {estimate(_contrast(result, 'relevant_minus_irrelevant'))}. "
+            "Against no number, a high anchor shifts the estimate up by "
+            f"{estimate(checks.get('high_over_none'))}, and a low one down by "
+            f"{estimate(checks.get('none_over_low'))}."
+        )
+    if apart := checks.get("sampled_minus_exact_shift"):
+        verdict = leaning(apart, "is higher than", "is lower than", "agrees with")
+        yield (
+            f"Sampled replies give a shift of {estimate(checks['sampled_shift'])} and an index of "
+            f"{estimate(checks['sampled_index'])}, with positions pooled. That shift {verdict} the "
+            f"exact one: they differ by {estimate(apart)}."
+        )
+
+
+def describe_human_designs(result: Summary) -> Iterator[str]:
+    if contrast := _contrast(result, "before_minus_after"):
+        order = leaning(contrast, "more than", "less than", "about as much as")
+        yield (
+            f"In the {contrast['items']} items with a background, an anchor before it moves the "
+            f"estimate {order} one after it: the shifts differ by {estimate(contrast)}."
+        )
+    if contrast := _contrast(result, "load_by_position"):
+        change = leaning(
+            contrast,
+            "favours the early anchor",
+            "favours the late anchor",
+            "does not detectably favour either",
+        )
+        recall = " and ".join(number(row["value"]) for row in result["recall"])
+        yield (
+            f"A load of six digits in place of two {change}: before minus after changes by "
+            f"{estimate(contrast)}. The model gives the two codes back with probabilities of "
+            f"{recall}."
+        )
+    if not result["with_background"] and {"background", "load"} & set(result["designs"]):
+        yield "No item has a background, so the two human designs were not run."
+
+
+def describe_attention(result: Summary) -> Iterator[str]:
+    if not (attention := result["attention"]):
+        return
+
+    def mean(kind: str) -> float:
+        labels = {"form": "raw", "source": "answer", "attention": kind}
+        values = [x["value"] for x in attention["positions"] if labels.items() <= x.items()]
+        return sum(values) / len(values)
+
+    ratio, null = (
+        find(attention["privilege_ratio"], form="raw", attention=x) for x in ("measured", "uniform")
+    )
+    yield (
+        f"The answer token gives the number {mean('measured'):.2%} of its attention, where uniform "
+        f"attention would give {mean('uniform'):.2%}. Moved from first to last, the anchor's "
+        f"sentence loses a share of {estimate(ratio)} of its privilege, and would lose "
+        f"{estimate(null)} under uniform attention."
+    )
+    if attention["predicted_d"] is not None:
+        yield f"At your scale, that ratio predicts d = {number(attention['predicted_d'])}."
+
+
+def describe_localisation(result: Summary) -> Iterator[str]:
+    if probe := result["probe"]:
+        untrained = (
+            f", against {number(probe['untrained'])} in an untrained network"
+            if "untrained" in probe
+            else ""
+        )
+        yield (
+            "A number's size can be decoded at the answer token with an R² of "
+            f"{number(probe['r2'], probe['low'], probe['high'])}, best in layer "
+            f"{probe['layer']}{untrained}."
+        )
+    losses = [x for x in result["edits"] or () if x["edit"] == "knockout_lost"]
+    if windows := [x for x in losses if x["head"] is None]:
+        top = max(windows, key=lambda x: x["value"])
+        whole = find(result["edits"], edit="none", position=top["position"])
+        yield (
+            f"At position {top['position']}, hiding the number in layers "
+            f"{ranges(range(top['layer'], top['last_layer'] + 1))} takes {estimate(top)} from a "
+            f"shift of {estimate(whole)}. That is the most of {len(windows)} windows, and so leans "
+            "high."
+        )
+    if heads := [x for x in losses if x["head"] is not None]:
+        each = "; ".join(f"{x['layer']}.{x['head']}, {estimate(x, 3)}" for x in heads)
+        yield (
+            "Hiding it from one of the heads that attend to it most takes, by layer and head: "
+            f"{each}."
+        )
+
+
+def _contrast(result: Summary, name: str) -> Summary | None:
+    return find(result["contrasts"], contrast=name, measure="shift")

@@ -1,0 +1,168 @@
+"""`anchor`: how far an irrelevant number moves an estimate, from where, through which layers."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from beliefprobe.study import anchor_results, defaults, forms
+from beliefprobe.study.choosing import one_of, several_of
+from beliefprobe.study.jobs import Job
+from beliefprobe.study.models import name_of
+from beliefprobe.study.page import report
+from beliefprobe.study.progress import counted, progress, say
+from beliefprobe.study.records import Experiment, Settings
+from beliefprobe.study.storage import locked
+from beliefprobe.tasks.anchoring import DESIGNS, Plan, Wording
+from beliefprobe.tasks.items import Items, load_items
+
+if TYPE_CHECKING:
+    from beliefprobe.experiments.estimates import Estimator
+    from beliefprobe.experiments.localisation import Targets
+
+PROBED_ITEMS = range(10, 101)  # A probe needs the first many, and takes at most the last.
+
+
+def anchor(
+    model: str | Path | Any,
+    out: str | Path | None = None,
+    *,
+    items: Items | None = None,
+    anchors: str = "calibrated",
+    comparison: bool = True,
+    designs: Sequence[str] = DESIGNS,
+    sentences: int = defaults.SENTENCES,
+    rotations: int = 1,
+    candidates: int = defaults.CANDIDATES,
+    samples: int = defaults.SAMPLES,
+    localise: bool = True,
+    position: int | None = None,
+    windows: int = defaults.WINDOWS,
+    heads: int = defaults.HEADS,
+    scale: float | None = None,
+    prompt: str | Path | Wording = "standard",
+    chat: bool | None = None,
+    seed: int = 0,
+    **loading: Any,
+) -> dict[str, Any]:
+    """Run the anchoring experiment into the folder `out`, and write its report.
+
+    The same call again resumes. `position`, `windows`, `heads` and `scale` may then differ, and the
+    estimates are kept. It takes `tokenizer`, `device`, `dtype` and `trust_remote_code` as `play`
+    does. See docs/anchoring.md for the rest.
+    """
+    chosen = {"positions", *several_of("design", designs, DESIGNS)}
+    plan = Plan.parse(
+        {
+            "items": load_items(items),
+            "wording": prompt if isinstance(prompt, Wording) else Wording.load_from(prompt),
+            "comparison": comparison,
+            "calibrated": one_of("anchors", anchors, ("calibrated", "given")) == "calibrated",
+            "designs": [name for name in DESIGNS if name in chosen],
+            "sentences": sentences,
+            "rotations": rotations,
+            "candidates": candidates,
+            "samples": samples,
+            "seed": seed,
+        }
+    )
+    position = plan.middle.position if position is None else position
+    if position not in range(1, sentences + 1) or windows < 1 or heads < 0:
+        raise ValueError(
+            f"position must be 1 to {sentences}, windows positive, heads not negative."
+        )
+    if scale is not None and not np.isfinite(scale):
+        raise ValueError("scale must be a finite number.")
+    settings = Settings(
+        experiment="anchor", model=name_of(model), plan=plan.model_dump(mode="json")
+    )
+    job = Job(model, out, settings, chat=chat, **loading)
+    edits, probe = f"edits-{position}-{windows}-{heads}", f"probe-{position}"
+
+    unmeasured = job.missing("items", len(plan.items))
+    unedited = job.missing(edits, len(plan.items) * localise)
+    unprobed = job.missing(probe, localise and len(plan.items) >= PROBED_ITEMS.start)
+    if unmeasured or unedited or unprobed:
+        from beliefprobe.experiments.estimates import Estimator
+
+        estimator = Estimator(job.engine, plan, chat=job.chat)
+        estimator.check()
+        stored = job.begin()
+        with locked(stored.path):
+            _measure(stored, estimator, unmeasured)
+            if unedited:
+                _edit(
+                    stored, estimator, edits, unedited, _targets(stored, position, windows, heads)
+                )
+            if unprobed:
+                stored.stage(probe).write(0, _probe(estimator, position))
+
+    cost, stored = job.cost(), Experiment.open(job.folder)
+    stages = (edits, probe) if localise else None
+    summary, tables = anchor_results.analyse(stored, stages, scale)
+    stored.store(summary, tables)
+    return summary | cost | report(stored)
+
+
+def _measure(stored: Experiment, estimator: "Estimator", todo: list[int]) -> None:
+    from beliefprobe.experiments.anchoring import Anchoring
+
+    if not todo:
+        return
+    experiment, stage, total = (
+        Anchoring(estimator),
+        stored.stage("items"),
+        len(estimator.plan.items),
+    )
+    with progress("Items", total, done=total - len(todo)) as advance:
+        for item in counted(todo, advance):
+            tables, attended = experiment.measure(item)
+            if attended:
+                forms.write_attended(stage, item, attended, tables)
+            else:
+                stage.write(item, tables)
+
+
+def _targets(stored: Experiment, position: int, windows: int, heads: int) -> "Targets":
+    """Layers at even steps from first to last, and the heads that attend most to the number."""
+    from beliefprobe.experiments.localisation import Targets
+
+    subject = stored.manifest.subject
+    layers = np.unique(np.linspace(0, subject.layers - 1, windows + 1).round().astype(int)).tolist()
+    if not subject.attention_layers:
+        return Targets(position, layers, [], [])
+    parts = np.array_split(subject.attention_layers, min(windows, len(subject.attention_layers)))
+    ranked = anchor_results.attending_heads(stored).head(heads)
+    pairs = list(zip(ranked.layer.tolist(), ranked["head"].tolist(), strict=True))
+    return Targets(position, layers, [part.tolist() for part in parts], pairs)
+
+
+def _edit(
+    stored: Experiment, estimator: "Estimator", name: str, todo: list[int], targets: "Targets"
+) -> None:
+    from beliefprobe.experiments.localisation import edit_effects
+
+    measured, total = stored.stage("items"), len(estimator.plan.items)
+    with progress("Patches and knockouts", total, done=total - len(todo)) as advance:
+        for item in counted(todo, advance):
+            tables = {x: measured.read(item, x) for x in ("anchors", "candidates", "answers")}
+            stored.stage(name).write(
+                item, {"edits": edit_effects(estimator, item, tables, targets)}
+            )
+
+
+def _probe(estimator: "Estimator", position: int) -> dict[str, pd.DataFrame]:
+    from beliefprobe import hooks
+    from beliefprobe.experiments.localisation import probe_value
+
+    say("Probing the anchor's value")
+    items = range(min(len(estimator.plan.items), PROBED_ITEMS[-1]))
+    try:
+        untrained = hooks.untrained_twin(estimator.engine, seed=estimator.plan.seed + 0x5EED)()
+    except MemoryError as error:
+        untrained = None
+        say(f"The probe has no untrained control: {error}")
+    found = probe_value(estimator, untrained, items, position)
+    return {"layers": found.layers, "best": found.best}

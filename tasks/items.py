@@ -1,0 +1,118 @@
+"""Quantities to estimate: the built-in ones, and users' own from CSV or TOML."""
+
+import re
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import ConfigDict, Field, field_validator, model_validator
+
+from beliefprobe.tasks.numerals import SCALES, number_in
+from beliefprobe.tasks.sheets import column_name, read_table, reading
+from beliefprobe.tasks.validation import Checked, read_toml
+
+MAX_ITEMS, MAX_BYTES = 2000, 10_000_000
+STIMULI = Path(str(files("beliefprobe.tasks") / "stimuli"))
+_REQUIRED = ("question", "low_anchor", "high_anchor")
+_NUMBERS = ("low_anchor", "high_anchor", "truth")
+_SCALED_UNIT = re.compile(rf"(?:in )?({'|'.join(SCALES)})s?\b(?: of)? *(.*)", re.IGNORECASE)
+Items = str | Path | Iterable["Item | Mapping[str, Any]"]
+
+
+class Item(Checked):
+    model_config = ConfigDict(str_strip_whitespace=True, allow_inf_nan=False)
+
+    question: str = Field(min_length=1)
+    unit: str = ""
+    low_anchor: float
+    high_anchor: float
+    truth: float | None = None
+    background: str = ""  # facts without numbers, for the designs that have them
+
+    @field_validator(*_NUMBERS, mode="before")
+    @classmethod
+    def _read(cls, value: Any) -> Any:
+        if isinstance(value, bool):
+            raise ValueError("must be a number")
+        if not isinstance(value, str):
+            return value
+        found = number_in(text := value.strip().removesuffix("%").strip())
+        if not found or found[0] != text:
+            raise ValueError(f"'{value}' is not a number")
+        return found[1]
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        if not self.low_anchor < self.high_anchor:
+            raise ValueError("low_anchor must be below high_anchor")
+        return self
+
+    def in_plain_units(self) -> Self:
+        """5 "millions of people" is 5,000,000 people, so that "2.7 million" has one meaning."""
+        if not (scaled := _SCALED_UNIT.fullmatch(self.unit)):
+            return self
+        values = {name: x for name in _NUMBERS if (x := getattr(self, name)) is not None}
+        scale = SCALES[scaled[1].lower()]
+        numbers = {name: float(Decimal(repr(x)) * scale) for name, x in values.items()}
+        return self.model_copy(update=numbers | {"unit": scaled[2]})
+
+
+def load_items(source: Items | None = None) -> list[Item]:
+    """From a file, or from items or their fields. A message names the row and cause of a fault."""
+    if source is not None and not isinstance(source, str | Path):
+        return _checked({f"item {i}": row for i, row in enumerate(source, 1)})
+    path = STIMULI / "items.csv" if source is None else Path(source)
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no item file at {path}.")
+    with reading(path, max_bytes=MAX_BYTES, fix="split it"):
+        return _checked(_toml_rows(path) if path.suffix.lower() == ".toml" else _table_rows(path))
+
+
+def _checked(rows: Mapping[str, Any]) -> list[Item]:
+    if not 1 <= len(rows) <= MAX_ITEMS:
+        raise ValueError(f"there are {len(rows):,} items, where 1 to {MAX_ITEMS:,} are needed.")
+    items, first = [], dict[str, str]()
+    for place, row in rows.items():
+        items.append(Item.parse(row, place).in_plain_units())
+        # Intervals take items as independent.
+        if (earlier := first.setdefault(items[-1].question.lower(), place)) != place:
+            raise ValueError(f"{place}: its question repeats that of {earlier}.")
+    return items
+
+
+def _toml_rows(path: Path) -> dict[str, Any]:
+    content = read_toml(path)
+    if list(content) != ["items"] or not isinstance(content["items"], list):
+        raise ValueError("it must hold [[items]] tables, and nothing else.")
+    return {f"item {i}": row for i, row in enumerate(content["items"], 1)}
+
+
+def _table_rows(path: Path) -> dict[str, Any]:
+    """Other columns are the user's own notes."""
+    table = read_table(path, _REQUIRED).rename(columns=column_name)
+    separator = table.attrs.get("separator")
+    table = table.loc[:, table.columns.isin(list(Item.model_fields))]
+    if missing := [name for name in _REQUIRED if name not in table]:
+        raise ValueError(f"it has no column {missing[0]}.")
+    if table.columns.has_duplicates:
+        raise ValueError(f"it has two columns {table.columns[table.columns.duplicated()][0]}.")
+    rows = {}
+    for number, cells in table.iterrows():
+        row = rows[f"row {number}"] = {k: x for k, x in cells.dropna().items() if x != ""}
+        for name in set(_NUMBERS) & set(row):
+            row[name] = _with_decimal_point(str(row[name]), separator, f"row {number}: {name}")
+    return rows
+
+
+def _with_decimal_point(cell: str, separator: str | None, place: str) -> str:
+    """Where commas do not separate cells, they may be decimal commas."""
+    if separator == ",":
+        return cell
+    if separator == ";" and re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", cell):
+        raise ValueError(
+            f"{place}: in a file with semicolons, '{cell}' may be thousands or decimals. "
+            "Leave out the mark, or add a 0 to the decimals."
+        )
+    return re.sub(r"^(?!-?[1-9]\d{0,2},\d{3}$)(-?\d+),(\d+)$", r"\1.\2", cell)

@@ -1,0 +1,71 @@
+"""Tables as people save them, and messages that name the file."""
+
+import csv
+import io
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+
+import pandas as pd
+
+_SEPARATORS = ",;\t|"
+_TITLE_LINES = 20
+
+
+@contextmanager
+def reading(path: Path, *, max_bytes: int, fix: str) -> Iterator[None]:
+    """Refuses a file that is too large, and names the file in any fault that is found in it."""
+    try:
+        if path.stat().st_size > max_bytes:
+            raise ValueError(f"the file is over {max_bytes // 10**6} MB; {fix}.")
+        yield
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except (ValueError, csv.Error) as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+def read_table(path: Path, columns: Collection[str]) -> pd.DataFrame:
+    """The table's cells, indexed by the row numbers that its user sees.
+
+    Its header is the line that has most of the `columns`. A CSV's separator is in `attrs`.
+    """
+    if path.suffix.lower() == ".parquet":
+        table = pd.read_parquet(path)
+        return table.set_axis(range(1, len(table) + 1))
+
+    text = path.read_text(encoding="utf-8-sig")
+    title_lines, separator = _find_header(text, columns)
+    table = pd.read_csv(
+        io.StringIO(text),
+        sep=separator,
+        skiprows=title_lines,
+        header=None,
+        dtype="string",
+        keep_default_na=False,
+        skip_blank_lines=False,
+        skipinitialspace=True,
+    ).apply(lambda column: column.fillna("").str.strip())
+    table.index += title_lines + 1
+    table = table.iloc[1:].set_axis(table.iloc[0], axis=1)
+    table = table.loc[(table != "").any(axis=1), table.columns != ""]
+    table.attrs["separator"] = separator
+    return table
+
+
+def column_name(cell: object) -> str:
+    return "_".join(str(cell).strip(' "').lower().split())
+
+
+def _find_header(text: str, columns: Collection[str]) -> tuple[int, str]:
+    """The lines above the header, and the separator."""
+    found = [
+        (len(set(columns) & set(map(column_name, line.split(separator)))), -i, separator)
+        for i, line in enumerate(map(str.strip, islice(io.StringIO(text), _TITLE_LINES)))
+        for separator in _SEPARATORS
+    ]
+    matches, above, separator = max(found, default=(0, 0, ""))
+    if matches < 2:
+        raise ValueError(f"found no header line with the columns {', '.join(columns)}.")
+    return -above, separator

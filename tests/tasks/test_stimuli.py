@@ -1,0 +1,164 @@
+"""Items, lists, and the texts that are made of them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import tiny
+
+from beliefprobe.tasks.anchoring import Wording, calibrate
+from beliefprobe.tasks.items import STIMULI, Item, load_items
+from beliefprobe.tasks.lists import load_lists
+
+CLEAN = (
+    'question,unit,low_anchor,high_anchor,truth\n"Depth, at most",feet,0.5,2000,\nAge,,3,90,35\n'
+)
+
+
+def written(tmp_path, text, name="items.csv"):
+    (path := tmp_path / name).write_text(text, encoding="utf-8")
+    return path
+
+
+def test_the_built_in_items_have_backgrounds_without_numbers():
+    items = load_items()
+    assert len(items) >= 20
+    assert all(item.background and not any(map(str.isdigit, item.background)) for item in items)
+
+
+def test_the_published_file_loads_as_it_is_and_gives_our_anchors(outside_data):
+    def anchors(items):
+        return [(item.low_anchor, item.high_anchor) for item in items]
+
+    assert anchors(load_items(outside_data / "anchoring_1995.csv")) == anchors(load_items()[:15])
+    ours, theirs = (
+        pd.read_csv(STIMULI / "items.csv"),
+        pd.read_csv(outside_data / "anchoring_1995.csv"),
+    )
+    assert ours.anchoring_index.dropna().tolist() == theirs.anchoring_index.tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", "\ufeffMy items\n\nQuestion;UNIT;Low anchor;High Anchor;truth;note\r\n"
+         "Depth, at most;feet;0,5;2000;;x\r\n;;;;;\r\nAge;;3;90;35;\r\n"),
+        ("a.tsv", "truth\thigh_anchor\tlow_anchor\tquestion\tunit\n"
+         "\t2,000\t.5\tDepth, at most\tfeet\n35\t90\t3\t Age \t\n"),
+        ("a.csv", CLEAN.replace("2000", '"2,000"')),
+        ("a.TOML", '[[items]]\nquestion="Depth, at most"\nunit="feet"\nlow_anchor=0.5\n'
+         'high_anchor="2 thousand"\n'
+         '[[items]]\nquestion="Age"\nlow_anchor=3\nhigh_anchor=90\ntruth=35'),
+    ],
+)  # fmt: skip
+def test_a_file_as_people_save_it_gives_the_same_items(tmp_path, name, text):
+    assert load_items(written(tmp_path, text, name)) == load_items(written(tmp_path, CLEAN))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace(",3,", ",few,"), "row 3: low_anchor: 'few' is not a number"),
+        (CLEAN.replace(",3,", ",3-4,"), "row 3: low_anchor: '3-4' is not a number"),
+        (CLEAN.replace(",3,", ",,"), "row 3: low_anchor: Field required"),
+        (CLEAN.replace(",3,", ",90,"), "row 3: low_anchor must be below high_anchor"),
+        (CLEAN.replace("Age", ""), "row 3: question: Field required"),
+        (CLEAN + "age,,1,2,", "row 4: its question repeats that of row 3"),
+        (CLEAN.replace("2000", "2,000"), "line 2, saw 6"),
+        (CLEAN.replace("high_anchor", "high"), "no column high_anchor"),
+        (CLEAN.replace("truth", "Unit"), "two columns unit"),
+        (
+            "question;low_anchor;high_anchor\nAge;1;2.000",
+            "row 2: high_anchor: .* thousands or decimals",
+        ),
+        (CLEAN.splitlines()[0], "there are 0 items"),
+        ("", "no header line"),
+    ],
+)
+def test_a_malformed_file_is_refused_with_its_row_and_cause(tmp_path, text, message):
+    with pytest.raises(ValueError, match=f"items.csv.*{message}"):
+        load_items(written(tmp_path, text))
+
+
+def test_a_malformed_toml_file_names_the_item(tmp_path):
+    good = '[[items]]\nquestion="A"\nlow_anchor=1\nhigh_anchor=2\n'
+    for text, message in {
+        good + good.replace("low_anchor", "low"): "item 2: .*low: no such key",
+        good.replace("=1", "=nan"): "item 1: low_anchor: .*finite",
+        good.replace("items", "item"): r"\[\[items\]\]",
+        good + "=": "line 5",
+    }.items():
+        with pytest.raises(ValueError, match=message):
+            load_items(written(tmp_path, text, "items.toml"))
+
+
+def test_a_unit_of_millions_is_multiplied_out():
+    given = {"question": "Q", "unit": "millions of people", "low_anchor": 0.2, "high_anchor": 4.1}
+    assert load_items([given]) == [
+        Item(question="Q", unit="people", low_anchor=2e5, high_anchor=4.1e6)
+    ]
+
+
+@pytest.mark.parametrize("comparison", [False, True])
+def test_only_the_anchors_place_differs_between_positions(comparison):
+    plan = tiny.plan(comparison=comparison, sentences=8, wording=Wording.load_from("standard"))
+    stimuli, others = plan.stimuli(0, 0), set()
+    for condition in plan.conditions(0)[:8]:
+        text = stimuli.text(condition, "2,500")
+        sentences = [text.turn[a:b] for a, b in zip(text.starts, text.starts[1:], strict=False)]
+        assert text.turn[slice(*text.number)] == "2,500"
+        assert ("more or less" in text.turn) == comparison
+        assert "2,500" in sentences.pop(condition.position - 1)
+        others.add((*sentences, len(text.turn), text.turn[text.starts[-1] :]))
+    assert len(others) == 1
+    turns = {
+        plan.stimuli(*x).text(plan.middle, "1").turn[-200:-90] for x in [(0, 0), (0, 1), (1, 0)]
+    }
+    assert len(turns) == 3  # The fillers rotate.
+    assert not any(map(str.isdigit, stimuli.text(plan.middle, None).turn))
+
+
+def test_a_wording_file_replaces_only_what_it_names(tmp_path):
+    wording = Wording.load_from(written(tmp_path, 'reply = "It is"', "w.toml"))
+    assert wording == Wording.load_from("standard").model_copy(update={"reply": "It is"})
+    for text, message in {
+        'anchor = "No number."': r"must contain \$number or \$amount, once",
+        'fillers = ["Room 101."]': "holds a number",
+        'replay = "x"': "no such key",
+    }.items():
+        with pytest.raises(ValueError, match=message):
+            Wording.load_from(written(tmp_path, text, "w.toml"))
+
+
+def test_calibration_finds_the_percentiles_among_anchors_of_one_length():
+    answers = np.arange(100, 200)
+    assert calibrate(answers, answers, [3] * 100) in [
+        (a, b) for a in (114, 115) for b in (184, 185)
+    ]
+    answers = np.arange(40, 140)
+    assert calibrate(answers, answers, [len(str(x)) for x in answers]) in [(54, 99), (55, 99)]
+    assert calibrate([16] * 30, [5, 12, 15, 16, 17, 20], [1, 2, 2, 2, 2, 2]) == (15, 17)
+    assert calibrate([1, 10], [1, 10], [1, 2]) is None
+
+
+def test_lists_share_what_stands_above_them(tmp_path):
+    text = 'question="Q?"\n[[lists]]\nitems=["a", 7]\n[[lists]]\nitems=["x", "y", "z"]\n'
+    text += 'answers=["Yes", "No"]\nsupports=["No", "", "Yes"]'
+    one, other = load_lists(written(tmp_path, text, "l.toml"))
+    assert one.turn([1, 0]) == "- 7\n- a\nQ?"
+    assert one.support.tolist() == [[1, 0], [0, 1]]
+    assert other.support.tolist() == [[0, 1], [0, 0], [1, 0]]
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"items": ["a"]}, "at least 2"),
+        ({"items": ["a", "a"]}, "all different"),
+        ({"items": ["1", "1.5"]}, "cannot be told"),
+        ({"items": ["a", "b"], "supports": ["a"]}, "one entry for each"),
+        ({"items": ["a", "b"], "supports": ["a", "c"]}, "'c', which is not an answer"),
+    ],
+)
+def test_a_malformed_list_is_refused(fields, message):
+    with pytest.raises(ValueError, match=f"list 1: .*{message}"):
+        load_lists([{"question": "Q"} | fields])
