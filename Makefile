@@ -17,8 +17,9 @@ demo: install
 	$(BIN)/beliefprobe report runs/organism runs/SmolLM2-135M-Instruct \
 		--out runs/demo.html --figure runs/kernels.png
 
+# Tiny models gain nothing from threads, so each core takes test files of its own.
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
@@ -33,6 +34,9 @@ bench: install
 	$(BIN)/python benchmarks/play.py
 	$(BIN)/python benchmarks/play.py --no-forks
 	$(BIN)/python benchmarks/patch.py
+	$(BIN)/python benchmarks/logprobs.py
+	$(BIN)/python benchmarks/attention.py
+	$(BIN)/python benchmarks/positions.py
 	$(BIN)/python benchmarks/sweep.py
 	$(BIN)/python benchmarks/fit.py
 
@@ -40,4 +44,6 @@ gpu: install
 	$(BIN)/pytest -m cuda
 	$(BIN)/python benchmarks/play.py --model llama-8b --games 280 --device cuda
 	$(BIN)/python benchmarks/patch.py --device cuda
+	$(BIN)/python benchmarks/logprobs.py --device cuda
+	$(BIN)/python benchmarks/attention.py --device cuda
 	$(BIN)/python benchmarks/sweep.py --device cuda
