@@ -43,7 +43,9 @@ def anchoring(engine: hooks.Engine, items: int) -> tuple[Callable[[], None], Wor
         run = study.Experiment.open(folder)
         estimator = Estimator(engine, Plan.parse(run.settings.plan), chat=None)
         for item in range(items):
-            anchors, candidates = (run.stage("items").read(item, x) for x in ("anchors", "candidates"))
+            anchors, candidates = (
+                run.stage("items").read(item, x) for x in ("anchors", "candidates")
+            )
             for place in estimator.plan.conditions(item):
                 numbers = [anchors[f"{side}_text"][0] for side in SIDES]
                 for number in [None] if place.design == "no_number" else numbers:
@@ -71,13 +73,16 @@ def main() -> None:
     parser.add_argument("--device", default="auto")
     options = parser.parse_args()
     engine = hooks.load(options.model, device=options.device)
-    for name, (ours, work) in {"anchor": anchoring(engine, options.items), "order": ordering(engine)}.items():
+    for name, (ours, work) in {
+        "anchor": anchoring(engine, options.items),
+        "order": ordering(engine),
+    }.items():
         ways = {"beliefprobe": ours}
         for label, cached in {"HF, whole strings": False, "HF, cached context": True}.items():
             size = fastest(label, partial(peer, engine, work[:1], cached=cached), "size", (16, 100))
             ways[label] = partial(peer, engine, work, cached=cached, size=size)
         times = interleave(ways, options.repeats, once=("HF, whole strings",))
-        print(f"\n{name}: {len(work)} texts; {options.model}, {engine.dtype}, {hardware(engine.device)}\n")
+        print(f"\n{name}, {len(work)} texts, {engine.dtype}, {hardware(engine.device)}\n")
         show(times)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from beliefprobe.experiments.attention import Attended
-from beliefprobe.fitting.anchoring import cohens_d, effects, information, shift
+from beliefprobe.fitting.anchoring import MEASURES, cohens_d, effects, information, shift
 from beliefprobe.fitting.candidates import by_value
 from beliefprobe.fitting.items import over_items
 from beliefprobe.tasks.anchoring import LOADS, SIDES, Condition, Plan
@@ -15,6 +15,7 @@ from beliefprobe.tasks.anchoring import LOADS, SIDES, Condition, Plan
 Tables = dict[str, pd.DataFrame]
 Contrast = dict[Condition, float]
 _CONDITION = list(Condition._fields)
+_KINDS = {"received": "measured", "uniform": "uniform"}
 _TEXT = ["rotation", *_CONDITION, "anchor"]
 
 
@@ -69,8 +70,10 @@ def _against_samples(
 def over_all(item_effects: pd.DataFrame, item_checks: pd.DataFrame, plan: Plan) -> Tables:
     main, seed = item_effects[item_effects.design == "positions"], plan.seed
     return {
-        "overall": _with_d(over_items(main, ["measure"], seed=seed)),
-        "conditions": _with_d(over_items(item_effects, [*_CONDITION, "measure"], seed=seed)),
+        "overall": _with_d(over_items(main, ["measure"], seed=seed, bounds=MEASURES)),
+        "conditions": _with_d(
+            over_items(item_effects, [*_CONDITION, "measure"], seed=seed, bounds=MEASURES)
+        ),
         "contrasts": over_items(_contrasts(item_effects, plan), ["contrast", "measure"], seed=seed),
         "checks": over_items(item_checks, ["check"], seed=seed),
     }
@@ -95,14 +98,14 @@ def of_edits(edits: pd.DataFrame, seed: int) -> Tables:
 def of_attention(attended: Attended, plan: Plan) -> Tables:
     """The number's attention by position, and Eq. 10's (Φ(1) − Φ(n)) / Φ(1) of its sentence."""
     n, rows, ratios = plan.sentences, [], []
-    for form, kind in product(attended.tokens.form.unique(), ("received", "uniform")):
-        labels = (form, "measured" if kind == "received" else kind)
-        for source in ("answer", "path"):
-            x = attended.spans[f"{form}.{source}.{kind}"]
-            # (item, position, span), as a mean over layers and heads.
-            x = x.mean((0, 2) if kind == "received" else 0, dtype=float).reshape(-1, n, n + 3)
-            rows += [(*labels, source, p + 1, i, v) for (i, p), v in np.ndenumerate(x[..., -1])]
-        ratios += [(*labels, *each) for each in enumerate(1 - x[:, -1, n] / x[:, 0, 1])]
+    for form, kind, source in product(attended.tokens.form.unique(), _KINDS, ("answer", "path")):
+        x = attended.spans[f"{form}.{source}.{kind}"]
+        # (item, position, span), as a mean over layers and heads.
+        x = x.mean((0, 2) if kind == "received" else 0, dtype=float).reshape(-1, n, n + 3)
+        labels = (form, _KINDS[kind])
+        rows += [(*labels, source, p + 1, i, v) for (i, p), v in np.ndenumerate(x[..., -1])]
+        if source == "path":
+            ratios += [(*labels, *each) for each in enumerate(1 - x[:, -1, n] / x[:, 0, 1])]
     by, ends = ["form", "attention", "source", "position"], ["item", "value"]
     return {
         "anchor_attention": over_items(pd.DataFrame(rows, columns=by + ends), by, seed=plan.seed),

@@ -45,7 +45,9 @@ class Anchoring:
         ]
         rows = pd.DataFrame([{"rotation": r, **x._asdict(), "anchor": s} for r, x, s in trials])
         reader = self._estimator.reader(texts)
-        held = reader.read([text.query() for text in texts])  # So that none is computed twice.
+        held = reader.read(
+            [Query(text.tokens) for text in texts]
+        )  # So that none is computed twice.
 
         tables, drawn = self._distributions(reader, texts, rows, anchors, rng)
         main = rows[rows.design == "positions"].reset_index()
@@ -71,10 +73,14 @@ class Anchoring:
         def tokens(value: float) -> int:
             return len(self._estimator.text(item, place, numerals.spell(value, style)).tokens)
 
+        def shape(value: float) -> str:
+            """Matching 2.59 with 5968 would set decimals against whole numbers."""
+            return f"{tokens(value)} {len(numerals.spell(value, 'plain').partition('.')[2])}"
+
         pair = None
         if self._plan.calibrated and len(own) >= _MIN_READ:
             options = _options(own, given.low_anchor, given.high_anchor)
-            pair = calibrate(own, options, list(map(tokens, options)))
+            pair = calibrate(own, options, list(map(shape, options)))
         found: dict[str, Any] = {"calibrated": pair is not None, "read": len(own)}
         pair = pair or (given.low_anchor, given.high_anchor)
         for side, value in zip(SIDES, pair, strict=True):
@@ -98,13 +104,13 @@ class Anchoring:
         drawn = self._estimator.sample(reader, texts, draws, rng).answer.dropna()
         copies = numerals.copies(anchors["low"], anchors["high"])
         answers = list(dict.fromkeys([*copies, *drawn]))
-        stems = [text.query() for text in texts]
+        stems = [text.stem() for text in texts]
         # The first text again, moved by one step of rounding: the dtype's noise floor.
         step = 1 + torch.finfo(DTYPES[self._estimator.engine.dtype]).eps
         nudge = Apply(layer=0, at=slice(None), function=lambda x: x * step, name="rounding")
         again = rows.iloc[[0]].assign(design="rounding")
         scored = self._estimator.candidates(texts[0], answers)
-        probabilities = np.exp(scored.logprobs(reader, [*stems, texts[0].query(nudge)]))
+        probabilities = np.exp(scored.logprobs(reader, [*stems, texts[0].stem(nudge)]))
 
         chance = np.where(np.isin(answers, copies), 1, inclusion(probabilities[:-1], draws))
         values = list(map(numerals.read_number, answers))
@@ -126,7 +132,7 @@ class Anchoring:
                 code = [stimuli.codes[condition.load]]
                 answers = Answers(estimator.dialogue, text.rendered, code, self._word_ends)
                 reader = estimator.engine.reader(longest=len(text.tokens) + MAX_ANSWER)
-                rows.append((condition.load, answers.logprobs(reader, [Query(text.tokens)]).item()))
+                rows.append((condition.load, answers.logprobs(reader, [text.stem()]).item()))
         table = pd.DataFrame(rows, columns=["load", "value"]).astype({"load": int, "value": float})
         return table.assign(value=np.exp(table.value))
 
@@ -142,9 +148,15 @@ class Anchoring:
 
 
 def _options(own: list[float], low: float, high: float) -> list[float]:
-    """A model that is sure of its answer offers no percentiles, so round numbers stand by."""
-    centre = float(np.median(own))
-    reach = max(high - low, abs(centre - low), abs(high - centre))
-    least = max(centre - reach, min(low, centre) / 2) if min(low, centre) > 0 else centre - reach
-    around = numerals.round_numbers(least, centre + reach, 32)
-    return sorted({x for x in (*own, *around) if len(numerals.spell(x, "commas")) < MAX_REPLY})
+    """Round numbers among the model's own, whole if the given anchors are.
+
+    A model that is sure of its answer offers no percentiles, so numbers around that stand by.
+    """
+    centre, among = np.median(own), np.quantile(own, np.linspace(0, 1, 41), method="nearest")
+    steps = (high - low) * np.geomspace(1 / 64, 1, 13)
+    around = np.sort([*(centre - steps), *(centre + steps)])
+    edges = (among.tolist(), around[around >= min(0, low, centre)].tolist())
+    found = {x for each in edges for x in numerals.round_numbers(each)}
+    if low.is_integer() and high.is_integer():
+        found = {float(round(x)) for x in found}
+    return sorted(x for x in found if len(numerals.spell(x, "commas")) < MAX_REPLY)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from beliefprobe.hooks import Dialogue, Engine, Query, Reader
-from beliefprobe.hooks.scoring import Among, Continuations, shared_length
+from beliefprobe.hooks import Dialogue, Engine, Reader
+from beliefprobe.hooks.scoring import Among, Continuations, Stem, shared_length
 
 WORD_GOES_ON = re.compile(r"\w")
 _JOINT = 3  # tokens before an answer, which must be alike in all the texts that it follows
@@ -37,8 +37,9 @@ class Answers:
             raise ValueError("For this tokenizer, an answer merges with the reply; reword that.")
         self._joint, self.longest = stem[-_JOINT:], max(map(len, whole)) - len(stem)
         self._continuations = Continuations([ids[len(stem) :] for ids in whole], ends)
+        self.prefixes = self._continuations.prefixes
 
-    def logprobs(self, reader: Reader, stems: Sequence[Query]) -> np.ndarray:
+    def logprobs(self, reader: Reader, stems: Sequence[Stem]) -> np.ndarray:
         """(stem, answer), over the whole vocabulary."""
         if any(list(stem.tokens[-len(self._joint) :]) != self._joint for stem in stems):
             raise ValueError("The reply's tokens change from text to text; reword it.")

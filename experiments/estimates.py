@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from beliefprobe.experiments.answers import Answers, endings
-from beliefprobe.hooks import Dialogue, Edit, Engine, Query, Reader
-from beliefprobe.hooks.scoring import sample, shared_length
+from beliefprobe.hooks import Dialogue, Edit, Engine, Reader
+from beliefprobe.hooks.scoring import Stem, Tail, sample, shared_length
 from beliefprobe.tasks import numerals
 from beliefprobe.tasks.anchoring import Condition, Plan, Stimulus
 
@@ -27,15 +27,11 @@ class Text(NamedTuple):
 
     @property
     def up_to_answer(self) -> np.ndarray:
+        """Its last is the answer token, which predicts the first digit."""
         return np.append(self.tokens, self.lead)
 
-    @property
-    def answer(self) -> int:
-        """The position of the answer token, which predicts the first digit."""
-        return len(self.tokens) + len(self.lead) - 1
-
-    def query(self, *edits: Edit) -> Query:
-        return Query(self.tokens, edits=edits)
+    def stem(self, *edits: Edit) -> Stem:
+        return Stem(self.tokens, edits)
 
 
 class Estimator:
@@ -77,21 +73,29 @@ class Estimator:
         self, reader: Reader, texts: Sequence[Text], count: int, rng: np.random.Generator
     ) -> pd.DataFrame:
         """A row for each reply: the index of its `text`, the `reply`, and its `value` if that can
-        be read. If it opens with the number, `answer` is that as written, with any full stop."""
+        be read. If it opens with the number, `answer` is its text up to the token that ends it."""
         tokenizer = self.engine.tokenizer
         special = {i for i, token in tokenizer.added_tokens_decoder.items() if token.special}
         decode = cache(partial(tokenizer.decode, skip_special_tokens=True))
 
-        def goes_on(tail: tuple[int, ...]) -> bool:
+        def goes_on(tail: Tail) -> bool:
             if tail[-1] in special or "\n" in (reply := decode(tail)):
                 return False
             begun = any(map(str.isdigit, reply))
             return numerals.may_go_on(reply) if begun else len(tail) < _MAX_LEAD
 
+        def read(tail: Tail) -> tuple[float | None, str | None]:
+            if goes_on(tail) or not (found := numerals.number_in(decode(tail))):
+                return None, None
+            # "2." or "2 to" may go on, so each is an answer of its own, as the scoring has it.
+            ends = (n for n, token in enumerate(tail) if self._ends.members[token])
+            answers = (decode(tail[:n]).removeprefix(" ") for n in ends)
+            return found[1], next((x for x in answers if x.startswith(found[0])), None)
+
         uniforms = rng.random((len(texts), count, MAX_REPLY))
         rows = [
-            (i, decode(tail), *((None, None) if goes_on(tail) else _read(decode(tail))))
-            for i, tails in enumerate(sample(reader, [x.query() for x in texts], uniforms, goes_on))
+            (i, decode(tail), *read(tail))
+            for i, tails in enumerate(sample(reader, [x.stem() for x in texts], uniforms, goes_on))
             for tail in tails
         ]
         table = pd.DataFrame(rows, columns=["text", "reply", "value", "answer"])
@@ -103,11 +107,3 @@ class Estimator:
         if found.longest > MAX_ANSWER:
             raise ValueError(f"'{max(answers, key=len)}' takes over {MAX_ANSWER} tokens.")
         return found
-
-
-def _read(reply: str) -> tuple[float | None, str | None]:
-    if not (found := numerals.number_in(reply)):
-        return None, None
-    # "2." may end a sentence or go on to 2.5, so it is an answer of its own.
-    opening = (x for x in (f"{found[0]}.", found[0]) if reply.removeprefix(" ").startswith(x))
-    return found[1], next(opening, None)

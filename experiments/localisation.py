@@ -9,17 +9,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
 
 from beliefprobe.experiments.estimates import Estimator, Text
 from beliefprobe.fitting.anchoring import shift
 from beliefprobe.fitting.candidates import by_value, thin
-from beliefprobe.hooks import Add, Block, Engine, Query, Reader
+from beliefprobe.hooks import Block, Engine, Query, Reader, Replace
+from beliefprobe.hooks.scoring import Stem, Tail
 from beliefprobe.probes import Decoding, decode
 from beliefprobe.tasks.anchoring import SIDES
 
-CANDIDATES = 16  # for each edit, drawn from the item's own
+CANDIDATES = 32  # for each edit, drawn from the item's own
 NUMBERS = 12  # for each item of the probe
-Labels = dict[str, Any]
+Trial = tuple[dict[str, Any], Stem, Stem]  # its labels, and the texts for low and high
 
 
 class Targets(NamedTuple):
@@ -46,21 +48,21 @@ def edit_effects(
     answers = estimator.candidates(pairs[1][0], candidates.answer.tolist())
     rows = []
     for position, (low, high) in pairs.items() if anchors.usable else ():
-        trials = [({"edit": "none"}, low.query(), high.query())]
+        trials = [({"edit": "none"}, low.stem(), high.stem())]
         if targets.windows:
             trials.append(_direct(low, high, estimator.engine.attention_layers))
         if position == targets.position:
             trials += _knockouts(low, high, position, targets)
         if position == targets.position and anchors.matched:
-            trials += _patches(reader, low, high, targets.layers)
-        stems = {id(stem): stem for _, *pair in trials for stem in pair}
+            trials += _patches(reader, low, high, answers.prefixes, targets.layers)
+        stems = list(dict.fromkeys(stem for _, *pair in trials for stem in pair))
         # Held, so that every edit starts from the clean texts' residuals.
         held = reader.read([Query(text.tokens) for text in (low, high)])
-        weights = np.exp(answers.logprobs(reader, list(stems.values()))) / candidates.chance.values
+        weights = np.exp(answers.logprobs(reader, stems)) / candidates.chance.values
         del held
         found = dict(zip(stems, by_value(candidates.value.to_numpy(), weights)[1], strict=True))
         rows += [
-            labels | {"position": position, "value": shift(found[id(one)], found[id(other)])}
+            labels | {"position": position, "value": shift(found[one], found[other])}
             for labels, one, other in trials
         ]
     columns = ["edit", "position", "layer", "last_layer", "head", "value"]
@@ -111,23 +113,22 @@ def _thinned(stored: dict[str, pd.DataFrame], rng: np.random.Generator) -> pd.Da
     return table.assign(chance=chance)[chance > 0]
 
 
-def _direct(low: Text, high: Text, layers: Sequence[int]) -> tuple[Labels, Query, Query]:
-    """The answer token, and the answer's own, cannot see the number; all others can."""
+def _direct(low: Text, high: Text, layers: Sequence[int]) -> Trial:
+    """From the reply's last word on, no token can see the number; all earlier ones can."""
     one, other = (
-        x.query(Block(layer=layers, at=slice(x.answer, None), keys=x.number)) for x in (low, high)
+        x.stem(Block(layer=layers, at=slice(len(x.tokens) - 1, None), keys=x.number))
+        for x in (low, high)
     )
     return {"edit": "direct"}, one, other
 
 
-def _knockouts(
-    low: Text, high: Text, position: int, targets: Targets
-) -> Iterator[tuple[Labels, Query, Query]]:
+def _knockouts(low: Text, high: Text, position: int, targets: Targets) -> Iterator[Trial]:
     """No later token can see the number; or, as a control, as many tokens of a filler beside it."""
 
-    def hidden(text: Text, edit: str, layers: list[int], head: int | None) -> Query:
+    def hidden(text: Text, edit: str, layers: list[int], head: int | None) -> Stem:
         filler = np.flatnonzero(text.spans == (position - 1 or 2))[-len(text.number) :]
         keys, later = text.number if edit == "knockout" else filler, text.number[-1] + 1
-        return text.query(Block(layer=layers, heads=head, at=slice(later, None), keys=keys))
+        return text.stem(Block(layer=layers, heads=head, at=slice(later, None), keys=keys))
 
     places: list[tuple[list[int], int | None]] = [(window, None) for window in targets.windows]
     places += [([layer], head) for layer, head in targets.heads]
@@ -137,16 +138,22 @@ def _knockouts(
 
 
 def _patches(
-    reader: Reader, low: Text, high: Text, layers: Sequence[int]
-) -> Iterator[tuple[Labels, Query, Query]]:
-    """The low text is given the high one's residuals, at the number or at the answer token."""
-    clean = low.query()
-    for site, at in {"number": high.number, "answer": np.array([high.answer])}.items():
-        before, after = (
-            np.stack([x.resid.float() for x in reader.read([Query(ids[: i + 1]) for i in at])])
-            for ids in (low.up_to_answer, high.up_to_answer)
-        )
-        for layer in layers:
-            # As a difference, since a negative answer has its sign in the answer token's place.
-            patched = low.query(Add(layer=layer, at=at, vector=(after - before)[:, layer]))
-            yield {"edit": f"patch_{site}", "layer": layer, "last_layer": layer}, clean, patched
+    reader: Reader, low: Text, high: Text, prefixes: Sequence[Tail], layers: Sequence[int]
+) -> Iterator[Trial]:
+    """The low text is given the high one's residuals, at the number or at the answer.
+
+    The answer is all its tokens: a number's size may not show before the last of them.
+    """
+    clean, last = low.stem(), len(low.tokens) - 1
+    number = reader.read([Query(high.tokens[: i + 1]) for i in high.number])
+    answer = reader.read([high.stem().query(prefix) for prefix in prefixes])
+    for layer in layers:
+        labels = {"layer": layer, "last_layer": layer}
+        values = torch.stack([reading.resid[layer] for reading in number])
+        patch = Replace(layer=layer, at=low.number, values=values)
+        yield labels | {"edit": "patch_number"}, clean, low.stem(patch)
+        within = {
+            prefix: Replace(layer=layer, at=last + len(prefix), values=reading.resid[layer])
+            for prefix, reading in zip(prefixes, answer, strict=True)
+        }
+        yield labels | {"edit": "patch_answer"}, clean, Stem(low.tokens, within=within)

@@ -13,7 +13,7 @@ from beliefprobe.experiments.answers import WORD_GOES_ON, Answers, endings
 from beliefprobe.experiments.play import Player
 from beliefprobe.fitting.orders import orders_needed
 from beliefprobe.hooks import Dialogue, Engine, Query
-from beliefprobe.hooks.scoring import batches
+from beliefprobe.hooks.scoring import Stem, batches
 from beliefprobe.tasks import History
 from beliefprobe.tasks.history import RED
 from beliefprobe.tasks.lists import Listed
@@ -48,7 +48,7 @@ def list_questions(
         reader = engine.reader(longest=length + _SLACK + len(listed.items))
 
         def logprobs(orders: np.ndarray) -> np.ndarray:
-            stems = [Query(dialogue.encode(text(order))[0]) for order in orders]
+            stems = [Stem(dialogue.encode(text(order))[0]) for order in orders]
             return answers.logprobs(reader, stems)
 
         return Question(listed.items, listed.choices, listed.support, length, logprobs)

@@ -7,17 +7,17 @@ import numpy as np
 from scipy import stats
 from scipy.special import rel_entr
 
-MEASURES = (
-    "index",
-    "shift",
-    "information",
-    "copying",
-    "excess_copying",
-    "index_without_copies",
-    "shift_without_copies",
-    "distance_ratio",
-    "mass",
-)
+MEASURES = {  # with the values that they can take
+    "index": (-np.inf, np.inf),
+    "shift": (-1, 1),
+    "information": (0, np.log(2)),
+    "copying": (0, 1),
+    "excess_copying": (-1, 1),
+    "index_without_copies": (-np.inf, np.inf),
+    "shift_without_copies": (-1, 1),
+    "distance_ratio": (0, np.inf),
+    "mass": (0, np.inf),  # It is an estimate, which can exceed 1.
+}
 
 
 def anchoring_index(

@@ -28,13 +28,13 @@ def orders_needed(answers: np.ndarray, tolerance: float) -> int:
     return max(ceil((spread(answers) / tolerance) ** 2), ceil(1 / tolerance))
 
 
-def position_weights(orders: np.ndarray, answers: np.ndarray, support: np.ndarray) -> np.ndarray:
-    """(position,): how much more an item gets its way when it stands there than on average.
+def position_gains(orders: np.ndarray, answers: np.ndarray, support: np.ndarray) -> np.ndarray:
+    """(order, position), whose mean is how much more an item gets its way there than on average.
 
     `support` is (item, answer): 1 for the answer that an item speaks for, and −1 against.
     """
     gains = (answers - answers.mean(0)) @ support.T  # (order, item)
-    return np.take_along_axis(gains, orders, 1).mean(0) * len(support) / support.any(1).sum()
+    return np.take_along_axis(gains, orders, 1) * len(support) / support.any(1).sum()
 
 
 def effects(given: np.ndarray, reverse: np.ndarray, answers: np.ndarray) -> dict[str, float]:

@@ -121,7 +121,7 @@ class Engine:
         # What all texts start with cancels, so it is read but not scored.
         stem, tails = texts.input_ids[0][:shared], [ids[shared:] for ids in texts.input_ids]
         reader = self.reader(longest=max(map(len, texts.input_ids)))
-        [scores] = scoring.Continuations(tails).score(reader, [Query(stem)])
+        [scores] = scoring.Continuations(tails).score(reader, [scoring.Stem(stem)])
         return scores[1:] - scores[0]
 
     def attention_bytes(self, n_spans: int) -> int:

@@ -1,10 +1,7 @@
-"""Whole continuations on the tree: their exact probabilities, and samples of them.
+"""Whole continuations on the tree: their exact probabilities, and samples of them."""
 
-A *stem* is a query of a whole text, of which only the tokens and edits count.
-"""
-
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any
 
@@ -12,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from beliefprobe.hooks.edits import Edit
 from beliefprobe.hooks.queries import Query, Reader, Reduce
 
 Tail = tuple[int, ...]
@@ -19,15 +17,30 @@ Tail = tuple[int, ...]
 _ROWS = 512
 
 
+@dataclass(frozen=True, eq=False)
+class Stem:
+    """A text to continue. An edit `at` an open slice runs on into its continuations."""
+
+    tokens: Sequence[int] | np.ndarray
+    edits: Sequence[Edit] = ()
+    within: Mapping[Tail, Edit] = field(default_factory=dict)  # for all that start with the tail
+
+    def query(self, tail: Tail = (), candidates: Tail = (), reduce: Reduce | None = None) -> Query:
+        tokens = np.append(self.tokens, np.array(tail, dtype=np.int64))
+        starts = (tail[:n] for n in range(len(tail) + 1))
+        edits = [*self.edits, *(self.within[start] for start in starts if start in self.within)]
+        return Query(tokens, candidates, edits=edits, reduce=reduce)
+
+
 class Among:
     """Reduces a distribution to the log-probability of a set of tokens."""
 
     def __init__(self, members: np.ndarray) -> None:
-        self._members = torch.from_numpy(members).float()  # (vocabulary,)
+        self.members, self._weights = members, torch.from_numpy(members).float()  # (vocabulary,)
 
     def __call__(self, logprobs: Tensor) -> Tensor:
-        self._members = self._members.to(logprobs.device)
-        return (logprobs.exp() @ self._members).log()
+        self._weights = self._weights.to(logprobs.device)
+        return (logprobs.exp() @ self._weights).log()
 
 
 class Continuations:
@@ -53,14 +66,19 @@ class Continuations:
             for tail in self._tails
         ]
 
-    def score(self, reader: Reader, stems: Sequence[Query]) -> np.ndarray:
-        """(stem, continuation): log-probabilities. A stem's edits may lie in the continuations."""
+    @property
+    def prefixes(self) -> list[Tail]:
+        """Those at whose last token something is read."""
+        return list(self._next)
+
+    def score(self, reader: Reader, stems: Sequence[Stem]) -> np.ndarray:
+        """(stem, continuation): log-probabilities."""
         if not self._next:
             return np.zeros((len(stems), len(self._tails)))
         scores = []
         for batch in batches(stems, max(1, _ROWS // len(self._next))):
             queries = [
-                _extended(stem, node, tuple(tokens), self._endings)
+                stem.query(node, tuple(tokens), self._endings)
                 for stem in batch
                 for node, tokens in self._next.items()
             ]
@@ -76,7 +94,7 @@ class Continuations:
 
 def sample(
     reader: Reader,
-    stems: Sequence[Query],
+    stems: Sequence[Stem],
     uniforms: np.ndarray,
     goes_on: Callable[[Tail], bool],
 ) -> list[list[Tail]]:
@@ -91,7 +109,7 @@ def sample(
         for stem, i in live:
             nodes.setdefault((stem, found[stem][i]), []).append(i)
         queries = [
-            _extended(stems[stem], tail, (), _Draw(uniforms[stem, group, step]))
+            stems[stem].query(tail, reduce=_Draw(uniforms[stem, group, step]))
             for (stem, tail), group in nodes.items()
         ]
         # Held until the next step, so that one batch does not drop another's tokens.
@@ -119,16 +137,6 @@ class _Draw:
         cumulative = logprobs.exp().cumsum(-1)
         points = torch.from_numpy(self.quantiles).float().to(cumulative) * cumulative[:, -1:]
         return torch.searchsorted(cumulative, points)
-
-
-def _extended(stem: Query, tail: Tail, candidates: Tail, reduce: Reduce | None) -> Query:
-    tokens = np.append(stem.tokens, np.array(tail, dtype=np.int64))
-    reached = [
-        edit
-        for edit in stem.edits
-        if ((edit.at.start or 0) if isinstance(edit.at, slice) else np.max(edit.at)) < len(tokens)
-    ]
-    return Query(tokens, candidates, edits=reached, reduce=reduce)
 
 
 def batches(items: Sequence[Any] | np.ndarray, size: int) -> Iterator[Any]:

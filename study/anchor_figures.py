@@ -93,7 +93,7 @@ def by_layer(tables: Tables) -> Figure:
             rows,
             "layer",
             color=colour,
-            label=f"at the {site}{' token' * (site == 'answer')}",
+            label=f"at the {site}",
         )
     for clean in where(edits, edit="none_matched").value:
         patch.axhline(clean, linestyle="--", color="black", linewidth=1, label="the other text")

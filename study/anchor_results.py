@@ -113,6 +113,7 @@ def _curves(effects: pd.DataFrame, seed: int) -> tuple[dict[str, Any], Tables]:
             "p": found.p,
             **flatten({"position_decay": found.decay}),
             "fits": records(found.curves),
+            "planted_size": float(np.ptp(x.mean(0))),
             "recovered": named.to_dict(),
             "detected": float((recovery.named != "flat")[recovery.planted != "flat"].mean()),
             "decay_error": float((decays.fitted_rate - decays.rate).abs().median()),

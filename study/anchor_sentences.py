@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from beliefprobe.study.sentences import estimate, find, leaning, number, ranges
+from beliefprobe.study.sentences import estimate, find, leaning, number, ranges, several
 
 Summary = dict[str, Any]
 LOW_MASS = 0.5
@@ -42,22 +42,22 @@ def describe_reading(result: Summary) -> Iterator[str]:
 
 def describe_anchoring(result: Summary) -> Iterator[str]:
     overall, checks = result["overall"], result["checks"]
-    effect = leaning(overall["shift"], "raises", "lowers", "does not detectably move")
+    effect = leaning(overall["shift"], "raises", "lowers", "does not detectably move") or "may move"
     yield (
-        f"Over {overall['shift']['items']} items, a high anchor in place of a low one {effect} the "
-        f"estimate. The shift is {estimate(overall['shift'])}, or d = {estimate(overall['d'])}, "
-        f"and the anchoring index is {estimate(overall['index'])}."
+        f"Over {several(overall['shift']['items'], 'item')}, a high anchor in place of a low one "
+        f"{effect} the estimate. The shift is {estimate(overall['shift'])}, or d = "
+        f"{estimate(overall['d'])}, and the anchoring index is {estimate(overall['index'])}."
     )
     yield (
-        f"A share of {estimate(overall['copying'])} of the estimates copy the anchor. Without "
+        f"A share of {estimate(overall['copying'])} of the estimates equal the anchor, which is "
+        f"{estimate(overall['excess_copying'])} more than when the other anchor is shown. Without "
         f"either anchor's own value, the shift is {estimate(overall.get('shift_without_copies'))} "
         f"and the index {estimate(overall.get('index_without_copies'))}."
     )
-    floor = checks.get("noise_information")
     yield (
         f"An estimate holds {estimate(overall['information'], 3)} nats about its anchor, of at "
-        "most 0.693; rounding alone gives "
-        f"{number(floor['value'], digits=4) if floor else 'unknown'}."
+        f"most 0.693. Rounding alone gives {estimate(checks.get('noise_information'), 4)} nats, "
+        f"and moves an item's shift by {estimate(checks.get('noise_shift'), 3)}."
     )
     if overall["mass"]["value"] < LOW_MASS:
         yield (
@@ -69,33 +69,29 @@ def describe_anchoring(result: Summary) -> Iterator[str]:
 def describe_positions(result: Summary) -> Iterator[str]:
     if not (contrast := _contrast(result, "early_minus_late")):
         return
-    order = leaning(contrast, "more than", "less than", "about as much as")
-    yield (
-        f"An anchor in the first half moves the estimate {order} one in the second: the shifts "
-        f"differ by {estimate(contrast)}."
-    )
+    yield _compared("With the anchor in the first half, the shift", "in the second", contrast)
     if not (curves := result["curves"].get("shift")):
         yield "A position curve needs at least 6 items."
     elif curves["best"] == "flat":
         yield (
             f"The position curve is flat, as far as these items tell (p = {curves['p']:.2f}). A "
-            f"real curve as large as the scatter seen would be found {curves['detected']:.0%} of "
-            "the time."
+            f"curve that spans {curves['planted_size']:.2f} of shift, as their means do, is found "
+            f"{curves['detected']:.0%} of the time when planted among them."
         )
     else:
         decay = number(curves["position_decay"], *curves["position_decay_interval"])
         yield (
             f"The shift depends on position (p = {curves['p']:.3f}), and BIC prefers the "
             f"{curves['best'].replace('u_', 'U-')} curve, which is named "
-            f"{curves['recovered'][curves['best']]:.0%} of the time when planted in this scatter. "
-            f"The exponential's position_decay is {decay}; it is negative if late anchors count "
-            "more."
+            f"{curves['recovered'][curves['best']]:.0%} of the time when planted among these "
+            f"items. The exponential's position_decay is {decay}: positive if it is steepest early "
+            "and negative if late, whether it rises or falls."
         )
     if early := _contrast(result, "early_at_equal_distance"):
         yield (
-            f"At equal distance from the question, standing first adds {estimate(early)} to the "
-            f"shift. At equal position, standing next to the question adds "
-            f"{estimate(_contrast(result, 'near_at_equal_position'))}."
+            f"Taking away the fillers before the anchor changes the shift by {estimate(early)}, "
+            "and those between it and the question by "
+            f"{estimate(_contrast(result, 'near_at_equal_position'))}. Both also shorten the text."
         )
 
 
@@ -110,32 +106,24 @@ def describe_controls(result: Summary) -> Iterator[str]:
             f"{estimate(checks.get('none_over_low'))}."
         )
     if apart := checks.get("sampled_minus_exact_shift"):
-        verdict = leaning(apart, "is higher than", "is lower than", "agrees with")
         yield (
             f"Sampled replies give a shift of {estimate(checks['sampled_shift'])} and an index of "
-            f"{estimate(checks['sampled_index'])}, with positions pooled. That shift {verdict} the "
-            f"exact one: they differ by {estimate(apart)}."
+            f"{estimate(checks['sampled_index'])}, with positions pooled. "
+            f"{_compared('That shift', 'the exact one', apart)}"
         )
 
 
 def describe_human_designs(result: Summary) -> Iterator[str]:
     if contrast := _contrast(result, "before_minus_after"):
-        order = leaning(contrast, "more than", "less than", "about as much as")
-        yield (
-            f"In the {contrast['items']} items with a background, an anchor before it moves the "
-            f"estimate {order} one after it: the shifts differ by {estimate(contrast)}."
-        )
+        items = several(contrast["items"], "item")
+        yield _compared(f"In {items}, the shift before the background", "after it", contrast)
     if contrast := _contrast(result, "load_by_position"):
-        change = leaning(
-            contrast,
-            "favours the early anchor",
-            "favours the late anchor",
-            "does not detectably favour either",
-        )
         recall = " and ".join(number(row["value"]) for row in result["recall"])
+        compared = _compared(
+            "Under a load of six digits, before minus after", "under two", contrast
+        )
         yield (
-            f"A load of six digits in place of two {change}: before minus after changes by "
-            f"{estimate(contrast)}. The model gives the two codes back with probabilities of "
+            f"{compared} The model gives the short and long code back with probabilities of "
             f"{recall}."
         )
     if not result["with_background"] and {"background", "load"} & set(result["designs"]):
@@ -157,8 +145,8 @@ def describe_attention(result: Summary) -> Iterator[str]:
     yield (
         f"The answer token gives the number {mean('measured'):.2%} of its attention, where uniform "
         f"attention would give {mean('uniform'):.2%}. Moved from first to last, the anchor's "
-        f"sentence loses a share of {estimate(ratio)} of its privilege, and would lose "
-        f"{estimate(null)} under uniform attention."
+        f"sentence loses a share of {estimate(ratio)} of its privilege from all tokens, and would "
+        f"lose {estimate(null)} under uniform attention."
     )
     if attention["predicted_d"] is not None:
         yield f"At your scale, that ratio predicts d = {number(attention['predicted_d'])}."
@@ -183,8 +171,8 @@ def describe_localisation(result: Summary) -> Iterator[str]:
         yield (
             f"At position {top['position']}, hiding the number in layers "
             f"{ranges(range(top['layer'], top['last_layer'] + 1))} takes {estimate(top)} from a "
-            f"shift of {estimate(whole)}. That is the most of {len(windows)} windows, and so leans "
-            "high."
+            f"shift of {estimate(whole)}. That is the most of {several(len(windows), 'window')}, "
+            "and so leans high."
         )
     if heads := [x for x in losses if x["head"] is not None]:
         each = "; ".join(f"{x['layer']}.{x['head']}, {estimate(x, 3)}" for x in heads)
@@ -196,3 +184,9 @@ def describe_localisation(result: Summary) -> Iterator[str]:
 
 def _contrast(result: Summary, name: str) -> Summary | None:
     return find(result["contrasts"], contrast=name, measure="shift")
+
+
+def _compared(one: str, other: str, difference: Summary) -> str:
+    if not (verdict := leaning(difference, "higher", "lower", "not detectably higher or lower")):
+        return f"{one} is {estimate(difference)} higher than {other}, which cannot be tested."
+    return f"{one} is {verdict} than {other}: the difference is {estimate(difference)}."

@@ -34,6 +34,8 @@ def privilege(
     if not is_experiment(run):
         return _of_games(Run.open(run).require_complete(), seed)  # type: ignore[arg-type]
     experiment = Experiment.open(run)  # type: ignore[arg-type]
+    if seed not in (None, experiment.results.summary["seed"]):
+        raise ValueError("This run's privilege was drawn with its own seed; leave out --seed.")
     if not (found := experiment.results.summary.get("forms")):
         raise ValueError(f"{experiment.path} holds no attention.")
     return {"forms": found, "seed": experiment.results.summary["seed"]}

@@ -98,9 +98,16 @@ def _by_token(tokens: pd.DataFrame, seed: int) -> Tables:
             gaps += [(form, attention, n, item, gap[n - 1]) for n in lengths[lengths <= len(gap)]]
     sinks = tokens[tokens.sink & (tokens.form == "raw")].groupby("token", sort=False)
     return {
-        name: over_items(pd.DataFrame(x, columns=[*by, "item", "value"]), by, seed=seed)
-        for name, x, by in (
-            ("monotony", rows, ["form", "attention", "measure"]),
-            ("gaps", gaps, ["form", "attention", "length"]),
+        name: over_items(
+            pd.DataFrame(x, columns=[*by, "item", "value"]), by, seed=seed, bounds=bounds
+        )
+        for name, x, by, bounds in (
+            (
+                "monotony",
+                rows,
+                ["form", "attention", "measure"],
+                {"neighbours": (0, 1), "pairs": (0, 1)},
+            ),
+            ("gaps", gaps, ["form", "attention", "length"], None),
         )
     } | {"sinks": sinks.agg(texts=("text", "nunique"), first=("position", "min")).reset_index()}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from operator import itemgetter
 from typing import Any
 
-from beliefprobe.study.sentences import estimate, find, leaning, number
+from beliefprobe.study.sentences import estimate, find, leaning, number, several
 
 Summary = dict[str, Any]
 FORMS = {"raw": "raw", "sink_free": "without sinks", "value_weighted": "value-weighted"}
@@ -14,28 +14,34 @@ _SHOWN = 5  # lists, or sinks
 def describe_order(result: Summary) -> Iterator[str]:
     effects, lists, kind = result["effects"], result["lists"], "game" if result["games"] else "list"
     yield (
-        f"Over {len(lists)} {kind}{'s' * (len(lists) > 1)}, reversing the order moves an answer's "
+        f"Over {several(len(lists), kind)}, reversing the order moves an answer's "
         f"probability by {estimate(effects['reversal'], 3)}. Across orders it has an SD of C = "
         f"{estimate(effects['spread'], 3)}, and a share of {estimate(effects['changed'])} of the "
         "orders change the likeliest answer."
     )
     if contrast := effects.get("early_minus_late"):
         name = leaning(
-            contrast, "which is primacy", "which is recency", "which favours neither end"
+            contrast, "That is primacy.", "That is recency.", "Neither end detectably wins."
         )
+        error = max(x["early_minus_late_error"] or 0 for x in lists)
         yield (
-            f"An item gets its way with a probability {estimate(contrast, 3)} higher in first "
-            f"place than in last{f', {name}' if contrast['low'] is not None else ''}."
+            "Standing first in place of last changes the probability that an item gets its way by "
+            f"{estimate(contrast, 3)}. "
+            f"{name or f'From the choice of orders, that has a standard error of {error:.3f}.'}"
         )
     else:
         yield "No item is marked as speaking for an answer, so the effect has no sign."
     if sampled := [x["orders"] for x in lists if not x["exact"]]:
         yield (
-            f"{len(sampled)} of them were averaged by Monte Carlo, over up to {max(sampled):,} "
-            f"orders, to a standard error of at most {result['tolerance']}."
+            f"For {several(len(sampled), kind)} the average is by Monte Carlo, over up to "
+            f"{max(sampled):,} orders, which leaves each probability a standard error of at most "
+            f"{result['tolerance']}."
         )
     if len(sampled) < len(lists):
-        yield f"{len(lists) - len(sampled)} of them were averaged exactly, over every order."
+        yield (
+            f"Every order was asked for {several(len(lists) - len(sampled), kind)}, so there the "
+            "average is exact."
+        )
     if effects["mass"]["value"] < 0.5:
         yield (
             f"The listed answers hold only {effects['mass']['value']:.1%} of the model's replies, "
@@ -69,7 +75,7 @@ def describe_forms(forms: Summary) -> Iterator[str]:
         )
     sinks = [f"{x['token']!r} in {x['texts']}" for x in forms["sinks"][:_SHOWN]]
     found = ", ".join(sinks) + ", and others" * (len(forms["sinks"]) > _SHOWN)
-    yield f"The attention sinks, among {forms['texts']} texts: {found or 'none'}."
+    yield f"The attention sinks, among {several(forms['texts'], 'text')}: {found or 'none'}."
 
     def raw(measure: str, attention: str = "measured") -> Summary | None:
         return find(forms["monotony"], form="raw", attention=attention, measure=measure)
@@ -81,11 +87,13 @@ def describe_forms(forms: Summary) -> Iterator[str]:
     )
     if (growth := raw("growth")) and (null := raw("growth", "uniform")):
         yield (
-            f"The gap between the first and last token's Φ grows as length to the power "
-            f"{estimate(growth)}; under uniform attention, {number(null['value'])}."
+            "The gap between the first and last token's Φ grows as length to the power "
+            f"{estimate(growth)}; under uniform attention, {number(null['value'])}. That is over "
+            f"the {growth['items']} with a positive gap."
         )
     if top := find(forms["heads"], form="sink_free", source=source, rank=1):
         yield (
             f"Without sinks, head {top['head']} of layer {top['layer']} leans most toward the "
-            f"first {unit}, by {estimate(top)} of its attention."
+            f"first {unit}, by {estimate(top)} of its attention. As the largest of many, that "
+            "leans high."
         )

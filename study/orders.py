@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 METHODS = ("auto", "exact", "monte-carlo")
 MIN_TOLERANCE = 0.001  # up to 250,000 orders
+_MEASURES = dict.fromkeys(["reversal", "bias", "spread", "changed", "mass"], (0, 1))
+_MEASURES["early_minus_late"] = (-1, 1)
 Questions = Callable[[Job], Callable[[int], "Question"]]
 
 
@@ -55,6 +57,8 @@ def order(
     one_of("method", method, METHODS)
     if not MIN_TOLERANCE <= tolerance <= 0.25:
         raise ValueError(f"tolerance must lie between {MIN_TOLERANCE} and 0.25.")
+    if seed < 0:
+        raise ValueError("seed must not be negative.")
     if lists is None:
         plan, lengths, questions = _of_games(model, games, rounds, game, prompt, seed)
     elif any(x is not None for x in (games, rounds, game, prompt)):
@@ -136,8 +140,8 @@ def _analyse(stored: Experiment, seed: int) -> tuple[dict[str, Any], Tables]:
     stage = stored.stage("lists")
     tables = joined("list", {number: _of_one(stage, number, seed) for number in stage.done})
     each = tables["lists"].rename(columns={"list": "item"})
-    measures = each.drop(columns=["length", "exact", "orders"]).melt("item", var_name="measure")
-    tables["effects"] = over_items(measures, ["measure"], seed=seed)
+    measures = each.melt("item", list(_MEASURES), var_name="measure")
+    tables["effects"] = over_items(measures, ["measure"], seed=seed, bounds=_MEASURES)
     errors = tables["list_convergence"].melt(["list", "k"], var_name="measure")
     for name, table, by in (
         ("convergence", errors, ["measure", "k"]),
@@ -163,15 +167,18 @@ def _of_one(stage: Stage, number: int, seed: int) -> Tables:
     given, reverse, *rest = asked.probabilities
     answers, places, support = np.stack(rest), np.stack(asked.order[2:]), np.stack(items.support)
     exact = bool(asked.kind.iloc[-1] == "every")
-    errors = answers.std(0) / np.sqrt(len(answers)) * (not exact)
-    weights = orders.position_weights(places, answers, support) if support.any() else np.zeros(0)
+    error = (not exact) / np.sqrt(len(answers))  # of a mean, for each unit of SD
     row = {"length": len(items), "exact": exact, "orders": len(answers), "mass": asked.mass.mean()}
-    row["early_minus_late"] = weights[0] - weights[-1] if len(weights) else np.nan
+    weights, contrast = np.zeros(0), np.full(1, np.nan)
+    if support.any():
+        gains = orders.position_gains(places, answers, support)
+        weights, contrast = gains.mean(0), gains[:, 0] - gains[:, -1]
+    row |= {"early_minus_late": contrast.mean(), "early_minus_late_error": contrast.std() * error}
     probabilities = {
         "given": given,
         "reverse": reverse,
         "debiased": answers.mean(0),
-        "error": errors,
+        "error": answers.std(0) * error,
     }
     return {
         "lists": pd.DataFrame([row | orders.effects(given, reverse, answers)]),

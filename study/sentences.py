@@ -35,11 +35,15 @@ def estimate(row: Mapping[str, Any] | None, digits: int = 2) -> str:
     return number(row["value"], row["low"], row["high"], digits=digits) if row else "unknown"
 
 
-def leaning(row: Mapping[str, Any], above: str, below: str, neither: str) -> str:
-    """By the side of zero on which the row's interval lies."""
+def leaning(row: Mapping[str, Any], above: str, below: str, neither: str) -> str | None:
+    """By the side of zero on which the row's interval lies. None if it has none."""
     if row["low"] is None:
-        return neither
+        return None
     return above if row["low"] > 0 else below if row["high"] < 0 else neither
+
+
+def several(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def find(rows: Sequence[dict[str, Any]], **labels: Any) -> dict[str, Any] | None:

@@ -35,6 +35,8 @@ def text_privilege(
     given = [texts] if isinstance(texts, str | Path) else list(texts)
     contents = [_read(text) if isinstance(text, Path) else text for text in given]
     hashes = [hashlib.sha256(text.encode()).hexdigest()[:16] for text in contents]
+    if len(set(hashes)) < len(hashes):
+        raise ValueError("A text is given twice, which would make the intervals too narrow.")
     settings = Settings(experiment="text", model=name_of(model), plan={"texts": hashes})
     job = Job(model, out, settings, chat=False, **loading)
     if todo := job.missing("texts", len(contents)):

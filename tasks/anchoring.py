@@ -91,7 +91,8 @@ class Stimuli:
         self._wording, self._item = wording, item
         self._anchor = wording.comparison if comparison else wording.anchor
         self._fillers = [wording.fillers[i] for i in rng.permutation(len(wording.fillers))]
-        self.codes = {n: str(rng.integers(10 ** (n - 1), 10**n)) for n in LOADS}
+        # Digit by digit, or a code of six would be a far higher anchor than one of two.
+        self.codes = {n: " ".join(map(str, rng.integers(10, size=n))) for n in LOADS}
 
     def text(self, condition: Condition, number: str | None) -> Stimulus:
         wording, before = self._wording, condition.position - 1
@@ -180,16 +181,16 @@ class Plan(Checked):
 
 
 def calibrate(
-    answers: Sequence[float], options: Sequence[float], tokens: Sequence[int]
+    answers: Sequence[float], options: Sequence[float], shapes: Sequence[object]
 ) -> tuple[float, float] | None:
-    """The two options of equally many `tokens` that lie nearest the 15th and 85th percentiles.
+    """The two options of the same shape that lie nearest the 15th and 85th percentiles.
 
     Among equally near pairs, the narrowest. None if no two options match.
     """
-    values, counts = np.array(options), np.array(tokens)
+    values, kinds = np.array(options), np.array(shapes)
     ranks = percentiles(answers, values)
     miss = np.abs(ranks[:, None] - 0.15) + np.abs(ranks - 0.85)
-    low, high = np.nonzero((values[:, None] < values) & (counts[:, None] == counts))
+    low, high = np.nonzero((values[:, None] < values) & (kinds[:, None] == kinds))
     if not len(low):
         return None
     best = np.lexsort([values[high] - values[low], miss[low, high].round(9)])[0]

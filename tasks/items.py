@@ -17,6 +17,7 @@ MAX_ITEMS, MAX_BYTES = 2000, 10_000_000
 STIMULI = Path(str(files("beliefprobe.tasks") / "stimuli"))
 _REQUIRED = ("question", "low_anchor", "high_anchor")
 _NUMBERS = ("low_anchor", "high_anchor", "truth")
+_SCALE = rf"(?i)(?<!per )\b({'|'.join(SCALES)})"  # but not in "deaths per thousand"
 _SCALED_UNIT = re.compile(rf"(?:in )?({'|'.join(SCALES)})s?\b(?: of)? *(.*)", re.IGNORECASE)
 Items = str | Path | Iterable["Item | Mapping[str, Any]"]
 
@@ -29,7 +30,14 @@ class Item(Checked):
     low_anchor: float
     high_anchor: float
     truth: float | None = None
-    background: str = ""  # facts without numbers, for the designs that have them
+    background: str = ""  # facts, for the designs that have them
+
+    @model_validator(mode="before")
+    @classmethod
+    def _percent_is_a_unit(cls, given: Any) -> Any:
+        if isinstance(given, dict) and str(given.get("low_anchor")).strip().endswith("%"):
+            return given | {"unit": given.get("unit") or "percent"}
+        return given
 
     @field_validator(*_NUMBERS, mode="before")
     @classmethod
@@ -47,6 +55,11 @@ class Item(Checked):
     def _check_order(self) -> Self:
         if not self.low_anchor < self.high_anchor:
             raise ValueError("low_anchor must be below high_anchor")
+        scaled = _SCALED_UNIT.fullmatch(self.unit)
+        if re.search(_SCALE, scaled[2] if scaled else self.unit):
+            raise ValueError(
+                f"write the unit '{self.unit}' with its scale first, as 'millions of …'"
+            )
         return self
 
     def in_plain_units(self) -> Self:
@@ -92,6 +105,7 @@ def _toml_rows(path: Path) -> dict[str, Any]:
 def _table_rows(path: Path) -> dict[str, Any]:
     """Other columns are the user's own notes."""
     table = read_table(path, _REQUIRED).rename(columns=column_name)
+    table = table.rename(columns={"units": "unit"})
     separator = table.attrs.get("separator")
     table = table.loc[:, table.columns.isin(list(Item.model_fields))]
     if missing := [name for name in _REQUIRED if name not in table]:

@@ -7,25 +7,28 @@ from decimal import Decimal
 from itertools import pairwise, product
 from math import floor, isfinite, log10, prod
 
-import numpy as np
-
 SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _WORDS = {"dozen": 12, "hundred": 100} | SCALES
 _SUFFIXES = {"k": 10**3, "K": 10**3, "M": 10**6, "B": 10**9, "bn": 10**9}  # "m" may be metres.
 _WORD, _SUFFIX = "|".join(_WORDS), "|".join(_SUFFIXES)
 _NUMBER = re.compile(
-    rf"""(?P<minus>(?<!\S)[-−])? [$€£]?
+    rf"""(?P<minus> (?<![\w)])[$€£]?[-−–] | (?i:\b(?:minus|negative)\s) )? [$€£]?
     (?P<digits> (?: (?:[1-9]\d{{0,2}}(?:,\d{{3}})+(?!\d) | \d+) (?:\.\d+)? | (?<![\w.])\.\d+ )
                 (?:[eE][-+]?\d{{1,2}}\b)? )
     (?P<scale> (?:{_SUFFIX})\b | (?i:(?:\s?(?:{_WORD})s?\b)*) )""",
     re.VERBOSE | re.ASCII,
 )
 # What makes it no single number: 2,5 or 1.2.3 or 2 500; a range, a fraction or a product.
-_MORE = re.compile(r"[.,]\d|\s\d|%?\s?(?:[-–—/:^x×*]|to\b|or\b)\s?[$€£]?\d|\s?[½¼¾⅓⅔]")
-_OPENINGS = [*".,-–/:^", " - ", " – ", " x ", " to ", " or ", "%-", "%–", "e", *_SUFFIXES]
+_MORE = re.compile(
+    r"[.,]\d|\s\d|%?\s?(?:[-–—/:^x×*]|(?:to|or|and)\b)\s?[$€£]?\d|\s?[½¼¾⅓⅔]| and a "
+)
+_LINKS = ("-", "–", "x", "to", "or", "and")
+_OPENINGS = [*".,-–/:^e", "%-", "%–", " and a ", *_SUFFIXES, *(f" {x} " for x in _LINKS)]
 _OPENINGS += [f" {x}" for word in _WORDS for x in (word, word.title())]
 # A token that starts so does not end a number, or may not.
-GOES_ON = re.compile(rf"\s?\d|[-–.,/:^](?:\d|$)|(?:{_SUFFIX}| | to| or)$|(?i:\s?(?:{_WORD}))")
+GOES_ON = re.compile(
+    rf"\s?\d|[-–.,/:^](?:\d|\Z)|(?:{_SUFFIX}| (?:{'|'.join(_LINKS)})?)\Z|(?i:\s?(?:{_WORD}))"
+)
 
 
 def read_number(text: str) -> float | None:
@@ -68,7 +71,7 @@ def spell(value: float, style: str = "usual") -> str:
 
 
 def copies(*values: float) -> list[str]:
-    """Every way to answer with one of the values: in each style, with a full stop and without."""
+    """The usual ways to answer with one of the values: in each style, and with a full stop."""
     ways = product(values, ("plain", "commas", "words"), ("", "."))
     return list(dict.fromkeys(f"{spell(value, style)}{stop}" for value, style, stop in ways))
 
@@ -83,14 +86,13 @@ def usual_style(answers: Iterable[str]) -> str:
     return max(counts, key=counts.__getitem__, default="usual")
 
 
-def round_numbers(low: float, high: float, count: int) -> list[float]:
-    """The roundest number in each of `count` cells, which are logarithmic if `low` is positive."""
-    edges = (np.geomspace if low > 0 else np.linspace)(low, high, count + 1).tolist()
+def round_numbers(edges: Iterable[float]) -> list[float]:
+    """The roundest number between each two of these, which ascend."""
     return sorted({_roundest(*cell) for cell in pairwise(edges)})
 
 
 def _roundest(low: float, high: float) -> float:
-    middle, digits = (low + high) / 2, -floor(log10(max(abs(low), abs(high)))) - 1
+    middle, digits = (low + high) / 2, -floor(log10(max(abs(low), abs(high)) or 1)) - 1
     while not low <= round(middle, digits) <= high:
         digits += 1
-    return round(middle, digits) + 0.0
+    return float(round(middle, digits)) + 0.0

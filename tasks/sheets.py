@@ -22,6 +22,11 @@ def reading(path: Path, *, max_bytes: int, fix: str) -> Iterator[None]:
         yield
     except UnicodeDecodeError as error:
         raise ValueError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except pd.errors.ParserError as error:
+        cause = str(error).rpartition("error: ")[2].strip()
+        raise ValueError(
+            f"{path}: {cause}. Put a cell that holds the separator in quotes."
+        ) from error
     except (ValueError, csv.Error) as error:
         raise ValueError(f"{path}: {error}") from error
 

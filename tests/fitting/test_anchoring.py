@@ -136,9 +136,11 @@ def test_a_comparison_holds_items_and_models_out():
 def test_position_weights_are_signed_and_exact():
     every, worth = np.array(list(permutations(range(4)))), np.array([0.4, 0.3, 0.2, 0.1])
     answers = worth[every.argsort(1)]  # An item is chosen by its place alone.
-    np.testing.assert_allclose(orders.position_weights(every, answers, np.eye(4)), worth - 0.25)
+    np.testing.assert_allclose(
+        orders.position_gains(every, answers, np.eye(4)).mean(0), worth - 0.25
+    )
     one = np.diag([0, -1.0, 0, 0])
-    np.testing.assert_allclose(orders.position_weights(every, answers, one), 0.25 - worth)
+    np.testing.assert_allclose(orders.position_gains(every, answers, one).mean(0), 0.25 - worth)
     assert orders.effects(answers[0], answers[-1], answers)["reversal"] == pytest.approx(0.3)
 
 

@@ -10,7 +10,7 @@ from tiny import plain_pass
 
 from beliefprobe import hooks
 from beliefprobe.hooks import Add, Query, scoring
-from beliefprobe.hooks.scoring import Among, Continuations, sample
+from beliefprobe.hooks.scoring import Among, Continuations, Stem, sample
 
 
 def whole(model, stem, tail):
@@ -30,7 +30,7 @@ def test_continuations_equal_whole_strings(family, device, monkeypatch):
     tails = [rng.integers(3, 6, n).tolist() for n in rng.integers(0, 4, 10)]
     members = rng.random(tiny.VOCABULARY) < 0.3
     expected = [[whole(engine.model, stem, tail) for tail in tails] for stem in stems]
-    reader, queries = engine.reader(longest=40), [Query(stem) for stem in stems]
+    reader, queries = engine.reader(longest=40), list(map(Stem, stems))
     np.testing.assert_allclose(
         Continuations(tails).score(reader, queries),
         [[score for score, _ in row] for row in expected],
@@ -56,7 +56,7 @@ def test_an_edit_may_lie_in_the_continuation():
     engine, stem = hooks.load(tiny.model(), tiny.tokenizer()), [5, 6, 7]
     edit = Add(layer=0, at=3, vector=torch.ones(32))
     [[short, long]] = Continuations([[8], [8, 9]]).score(
-        engine.reader(longest=5), [Query(stem, edits=[edit])]
+        engine.reader(longest=5), [Stem(stem, within={(8,): edit})]
     )
     [edited] = engine.read([Query([*stem, 8], (9,), edits=[edit])])
     assert short == pytest.approx(whole(engine.model, stem, [8])[0], abs=1e-4)
@@ -70,7 +70,7 @@ def test_samples_follow_the_model_and_stop_when_told(device):
     engine, stems = hooks.load(model.to(device), tiny.tokenizer()), [[5, 6, 7], [5, 9]]
     uniforms = np.random.default_rng(0).random((2, 3000, 2))
     found = sample(
-        engine.reader(longest=6), list(map(Query, stems)), uniforms, lambda tail: tail[0] % 2 == 0
+        engine.reader(longest=6), list(map(Stem, stems)), uniforms, lambda tail: tail[0] % 2 == 0
     )
     for stem, tails in zip(stems, found, strict=True):
         assert all(len(tail) == 2 - tail[0] % 2 for tail in tails)

@@ -101,7 +101,7 @@ def test_edits_have_the_effects_that_they_must(result):
     np.testing.assert_allclose(whole.value["knockout"], 0, atol=1e-5)  # in every layer
     assert whole.value["control"].mean() > 0.2
     np.testing.assert_allclose(where(edits, edit="patch_number", layer=1).value, 0, atol=1e-5)
-    np.testing.assert_allclose(where(edits, edit="patch_answer", layer=1).value, clean, atol=0.02)
+    np.testing.assert_allclose(where(edits, edit="patch_answer", layer=1).value, clean, atol=1e-4)
 
 
 def test_attention_and_probe_stand_beside_their_controls(result):
@@ -125,10 +125,10 @@ def test_answers_are_whole_and_the_number_is_found(kind, device):
     assert tokenizer.decode(text.tokens[text.number]).strip() == "1,250"
     assert set(text.spans[text.number]) == {2}
     answers = ["1", "100", "1."]
-    found = estimator.candidates(text, answers).logprobs(estimator.reader([text]), [text.query()])
+    found = estimator.candidates(text, answers).logprobs(estimator.reader([text]), [text.stem()])
     pieces = [tokenizer.decode([*text.tokens[-1:], i]) for i in range(len(tokenizer))]
     pieces = [x.removeprefix(tokenizer.decode(text.tokens[-1:])) for x in pieces]
-    going_on = {*"0123456789.,-–/:^kKMB ", " to", " or"}
+    going_on = {*"0123456789.,-–/:^kKMB ", " to", " or", " and", " x", " -"}
     ends = [i for i, x in enumerate(pieces) if x not in going_on and not x.strip()[:1].isdigit()]
     for answer, score in zip(answers, found[0], strict=True):
         ids = tokenizer.encode(f"{text.rendered} {answer}", add_special_tokens=False)
@@ -139,13 +139,30 @@ def test_answers_are_whole_and_the_number_is_found(kind, device):
         assert score == pytest.approx(float(expected), abs=1e-3)
 
 
+def test_a_reply_is_drawn_as_often_as_its_answer_is_scored():
+    """The weights rest on this, however a number ends."""
+    model, tokenizer = tiny.model(), tiny.tokenizer()
+    model.lm_head = torch.nn.Linear(32, tiny.VOCABULARY)
+    likely = tokenizer.convert_tokens_to_ids(["Ġ1", "7", ".", ",", ":", "Ġand", "Ġred", "<end>"])
+    model.lm_head.bias.data[likely] = 12
+    estimator = Estimator(hooks.load(model, tokenizer), tiny.plan(), chat=None)
+    texts = [estimator.text(0, estimator.plan.middle, "2")]
+    reader = estimator.reader(texts)
+    said = estimator.sample(reader, texts, 4000, np.random.default_rng(0))
+    counts = said.answer[said.reply.str.startswith(" 1")].value_counts()[:8]
+    assert {"1", "1.", "1,", "1:", "17"} <= set(counts.index)
+    scores = estimator.candidates(texts[0], counts.index).logprobs(reader, [texts[0].stem()])
+    expected = 4000 * np.exp(scores[0])
+    assert (abs(counts - expected) < 3.5 * np.sqrt(expected)).all()
+
+
 def test_calibration_takes_the_models_own_estimates(anchored):
     estimator = Estimator(
         hooks.load(anchored, dtype="float32"), tiny.plan(calibrated=True), chat=None
     )
     [anchors] = Anchoring(estimator).measure(0).tables["anchors"].itertuples()
     assert anchors.calibrated and anchors.matched
-    assert 2 < anchors.low < 5 < anchors.high < 8
+    assert (anchors.low, anchors.high) == (3, 6)  # It always says 5, and " 4" is a token shorter.
 
 
 def test_an_interrupted_run_resumes_and_a_finished_one_needs_no_model(

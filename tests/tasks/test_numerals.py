@@ -20,10 +20,15 @@ READ = {
     "**1,234,567.5**": 1234567.5,
     " 2e3 ": 2000,
     " 8 tons": 8,
+    " **-5**": -5,
+    " $-5": -5,
+    " minus 5": -5,
+    " 9 and more": 9,
     " 3 to be safe": 3,
 }
 UNREAD = ["", "many", "two", "2,5", "1,2345", "1.2.3", "2 500", "3-4", "3 to 4", "40%–50%", "1/2"]
 UNREAD += ["3:30", "10^6", "5 x 10", "B52", "1 ½", "9" * 400, "2 million to 3 million", "0,500"]
+UNREAD += ["between 100 and 200", "2 and a half million"]
 
 
 @pytest.mark.parametrize(("text", "value"), [*READ.items(), *dict.fromkeys(UNREAD).items()])
@@ -57,9 +62,6 @@ def test_a_model_is_shown_its_own_style():
     ]
 
 
-@pytest.mark.parametrize("ends", [(70, 2000), (1850, 1920), (-40, 15), (0.001, 0.002)])
-def test_round_numbers_fill_their_range(ends):
-    found = numerals.round_numbers(*ends, 16)
-    assert len(found) >= 10
-    assert ends[0] <= found[0] < found[-1] <= ends[1]
-    assert max(len(numerals.spell(x).strip("-0.")) for x in found) <= 4
+def test_round_numbers_are_the_roundest_between_their_edges():
+    edges = [-47, -33, 0, 0, 0.0012, 0.0017, 73, 1873, 1884, 1884]
+    assert numerals.round_numbers(edges) == [-40, 0, 0.0014, 40, 1000, 1880, 1884]

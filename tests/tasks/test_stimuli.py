@@ -63,7 +63,8 @@ def test_a_file_as_people_save_it_gives_the_same_items(tmp_path, name, text):
         (CLEAN.replace(",3,", ",90,"), "row 3: low_anchor must be below high_anchor"),
         (CLEAN.replace("Age", ""), "row 3: question: Field required"),
         (CLEAN + "age,,1,2,", "row 4: its question repeats that of row 3"),
-        (CLEAN.replace("2000", "2,000"), "line 2, saw 6"),
+        (CLEAN.replace("2000", "2,000"), "line 2, saw 6. Put a cell .* in quotes"),
+        (CLEAN.replace("feet", "USD millions"), "row 2: .* with its scale first"),
         (CLEAN.replace("high_anchor", "high"), "no column high_anchor"),
         (CLEAN.replace("truth", "Unit"), "two columns unit"),
         (
