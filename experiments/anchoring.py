@@ -30,7 +30,7 @@ class Anchoring:
         self._estimator, self._plan = estimator, estimator.plan
         self._word_ends = endings(estimator.engine, WORD_GOES_ON)
 
-    def measure(self, item: int) -> Measured:
+    def measure(self, item: int, *, attention: bool = True) -> Measured:
         plan, rng = self._plan, self._plan.generator("replies", item)
         anchors = self._anchors(item, rng)
         trials = [
@@ -60,7 +60,7 @@ class Anchoring:
             "recall": self._recall(item, trials, anchors),
         }
         shown = main[(main.rotation == 0) & (main.anchor == "high")]["index"]
-        return Measured(tables, self._attended([texts[i] for i in shown]))
+        return Measured(tables, self._attended([texts[i] for i in shown]) if attention else None)
 
     def _anchors(self, item: int, rng: np.random.Generator) -> dict[str, Any]:
         """The model's own estimates, with no number in the text, give its spelling and anchors."""

@@ -85,7 +85,8 @@ def untrained_twin(engine: Engine, *, seed: int) -> Callable[[], Engine]:
             )
         cards = [device] if device.type != "cpu" else []
         with quiet(), torch.random.fork_rng(cards, device_type=device.type), device:
-            torch.manual_seed(seed)
+            # Not the seed itself, with which a random network under study may have been made.
+            torch.manual_seed((seed + 0x5EED) % 2**63)
             model = kind._from_config(config, dtype=dtype)
         with quiet():
             return Engine(model.eval(), tokenizer)

@@ -12,17 +12,18 @@ from beliefprobe.fitting.positions import MIN_ITEMS
 from beliefprobe.fitting.resampling import flatten
 from beliefprobe.study import forms
 from beliefprobe.study.records import Experiment, Stage
-from beliefprobe.study.tables import Tables, joined, keyed, records, where
+from beliefprobe.study.tables import Analysis, Tables, joined, keyed, records, where
 from beliefprobe.tasks.anchoring import Plan
 
+ATTENDED_ITEMS = 100  # The first so many give the attention, which is held in memory.
 CURVED = ("shift", "index")  # the measures to which position curves are fitted
 _RESULTS = ["overall", "positions", "contrasts", "checks", "recall", "curves"]
 _RESULTS += ["forms", "attention", "edits", "probe"]
 
 
 def analyse(
-    stored: Experiment, stages: tuple[str, str] | None, scale: float | None
-) -> tuple[dict[str, Any], Tables]:
+    stored: Experiment, stages: tuple[Stage, Stage] | None, scale: float | None
+) -> Analysis:
     """`stages` are those of the edits and the probe, if they were asked for."""
     plan, items = Plan.parse(stored.settings.plan), stored.stage("items")
     anchors, samples = (items.table(name, "item") for name in ("anchors", "samples"))
@@ -42,19 +43,19 @@ def analyse(
         "seed": plan.seed,
     } | dict.fromkeys(_RESULTS)
     if not anchors.usable.any():
-        return summary, {"anchors": anchors}
+        return Analysis(summary, {"anchors": anchors})
     found, tables = _behaviour(items, plan, anchors[anchors.usable])
     summary, tables = summary | found, tables | {"anchors": anchors}
     if stored.manifest.subject.attention_layers:
         more, attention = _attention(stored, plan, scale)
         summary, tables = summary | more, tables | attention
     if stages:
-        tables |= anchor_effects.of_edits(stored.stage(stages[0]).table("edits", "item"), plan.seed)
+        tables |= anchor_effects.of_edits(stages[0].table("edits", "item"), plan.seed)
         summary["edits"] = records(tables["edits"])
-    if stages and (probe := stored.stage(stages[1])).done:
+    if stages and (probe := stages[1]).done:
         tables["probe"] = probe.read(0, "layers")
         [summary["probe"]] = records(probe.read(0, "best"))
-    return summary, tables
+    return Analysis(summary, tables)
 
 
 def _behaviour(items: Stage, plan: Plan, anchors: pd.DataFrame) -> tuple[dict[str, Any], Tables]:
@@ -88,8 +89,9 @@ def profiles(effects: pd.DataFrame, measure: str) -> np.ndarray:
 def attending_heads(stored: Experiment) -> pd.DataFrame:
     """layer, head, received, uniform: by the answer token's attention to the number, most first."""
     stage, layers = stored.stage("items"), stored.manifest.subject.attention_layers
+    items = stage.done[:ATTENDED_ITEMS]
     received, uniform = (
-        np.mean([stage.arrays(i)[f"raw.answer.{kind}"][..., -1].mean(1) for i in stage.done], 0)
+        np.mean([stage.arrays(i)[f"raw.answer.{kind}"][..., -1].mean(1) for i in items], 0)
         for kind in ("received", "uniform")
     )
     layer, head = np.indices(received.shape).reshape(2, -1)
@@ -124,7 +126,7 @@ def _curves(effects: pd.DataFrame, seed: int) -> tuple[dict[str, Any], Tables]:
 def _attention(
     stored: Experiment, plan: Plan, scale: float | None
 ) -> tuple[dict[str, Any], Tables]:
-    attended, groups = forms.read_attended(stored.stage("items"))
+    attended, groups = forms.read_attended(stored.stage("items"), ATTENDED_ITEMS)
     layers = stored.manifest.subject.attention_layers
     # The last span, the number, lies within a sentence.
     by_sentence = attended._replace(spans={name: x[..., :-1] for name, x in attended.spans.items()})

@@ -1,20 +1,18 @@
 """`anchor`: how far an irrelevant number moves an estimate, from where, through which layers."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from beliefprobe.study import anchor_results, defaults, forms
 from beliefprobe.study.choosing import one_of, several_of
-from beliefprobe.study.jobs import Job
+from beliefprobe.study.jobs import Job, missing
 from beliefprobe.study.models import name_of
-from beliefprobe.study.page import report
-from beliefprobe.study.progress import counted, progress, say
-from beliefprobe.study.records import Experiment, Settings
-from beliefprobe.study.storage import locked
+from beliefprobe.study.progress import say
+from beliefprobe.study.records import Experiment, Settings, Stage
 from beliefprobe.tasks.anchoring import DESIGNS, Plan, Wording
 from beliefprobe.tasks.items import Items, load_items
 
@@ -22,7 +20,7 @@ if TYPE_CHECKING:
     from beliefprobe.experiments.estimates import Estimator
     from beliefprobe.experiments.localisation import Targets
 
-PROBED_ITEMS = range(10, 101)  # A probe needs the first many, and takes at most the last.
+MIN_PROBED, MAX_PROBED = 10, 100  # items
 
 
 def anchor(
@@ -79,50 +77,33 @@ def anchor(
         experiment="anchor", model=name_of(model), plan=plan.model_dump(mode="json")
     )
     job = Job(model, out, settings, chat=chat, **loading)
-    edits, probe = f"edits-{position}-{windows}-{heads}", f"probe-{position}"
+    from beliefprobe.experiments.estimates import Estimator
 
-    unmeasured = job.missing("items", len(plan.items))
-    unedited = job.missing(edits, len(plan.items) * localise)
-    unprobed = job.missing(probe, localise and len(plan.items) >= PROBED_ITEMS.start)
-    if unmeasured or unedited or unprobed:
-        from beliefprobe.experiments.estimates import Estimator
-
-        estimator = Estimator(job.engine, plan, chat=job.chat)
-        estimator.check()
-        stored = job.begin()
-        with locked(stored.path):
-            _measure(stored, estimator, unmeasured)
-            if unedited:
-                _edit(
-                    stored, estimator, edits, unedited, _targets(stored, position, windows, heads)
-                )
-            if unprobed:
-                stored.stage(probe).write(0, _probe(estimator, position))
-
-    cost, stored = job.cost(), Experiment.open(job.folder)
-    stages = (edits, probe) if localise else None
-    summary, tables = anchor_results.analyse(stored, stages, scale)
-    stored.store(summary, tables)
-    return summary | cost | report(stored)
+    estimator = Estimator(job.engine, plan, chat=job.dialogue.chat)
+    estimator.check()
+    with job.writing() as stored:
+        _measure(stored.stage("items"), estimator)
+        stages = None
+        if localise:
+            names = f"edits-{position}-{windows}-{heads}", f"probe-{position}"
+            stages = edits, probe = stored.stage(names[0]), stored.stage(names[1])
+            _edit(
+                edits, stored.stage("items"), estimator, _targets(stored, position, windows, heads)
+            )
+            _probe(probe, estimator, position)
+        return job.finish(stored, partial(anchor_results.analyse, stages=stages, scale=scale))
 
 
-def _measure(stored: Experiment, estimator: "Estimator", todo: list[int]) -> None:
+def _measure(stage: Stage, estimator: "Estimator") -> None:
     from beliefprobe.experiments.anchoring import Anchoring
 
-    if not todo:
-        return
-    experiment, stage, total = (
-        Anchoring(estimator),
-        stored.stage("items"),
-        len(estimator.plan.items),
-    )
-    with progress("Items", total, done=total - len(todo)) as advance:
-        for item in counted(todo, advance):
-            tables, attended = experiment.measure(item)
-            if attended:
-                forms.write_attended(stage, item, attended, tables)
-            else:
-                stage.write(item, tables)
+    experiment = Anchoring(estimator)
+    for item in missing(stage, len(estimator.plan.items), "Items"):
+        tables, attended = experiment.measure(item, attention=item < anchor_results.ATTENDED_ITEMS)
+        if attended:
+            forms.write_attended(stage, item, attended, tables)
+        else:
+            stage.write(item, tables)
 
 
 def _targets(stored: Experiment, position: int, windows: int, heads: int) -> "Targets":
@@ -139,30 +120,26 @@ def _targets(stored: Experiment, position: int, windows: int, heads: int) -> "Ta
     return Targets(position, layers, [part.tolist() for part in parts], pairs)
 
 
-def _edit(
-    stored: Experiment, estimator: "Estimator", name: str, todo: list[int], targets: "Targets"
-) -> None:
+def _edit(stage: Stage, measured: Stage, estimator: "Estimator", targets: "Targets") -> None:
     from beliefprobe.experiments.localisation import edit_effects
 
-    measured, total = stored.stage("items"), len(estimator.plan.items)
-    with progress("Patches and knockouts", total, done=total - len(todo)) as advance:
-        for item in counted(todo, advance):
-            tables = {x: measured.read(item, x) for x in ("anchors", "candidates", "answers")}
-            stored.stage(name).write(
-                item, {"edits": edit_effects(estimator, item, tables, targets)}
-            )
+    for item in missing(stage, len(estimator.plan.items), "Patches and knockouts"):
+        tables = {x: measured.read(item, x) for x in ("anchors", "candidates", "answers")}
+        stage.write(item, {"edits": edit_effects(estimator, item, tables, targets)})
 
 
-def _probe(estimator: "Estimator", position: int) -> dict[str, pd.DataFrame]:
+def _probe(stage: Stage, estimator: "Estimator", position: int) -> None:
     from beliefprobe import hooks
     from beliefprobe.experiments.localisation import probe_value
 
+    items = range(min(len(estimator.plan.items), MAX_PROBED))
+    if stage.done or len(items) < MIN_PROBED:
+        return
     say("Probing the anchor's value")
-    items = range(min(len(estimator.plan.items), PROBED_ITEMS[-1]))
     try:
-        untrained = hooks.untrained_twin(estimator.engine, seed=estimator.plan.seed + 0x5EED)()
+        untrained = hooks.untrained_twin(estimator.engine, seed=estimator.plan.seed)()
     except MemoryError as error:
         untrained = None
         say(f"The probe has no untrained control: {error}")
     found = probe_value(estimator, untrained, items, position)
-    return {"layers": found.layers, "best": found.best}
+    stage.write(0, {"layers": found.layers, "best": found.best})

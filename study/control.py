@@ -80,8 +80,7 @@ def controls(
         if "irrelevant" in networks:
             counting(_replay, seated(engine, prompt=run.settings.prompt.irrelevant()), "irrelevant")
         if "untrained" in networks:
-            # Not the run's seed, with which a random network under study may have been made.
-            make = hooks.untrained_twin(engine, seed=(run.settings.seed + 0x5EED) % 2**63)
+            make = hooks.untrained_twin(engine, seed=run.settings.seed)
             del engine
             gc.collect()
             counting(_replay, seated(make()), "untrained")

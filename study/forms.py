@@ -26,9 +26,10 @@ def write_attended(
     stage.write(part, {"tokens": attended.tokens, **(tables or {})}, attended.spans)
 
 
-def read_attended(stage: Stage) -> tuple[Attended, np.ndarray]:
+def read_attended(stage: Stage, first: int | None = None) -> tuple[Attended, np.ndarray]:
     """The texts of all parts, numbered through, and the part that each belongs to."""
-    parts, tokens = list(map(stage.arrays, stage.done)), stage.table("tokens", "item")
+    parts = list(map(stage.arrays, stage.done[:first]))
+    tokens = stage.table("tokens", "item", first=first)
     tokens["text"] = tokens.groupby(["item", "text"]).ngroup()
     spans = {name: np.concatenate([part[name] for part in parts], 1) for name in parts[0]}
     return Attended(spans, tokens), tokens.groupby("text").item.first().to_numpy()
@@ -97,17 +98,15 @@ def _by_token(tokens: pd.DataFrame, seed: int) -> Tables:
             rows += [(form, attention, measure, item, x) for measure, x in found.items()]
             gaps += [(form, attention, n, item, gap[n - 1]) for n in lengths[lengths <= len(gap)]]
     sinks = tokens[tokens.sink & (tokens.form == "raw")].groupby("token", sort=False)
+
+    def means(found: list[Any], last: str, **options: Any) -> pd.DataFrame:
+        by = ["form", "attention", last]
+        return over_items(
+            pd.DataFrame(found, columns=[*by, "item", "value"]), by, seed=seed, **options
+        )
+
     return {
-        name: over_items(
-            pd.DataFrame(x, columns=[*by, "item", "value"]), by, seed=seed, bounds=bounds
-        )
-        for name, x, by, bounds in (
-            (
-                "monotony",
-                rows,
-                ["form", "attention", "measure"],
-                {"neighbours": (0, 1), "pairs": (0, 1)},
-            ),
-            ("gaps", gaps, ["form", "attention", "length"], None),
-        )
-    } | {"sinks": sinks.agg(texts=("text", "nunique"), first=("position", "min")).reset_index()}
+        "monotony": means(rows, "measure", bounds={"neighbours": (0, 1), "pairs": (0, 1)}),
+        "gaps": means(gaps, "length"),
+        "sinks": sinks.agg(texts=("text", "nunique"), first=("position", "min")).reset_index(),
+    }

@@ -1,19 +1,21 @@
-"""One command's work on an experiment's folder. The model is loaded only if work is left."""
+"""One command's work on an experiment's folder: load the model, do the missing parts, report."""
 
 import time
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from beliefprobe.study.manifest import refuse_if_different
-from beliefprobe.study.progress import say
-from beliefprobe.study.records import Experiment, Settings
-
-if TYPE_CHECKING:
-    from beliefprobe.hooks import Engine
+from beliefprobe.study.page import report
+from beliefprobe.study.progress import counted, progress, say
+from beliefprobe.study.records import Experiment, Settings, Stage
+from beliefprobe.study.storage import locked
+from beliefprobe.study.tables import Analysis
 
 
 class Job:
+    """Even a finished folder needs the model, as a name does not vouch for its weights."""
+
     def __init__(
         self,
         model: Any,
@@ -27,46 +29,40 @@ class Job:
         trust_remote_code: bool = False,
     ) -> None:
         name = f"{Path(settings.model).name}-{settings.experiment}"
-        self.folder, self._settings = Path(out or Path("runs", name)), settings
-        self._stored, self._model = Experiment.find(self.folder, settings), (model, tokenizer)
-        given = {"dtype": None if dtype == "auto" else dtype, "chat": chat}
-        if self._stored:
-            subject = self._stored.manifest.subject
-            asked = {key: value for key, value in given.items() if value is not None}
-            refuse_if_different(self.folder, subject, subject.model_copy(update=asked))
-            dtype, chat = subject.dtype, subject.chat  # Another machine might pick another.
-        self.chat, self._tokens = chat, 0
-        self._start: float | None = None
-        self._options: dict[str, Any] = {
-            "device": device,
-            "dtype": dtype,
-            "trust_remote_code": trust_remote_code,
-        }
+        self._folder, self._settings = Path(out or Path("runs", name)), settings
+        if (stored := Experiment.find(self._folder, settings)) and dtype == "auto":
+            dtype = stored.manifest.subject.dtype  # Another machine might pick another.
 
-    @cached_property
-    def engine(self) -> "Engine":
+        say(f"Loading {settings.model}")
         from beliefprobe import hooks
 
-        say(f"Loading {self._settings.model}")
-        engine = hooks.load(*self._model, **self._options)
-        if reason := engine.plain_reason():
+        self.engine = hooks.load(
+            model, tokenizer, device=device, dtype=dtype, trust_remote_code=trust_remote_code
+        )
+        if reason := self.engine.plain_reason():
             say(f"This model takes the plain path, which is exact but slow: {reason}.")
-        self._tokens, self._start = engine.network.tokens_computed, time.perf_counter()
-        return engine
+        self.dialogue = hooks.Dialogue(self.engine.tokenizer, chat=chat)
+        self._tokens, self._start = self.engine.network.tokens_computed, time.perf_counter()
 
-    def missing(self, stage: str, parts: int) -> list[int]:
-        done = set(self._stored.stage(stage).done) if self._stored else set()
-        return [part for part in range(parts) if part not in done]
+    @contextmanager
+    def writing(self) -> Iterator[Experiment]:
+        """Enter it after every check, so that a refused command leaves no folder."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with locked(self._folder):
+            yield Experiment.start(self._folder, self._settings, self.engine, self.dialogue)
 
-    def begin(self) -> Experiment:
-        """Called after every check, so that a refused command leaves no folder."""
-        chat = bool(self.engine.tokenizer.chat_template) if self.chat is None else self.chat
-        self._stored = Experiment.start(self.folder, self._settings, self.engine, chat)
-        return self._stored
-
-    def cost(self) -> dict[str, Any]:
-        """The tokens computed, and the seconds since the model was loaded."""
-        if self._start is None:
-            return {"tokens": 0, "seconds": 0.0}
+    def finish(
+        self, stored: Experiment, analyse: Callable[[Experiment], Analysis]
+    ) -> dict[str, Any]:
+        """The command's JSON. Its `seconds` leave out loading and the analysis."""
         tokens = self.engine.network.tokens_computed - self._tokens
-        return {"tokens": tokens, "seconds": time.perf_counter() - self._start}
+        cost = {"tokens": tokens, "seconds": time.perf_counter() - self._start}
+        stored.store(results := analyse(stored))
+        return results.summary | cost | report(stored)
+
+
+def missing(stage: Stage, parts: int, label: str) -> Iterator[int]:
+    """Those of the parts that the stage lacks, with their progress shown."""
+    if todo := sorted(set(range(parts)) - set(stage.done)):
+        with progress(label, parts, done=parts - len(todo)) as advance:
+            yield from counted(todo, advance)

@@ -6,19 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from beliefprobe.fitting import orders
-from beliefprobe.fitting.items import over_items
-from beliefprobe.study import defaults
+from beliefprobe.study import defaults, order_results
 from beliefprobe.study.choosing import one_of
-from beliefprobe.study.jobs import Job
+from beliefprobe.study.jobs import Job, missing
 from beliefprobe.study.models import card_of, name_of
-from beliefprobe.study.page import report
-from beliefprobe.study.progress import counted, progress
-from beliefprobe.study.records import Experiment, Settings, Stage
-from beliefprobe.study.storage import locked
-from beliefprobe.study.tables import Tables, joined, keyed, records
+from beliefprobe.study.records import Settings
 from beliefprobe.tasks import Game, Prompt, simulate
 from beliefprobe.tasks.lists import MAX_LISTS, Lists, load_lists
 from beliefprobe.tasks.samplers import Random
@@ -28,8 +22,6 @@ if TYPE_CHECKING:
 
 METHODS = ("auto", "exact", "monte-carlo")
 MIN_TOLERANCE = 0.001  # up to 250,000 orders
-_MEASURES = dict.fromkeys(["reversal", "bias", "spread", "changed", "mass"], (0, 1))
-_MEASURES["early_minus_late"] = (-1, 1)
 Questions = Callable[[Job], Callable[[int], "Question"]]
 
 
@@ -73,25 +65,18 @@ def order(
     plan |= {"method": method, "tolerance": tolerance, "seed": seed}
     settings = Settings(experiment="order", model=name_of(model), plan=plan)
     job = Job(model, out, settings, chat=chat, **loading)
-    if todo := job.missing("lists", len(lengths)):
-        from beliefprobe.experiments.orders import ask
+    from beliefprobe.experiments.orders import ask
 
-        question = questions(job)
-        for number in todo:  # Each refuses what the model has no room for.
-            question(number)
-        stage, room = job.begin().stage("lists"), job.engine.live_tokens()
-        with locked(job.folder), progress("Lists", len(todo)) as advance:
-            for number in counted(todo, advance):
-                exact = method == "exact" or (
-                    method == "auto" and lengths[number] <= orders.AUTO_EXACT
-                )
-                rng, within = np.random.default_rng([seed, number]), None if exact else tolerance
-                stage.write(number, ask(question(number), tolerance=within, room=room, rng=rng))
-
-    cost, stored = job.cost(), Experiment.open(job.folder)
-    summary, tables = _analyse(stored, seed)
-    stored.store(summary, tables)
-    return summary | cost | report(stored)
+    question, room = questions(job), job.engine.live_tokens()
+    for number in range(len(lengths)):  # Each refuses what the model has no room for.
+        question(number)
+    longest_exact = {"exact": orders.MAX_EXACT, "auto": orders.AUTO_EXACT}.get(method, 0)
+    with job.writing() as stored:
+        for number in missing(stage := stored.stage("lists"), len(lengths), "Lists"):
+            within = None if lengths[number] <= longest_exact else tolerance
+            rng = np.random.default_rng([seed, number])
+            stage.write(number, ask(question(number), tolerance=within, room=room, rng=rng))
+        return job.finish(stored, order_results.analyse)
 
 
 def _of_lists(source: Lists) -> tuple[dict[str, Any], Sequence[int], Questions]:
@@ -100,7 +85,7 @@ def _of_lists(source: Lists) -> tuple[dict[str, Any], Sequence[int], Questions]:
     def questions(job: Job) -> Callable[[int], "Question"]:
         from beliefprobe.experiments.orders import list_questions
 
-        return list_questions(job.engine, lists, chat=job.chat)
+        return list_questions(job.engine, lists, chat=job.dialogue.chat)
 
     plan = {"lists": [x.model_dump(mode="json") for x in lists], "games": None}
     return plan, [len(x.items) for x in lists], questions
@@ -129,62 +114,10 @@ def _of_games(
         from beliefprobe.experiments.orders import game_questions
         from beliefprobe.experiments.play import Player
 
-        player = Player(job.engine, fixed, wording, chat=job.chat, forks=False, attention=False)
+        player = Player(
+            job.engine, fixed, wording, chat=job.dialogue.chat, forks=False, attention=False
+        )
         return game_questions(player, history)
 
     played = {"game": fixed.model_dump(mode="json"), "prompt": wording.model_dump(mode="json")}
     return {"lists": None, "games": games} | played, [rounds] * games, questions
-
-
-def _analyse(stored: Experiment, seed: int) -> tuple[dict[str, Any], Tables]:
-    stage = stored.stage("lists")
-    tables = joined("list", {number: _of_one(stage, number, seed) for number in stage.done})
-    each = tables["lists"].rename(columns={"list": "item"})
-    measures = each.melt("item", list(_MEASURES), var_name="measure")
-    tables["effects"] = over_items(measures, ["measure"], seed=seed, bounds=_MEASURES)
-    errors = tables["list_convergence"].melt(["list", "k"], var_name="measure")
-    for name, table, by in (
-        ("convergence", errors, ["measure", "k"]),
-        ("positions", tables["list_positions"], ["length", "position"]),
-    ):
-        tables[name] = over_items(table.rename(columns={"list": "item"}), by, seed=seed)
-    summary = {
-        "run": str(stored.path),
-        "model": stored.settings.model,
-        "games": stored.settings.plan["games"],
-        "effects": keyed(tables["effects"], "measure"),
-        "positions": records(tables["positions"]),
-        "lists": records(tables["lists"]),
-        "answers": records(tables["answers"]),
-        "tolerance": stored.settings.plan["tolerance"],
-        "seed": seed,
-    }
-    return summary, tables
-
-
-def _of_one(stage: Stage, number: int, seed: int) -> Tables:
-    asked, items = stage.read(number, "orders"), stage.read(number, "items")
-    given, reverse, *rest = asked.probabilities
-    answers, places, support = np.stack(rest), np.stack(asked.order[2:]), np.stack(items.support)
-    exact = bool(asked.kind.iloc[-1] == "every")
-    error = (not exact) / np.sqrt(len(answers))  # of a mean, for each unit of SD
-    row = {"length": len(items), "exact": exact, "orders": len(answers), "mass": asked.mass.mean()}
-    weights, contrast = np.zeros(0), np.full(1, np.nan)
-    if support.any():
-        gains = orders.position_gains(places, answers, support)
-        weights, contrast = gains.mean(0), gains[:, 0] - gains[:, -1]
-    row |= {"early_minus_late": contrast.mean(), "early_minus_late_error": contrast.std() * error}
-    probabilities = {
-        "given": given,
-        "reverse": reverse,
-        "debiased": answers.mean(0),
-        "error": answers.std(0) * error,
-    }
-    return {
-        "lists": pd.DataFrame([row | orders.effects(given, reverse, answers)]),
-        "answers": stage.read(number, "choices").assign(**probabilities),
-        "list_positions": pd.DataFrame(
-            {"length": len(items), "position": np.arange(len(weights)) + 1, "value": weights}
-        ),
-        "list_convergence": orders.convergence(answers, np.random.default_rng([seed, number, 1])),
-    }

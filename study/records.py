@@ -1,7 +1,6 @@
 """`Experiment`: the folder of `anchor`, `order`, or the privilege of texts. Needs no model."""
 
 import json
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -15,7 +14,6 @@ from beliefprobe.study.storage import (
     as_json,
     as_parquet,
     contents,
-    locked,
     write_file,
     write_folder,
 )
@@ -23,7 +21,7 @@ from beliefprobe.study.tables import Analysis, Tables, read_analysis, stacked
 from beliefprobe.tasks.validation import Checked
 
 if TYPE_CHECKING:
-    from beliefprobe.hooks import Engine
+    from beliefprobe.hooks import Dialogue, Engine
 
 FORMAT_VERSION = 1
 Arrays = dict[str, np.ndarray]
@@ -76,9 +74,9 @@ class Stage:
     def arrays(self, part: int) -> Arrays:
         return self._load(load_file, self._folder(part) / _ARRAYS)
 
-    def table(self, name: str, key: str) -> pd.DataFrame:
-        """Of all parts, with their numbers in the column `key`."""
-        return stacked(key, {part: self.read(part, name) for part in self.done})
+    def table(self, name: str, key: str, *, first: int | None = None) -> pd.DataFrame:
+        """Of all parts, or the `first` so many, with their numbers in the column `key`."""
+        return stacked(key, {part: self.read(part, name) for part in self.done[:first]})
 
     def _folder(self, part: int) -> Path:
         return self.path / f"{part:07d}"
@@ -122,26 +120,24 @@ class Experiment:
         return None
 
     @classmethod
-    def start(cls, folder: Path, settings: Settings, engine: "Engine", chat: bool) -> Self:
-        """Make the folder, or make sure that this is the model that began it."""
-        from beliefprobe.hooks import Dialogue
-
+    def start(
+        cls, folder: Path, settings: Settings, engine: "Engine", dialogue: "Dialogue"
+    ) -> Self:
+        """Write the manifest, or make sure that this is its model. The caller holds the lock."""
         subject = Subject(
             dtype=engine.dtype,
-            chat=chat,
+            chat=dialogue.chat,
             revision=engine.revision,
             weights_hash=engine.fingerprint,
-            tokens_hash=Dialogue(engine.tokenizer, chat=chat).digest(),
+            tokens_hash=dialogue.digest(),
             layers=len(engine.network.blocks),
             attention_layers=engine.attention_layers,
         )
-        folder.mkdir(parents=True, exist_ok=True)
-        with locked(folder):
-            if found := cls.find(folder, settings):
-                refuse_if_different(folder, found.manifest.subject, subject)
-                return found
-            manifest = Manifest(settings=settings, subject=subject, execution=Execution.of(engine))
-            write_file(folder / FILE, as_json(manifest.model_dump()))
+        if found := cls.find(folder, settings):
+            refuse_if_different(folder, found.manifest.subject, subject)
+            return found
+        manifest = Manifest(settings=settings, subject=subject, execution=Execution.of(engine))
+        write_file(folder / FILE, as_json(manifest.model_dump()))
         return cls(folder, manifest)
 
     def __repr__(self) -> str:
@@ -157,9 +153,9 @@ class Experiment:
             raise ValueError(f"{self.path} is not finished. Repeat its command to finish it.")
         return found
 
-    def store(self, summary: Mapping[str, Any], tables: Tables) -> None:
-        with locked(self.path):
-            write_folder(self.path / "results", Analysis(dict(summary), tables).files())
+    def store(self, results: Analysis) -> None:
+        """The caller holds the lock."""
+        write_folder(self.path / "results", results.files())
 
 
 def is_experiment(path: object) -> bool:

@@ -2,22 +2,21 @@
 
 import hashlib
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from beliefprobe.study import forms
-from beliefprobe.study.jobs import Job
+from beliefprobe.study.jobs import Job, missing
 from beliefprobe.study.models import name_of
-from beliefprobe.study.page import report
-from beliefprobe.study.progress import counted, progress
 from beliefprobe.study.records import Experiment, Settings
-from beliefprobe.study.storage import locked
+from beliefprobe.study.tables import Analysis
 from beliefprobe.tasks.sheets import reading
 
 PARTS = 8  # of equal length, into which a text is cut
-MIN_TOKENS, MAX_BYTES = 2 * PARTS, 1_000_000
+MIN_TOKENS, MAX_BYTES, MAX_TEXTS = 2 * PARTS, 1_000_000, 1000
 
 
 def text_privilege(
@@ -33,44 +32,38 @@ def text_privilege(
     from beliefprobe.experiments.attention import attend
 
     given = [texts] if isinstance(texts, str | Path) else list(texts)
+    if len(given) > MAX_TEXTS:
+        raise ValueError(f"Give at most {MAX_TEXTS:,} texts, not {len(given):,}.")
     contents = [_read(text) if isinstance(text, Path) else text for text in given]
     hashes = [hashlib.sha256(text.encode()).hexdigest()[:16] for text in contents]
     if len(set(hashes)) < len(hashes):
         raise ValueError("A text is given twice, which would make the intervals too narrow.")
     settings = Settings(experiment="text", model=name_of(model), plan={"texts": hashes})
     job = Job(model, out, settings, chat=False, **loading)
-    if todo := job.missing("texts", len(contents)):
-        engine, tokens = job.engine, {}
-        if not engine.attention_layers:
-            raise ValueError(f"{settings.model} gives no attention weights.")
-        for i in todo:
-            name = str(given[i]) if isinstance(given[i], Path) else f"Text {i + 1}"
-            tokens[i] = np.array(engine.tokenizer.encode(contents[i], verbose=False))
-            engine.network.check_length(len(tokens[i]), name, "Shorten it.")
-            if len(tokens[i]) < MIN_TOKENS:
-                raise ValueError(f"{name} has {len(tokens[i])} tokens; it needs {MIN_TOKENS}.")
-        stage = job.begin().stage("texts")
-        with locked(job.folder), progress("Texts", len(todo)) as advance:
-            for i in counted(todo, advance):
-                parts = 1 + np.arange(len(tokens[i])) * PARTS // len(tokens[i])
-                member = np.eye(PARTS + 1, dtype=bool)[parts]
-                forms.write_attended(stage, i, attend(engine, [(tokens[i], member)]))
+    engine, tokens = job.engine, []
+    if not engine.attention_layers:
+        raise ValueError(f"{settings.model} gives no attention weights.")
+    for number, (source, content) in enumerate(zip(given, contents, strict=True), 1):
+        name = str(source) if isinstance(source, Path) else f"Text {number}"
+        tokens.append(ids := np.array(engine.tokenizer.encode(content, verbose=False)))
+        engine.network.check_length(len(ids), name, "Shorten it.")
+        if len(ids) < MIN_TOKENS:
+            raise ValueError(f"{name} has {len(ids)} tokens; it needs {MIN_TOKENS}.")
+    with job.writing() as stored:
+        for i in missing(stage := stored.stage("texts"), len(tokens), "Texts"):
+            parts = 1 + np.arange(len(tokens[i])) * PARTS // len(tokens[i])
+            member = np.eye(PARTS + 1, dtype=bool)[parts]
+            forms.write_attended(stage, i, attend(engine, [(tokens[i], member)]))
+        return job.finish(stored, partial(_analyse, seed=seed))
 
-    stored = Experiment.open(job.folder)
-    attended, groups = forms.read_attended(stored.stage("texts"))
-    layers = stored.manifest.subject.attention_layers
+
+def _analyse(stored: Experiment, seed: int) -> Analysis:
+    attended, texts = forms.read_attended(stored.stage("texts"))
+    layers, lengths = stored.manifest.subject.attention_layers, np.full(len(texts), PARTS)
     found, tables = forms.summarise(
-        attended,
-        np.full(len(groups), PARTS),
-        groups,
-        layers,
-        unit="eighth",
-        headline="path",
-        seed=seed,
+        attended, lengths, texts, layers, unit="eighth", headline="path", seed=seed
     )
-    summary = {"run": str(stored.path), "forms": found, "seed": seed}
-    stored.store(summary, tables)
-    return summary | report(stored)
+    return Analysis({"run": str(stored.path), "forms": found, "seed": seed}, tables)
 
 
 def _read(path: Path) -> str:

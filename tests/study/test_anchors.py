@@ -165,9 +165,7 @@ def test_calibration_takes_the_models_own_estimates(anchored):
     assert (anchors.low, anchors.high) == (3, 6)  # It always says 5, and " 4" is a token shorter.
 
 
-def test_an_interrupted_run_resumes_and_a_finished_one_needs_no_model(
-    anchored, tmp_path, monkeypatch
-):
+def test_an_interrupted_run_resumes_and_another_is_refused(anchored, tmp_path):
     options = QUICK | {"designs": ["distance", "background", "load"], "rotations": 2}
     first = study.anchor(anchored, tmp_path, **options)
     assert len({x["contrast"] for x in first["contrasts"]}) == 9
@@ -176,8 +174,10 @@ def test_an_interrupted_run_resumes_and_a_finished_one_needs_no_model(
     again = study.anchor(anchored, tmp_path, **options)
     assert 0 < again["tokens"] < first["tokens"]
     assert (again["overall"], again["checks"]) == (first["overall"], first["checks"])
-    monkeypatch.setattr(hooks, "load", None)
-    assert study.anchor(anchored, tmp_path, **options)["tokens"] == 0
+    other = AutoModelForCausalLM.from_pretrained(anchored)  # It goes by the same name.
+    other.lm_head.weight.data *= 2
+    with pytest.raises(FileExistsError, match="weights_hash"):
+        study.anchor(other, tmp_path, tokenizer=tiny.tokenizer(), **options)
     for change, message in [
         ({"comparison": False}, "comparison is True, not False"),
         ({"items": tiny.ITEMS[1:3]}, "its items differ"),
