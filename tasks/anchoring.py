@@ -126,8 +126,7 @@ class Stimuli:
 
     def _fill(self, text: str, **values: str) -> str:
         unit = f" (in {self._item.unit})" if self._item.unit else ""
-        question = self._item.question.replace("\0", "")
-        return Template(text).substitute(question=question, unit=unit, **values)
+        return Template(text).substitute(question=self._item.question, unit=unit, **values)
 
 
 class Plan(Checked):

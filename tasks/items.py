@@ -39,6 +39,14 @@ class Item(Checked):
             return given | {"unit": given.get("unit") or "percent"}
         return given
 
+    @field_validator("question", "unit", "background")
+    @classmethod
+    def _plain_text(cls, text: str) -> str:
+        """A no-break space looks like any other, but gives the model other tokens."""
+        if re.search(r"[\0-\x08\x0e-\x1f]", text):
+            raise ValueError("holds a control character")
+        return " ".join(text.split())
+
     @field_validator(*_NUMBERS, mode="before")
     @classmethod
     def _read(cls, value: Any) -> Any:
@@ -46,13 +54,16 @@ class Item(Checked):
             raise ValueError("must be a number")
         if not isinstance(value, str):
             return value
-        found = number_in(text := value.strip().removesuffix("%").strip())
+        text = re.sub(r"(?<=\d)\s(?=\d{3}\b)", "", value.strip().removesuffix("%").strip())
+        found = number_in(text)
         if not found or found[0] != text:
             raise ValueError(f"'{value}' is not a number")
         return found[1]
 
     @model_validator(mode="after")
-    def _check_order(self) -> Self:
+    def _check(self) -> Self:
+        if self.question.lower() in ("total", "sum", "mean", "average"):
+            raise ValueError(f"'{self.question}' looks like a sheet's summary row; take it out")
         if not self.low_anchor < self.high_anchor:
             raise ValueError("low_anchor must be below high_anchor")
         scaled = _SCALED_UNIT.fullmatch(self.unit)

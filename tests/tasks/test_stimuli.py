@@ -45,6 +45,7 @@ def test_the_published_file_loads_as_it_is_and_gives_our_anchors(outside_data):
         ("a.tsv", "truth\thigh_anchor\tlow_anchor\tquestion\tunit\n"
          "\t2,000\t.5\tDepth, at most\tfeet\n35\t90\t3\t Age \t\n"),
         ("a.csv", CLEAN.replace("2000", '"2,000"')),
+        ("a.csv", CLEAN.replace("2000", "2 000").replace(" ", "\xa0")),
         ("a.TOML", '[[items]]\nquestion="Depth, at most"\nunit="feet"\nlow_anchor=0.5\n'
          'high_anchor="2 thousand"\n'
          '[[items]]\nquestion="Age"\nlow_anchor=3\nhigh_anchor=90\ntruth=35'),
@@ -62,6 +63,7 @@ def test_a_file_as_people_save_it_gives_the_same_items(tmp_path, name, text):
         (CLEAN.replace(",3,", ",,"), "row 3: low_anchor: Field required"),
         (CLEAN.replace(",3,", ",90,"), "row 3: low_anchor must be below high_anchor"),
         (CLEAN.replace("Age", ""), "row 3: question: Field required"),
+        (CLEAN + "Total,,3.5,2090,35", "row 4: .* summary row"),
         (CLEAN + "age,,1,2,", "row 4: its question repeats that of row 3"),
         (CLEAN.replace("2000", "2,000"), "line 2, saw 6. Put a cell .* in quotes"),
         (CLEAN.replace("feet", "USD millions"), "row 2: .* with its scale first"),
