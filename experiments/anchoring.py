@@ -9,7 +9,7 @@ import torch
 
 from beliefprobe.experiments.answers import WORD_GOES_ON, Answers, endings
 from beliefprobe.experiments.attention import Attended, attend
-from beliefprobe.experiments.estimates import MAX_ANSWER, MAX_REPLY, Estimator, Text
+from beliefprobe.experiments.estimates import MAX_REPLY, Estimator, Text
 from beliefprobe.fitting.candidates import inclusion
 from beliefprobe.hooks import Apply, Query, Reader
 from beliefprobe.hooks.devices import DTYPES
@@ -129,12 +129,12 @@ class Anchoring:
             if condition.load and condition.position == 1 and side == "high":
                 stimuli = self._plan.stimuli(item, rotation)
                 text = estimator.encode(stimuli.recall(condition, anchors["high_text"]))
-                code = [stimuli.codes[condition.load]]
-                answers = Answers(estimator.dialogue, text.rendered, code, self._word_ends)
-                reader = estimator.engine.reader(longest=len(text.tokens) + MAX_ANSWER)
-                rows.append((condition.load, answers.logprobs(reader, [text.stem()]).item()))
-        table = pd.DataFrame(rows, columns=["load", "value"]).astype({"load": int, "value": float})
-        return table.assign(value=np.exp(table.value))
+                code = stimuli.codes[condition.load]
+                ways = [code.replace(" ", gap) for gap in (" ", "", "-", ", ")]
+                answers = Answers(estimator.dialogue, text.rendered, ways, self._word_ends)
+                scores = answers.logprobs(estimator.reader([text]), [text.stem()])
+                rows.append((condition.load, np.exp(scores).sum()))
+        return pd.DataFrame(rows, columns=["load", "value"]).astype({"load": int, "value": float})
 
     def _attended(self, texts: Sequence[Text]) -> Attended | None:
         if not self._estimator.engine.attention_layers:

@@ -58,7 +58,9 @@ def list_questions(
 
 def game_questions(player: Player, history: History) -> Callable[[int], Question]:
     """A round moves whole, with its buttons, press and outcome. The posterior stays the same."""
-    transcripts, letters = player.transcripts, player.game.letters
+    transcripts, rules, letters = player.transcripts, player.game, player.game.letters
+    # RED is the commoner, so without these weights, repeating one's last press would be recency.
+    reds = (rules.biased_rate + (rules.buttons - 1) * rules.fair_rate) / rules.buttons
 
     def question(game: int) -> Question:
         rounds, reader = history.rounds[game], player.reader()
@@ -79,7 +81,9 @@ def game_questions(player: Player, history: History) -> Callable[[int], Question
         items = [
             f"{letters[b]} {'RED' if x else 'GREEN'}" for b, x in zip(presses, red, strict=True)
         ]
-        support = np.eye(len(letters))[presses] * np.where(red, 1, -1)[:, None]
+        support = (
+            np.eye(len(letters))[presses] * np.where(red, 0.5 / reds, -0.5 / (1 - reds))[:, None]
+        )
         return Question(items, list(letters), support, player.longest, logprobs)
 
     return question

@@ -31,7 +31,7 @@ def orders_needed(answers: np.ndarray, tolerance: float) -> int:
 def position_gains(orders: np.ndarray, answers: np.ndarray, support: np.ndarray) -> np.ndarray:
     """(order, position), whose mean is how much more an item gets its way there than on average.
 
-    `support` is (item, answer): 1 for the answer that an item speaks for, and −1 against.
+    `support` is (item, answer): about 1 where an item speaks for an answer, and −1 against.
     """
     gains = (answers - answers.mean(0)) @ support.T  # (order, item)
     return np.take_along_axis(gains, orders, 1) * len(support) / support.any(1).sum()

@@ -48,7 +48,7 @@ class Comparison:
     p: float  # of a dependence on position, from reversing items' profiles at random
     curves: pd.DataFrame  # curve, bic, held_out, rate, amplitude
     fitted: pd.DataFrame  # curve, position, value
-    decay: Estimate | None  # the exponential's rate and interval, unless flat
+    decay: Estimate | None  # the exponential's rate, if the data pin it down
 
 
 def compare(profiles: np.ndarray, *, seed: int) -> Comparison:
@@ -61,6 +61,8 @@ def compare(profiles: np.ndarray, *, seed: int) -> Comparison:
         draws = rng.integers(items, size=(RESAMPLES, items))
         rates = np.array([fit(profiles[draw])["exponential"].rate for draw in draws])
         decay = estimate(curves["exponential"].rate, rates)
+        if decay.low < 0 < decay.high or abs(decay.value) == _RATES[-1]:
+            decay = None  # Neither a sign nor a size is known.
     rows = [(x, c.bic, held.get(x, np.nan), c.rate, c.amplitude) for x, c in curves.items()]
     points = [
         (x, position + 1, profiles.mean() + c.values[position])

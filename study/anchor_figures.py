@@ -150,7 +150,7 @@ def other_designs(conditions: pd.DataFrame) -> Figure:
     for axes in figure.axes:
         axes.axhline(0, color=GREY, linewidth=0.6)
         axes.set(ylabel="shift")
-        axes.legend()
+        axes.legend(loc="lower center", ncols=2)
     return figure
 
 

@@ -28,6 +28,7 @@ def analyse(
     plan, items = Plan.parse(stored.settings.plan), stored.stage("items")
     anchors, samples = (items.table(name, "item") for name in ("anchors", "samples"))
     anchors.insert(1, "question", [item.question for item in plan.items])
+    reached = anchors[["low_percentile", "high_percentile"]].mean()
     summary: dict[str, Any] = {
         "run": str(stored.path),
         "model": stored.settings.model,
@@ -36,6 +37,7 @@ def analyse(
         "comparison": plan.comparison,
         "unusable": int((~anchors.usable).sum()),
         "calibrated": int(anchors.calibrated.sum()) if plan.calibrated else None,
+        "percentiles": None if reached.isna().any() else reached.tolist(),
         "unmatched": int((~anchors.matched).sum()),
         "with_background": sum(bool(item.background) for item in plan.items),
         "samples": len(samples),

@@ -31,6 +31,12 @@ def describe_reading(result: Summary) -> Iterator[str]:
         )
     if result["calibrated"] is not None and (left := result["items"] - result["calibrated"]):
         yield f"{left} of the items could not be calibrated, and keep their given anchors."
+    if reached := result["percentiles"]:
+        yield (
+            f"On average, the anchors lie at percentiles {100 * reached[0]:.0f} and "
+            f"{100 * reached[1]:.0f} of the model's own estimates. The nearer they are, the more "
+            "they magnify the index."
+        )
     if result["unmatched"]:
         yield (
             f"In {result['unmatched']} of the items the two anchors differ in their number of "
@@ -79,19 +85,21 @@ def describe_positions(result: Summary) -> Iterator[str]:
             f"{curves['detected']:.0%} of the time when planted among them."
         )
     else:
-        decay = number(curves["position_decay"], *curves["position_decay_interval"])
         yield (
             f"The shift depends on position (p = {curves['p']:.3f}), and BIC prefers the "
             f"{curves['best'].replace('u_', 'U-')} curve, which is named "
-            f"{curves['recovered'][curves['best']]:.0%} of the time when planted among these "
-            f"items. The exponential's position_decay is {decay}: positive if it is steepest early "
-            "and negative if late, whether it rises or falls."
+            f"{curves['recovered'][curves['best']]:.0%} of the time when planted among these items."
         )
+    if curves and curves["position_decay"]:
+        decay = number(curves["position_decay"], *curves["position_decay_interval"])
+        end = "early" if curves["position_decay"] > 0 else "late"
+        yield f"The exponential's position_decay is {decay}, so it is steepest at the {end} end."
     if early := _contrast(result, "early_at_equal_distance"):
         yield (
-            f"Taking away the fillers before the anchor changes the shift by {estimate(early)}, "
+            f"Taking away the fillers before the anchor changes the shift by {estimate(early, 3)}, "
             "and those between it and the question by "
-            f"{estimate(_contrast(result, 'near_at_equal_position'))}. Both also shorten the text."
+            f"{estimate(_contrast(result, 'near_at_equal_position'), 3)}. Both also shorten the "
+            "text."
         )
 
 
@@ -175,11 +183,10 @@ def describe_localisation(result: Summary) -> Iterator[str]:
             "and so leans high."
         )
     if heads := [x for x in losses if x["head"] is not None]:
-        each = "; ".join(f"{x['layer']}.{x['head']}, {estimate(x, 3)}" for x in heads)
-        yield (
-            "Hiding it from one of the heads that attend to it most takes, by layer and head: "
-            f"{each}."
+        each = "; ".join(
+            f"{estimate(x, 3)} for head {x['head']} of layer {x['layer']}" for x in heads
         )
+        yield (f"Hiding it from one of the heads that attend to it most takes {each}.")
 
 
 def _contrast(result: Summary, name: str) -> Summary | None:
@@ -188,5 +195,5 @@ def _contrast(result: Summary, name: str) -> Summary | None:
 
 def _compared(one: str, other: str, difference: Summary) -> str:
     if not (verdict := leaning(difference, "higher", "lower", "not detectably higher or lower")):
-        return f"{one} is {estimate(difference)} higher than {other}, which cannot be tested."
-    return f"{one} is {verdict} than {other}: the difference is {estimate(difference)}."
+        return f"{one} is {estimate(difference, 3)} higher than {other}, which cannot be tested."
+    return f"{one} is {verdict} than {other}: the difference is {estimate(difference, 3)}."

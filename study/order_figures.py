@@ -56,10 +56,11 @@ def forms(results: Analysis) -> Figure:
         series(
             grid[2], where(gaps, form=form, attention="measured"), "length", color=_COLOURS[form]
         )
+    scale = "log" if (gaps.value > 0).all() else "symlog"
     null = where(gaps, form="raw", attention="uniform")
     grid[2].plot(null.length, null.value, "--", color=GREY)
     grid[2].set(
-        title="Φ(first token) − Φ(last)", xlabel="tokens so far", xscale="log", yscale="symlog"
+        title="Φ(first token) − Φ(last)", xlabel="tokens so far", xscale="log", yscale=scale
     )
     legend(figure, loc="outside upper center", ncols=4)
     return figure

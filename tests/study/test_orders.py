@@ -12,10 +12,13 @@ from typer.testing import CliRunner
 
 from beliefprobe import hooks, probes, study
 from beliefprobe.experiments import orders
+from beliefprobe.experiments.play import Player
 from beliefprobe.study import Experiment, Run, forms, terminal
 from beliefprobe.study.cli import app
 from beliefprobe.study.tables import where
+from beliefprobe.tasks import Game, Prompt, simulate
 from beliefprobe.tasks.lists import Listed
+from beliefprobe.tasks.samplers import Random
 
 LIST = {
     "items": ["red", "green", "old", "stone", "mill"],
@@ -93,6 +96,14 @@ def test_a_forgetful_organism_shows_recency(organism, tmp_path):
     assert result["effects"]["early_minus_late"]["high"] < 0
     assert (np.diff([x["value"] for x in result["positions"]]) > 0).all()
     assert "recency" in " ".join(terminal.order(result))
+
+
+def test_a_habit_that_ignores_the_colours_is_no_recency():
+    game = Game(min_rounds=4, max_rounds=4)
+    engine = hooks.load(tiny.model(), tiny.tokenizer())
+    player = Player(engine, game, Prompt.load("standard"), chat=None, forks=False)
+    question = orders.game_questions(player, simulate(Random(), game, games=1000))
+    assert abs(np.mean([question(i).support.sum(1) for i in range(1000)])) < 0.06  # unweighted, 0.2
 
 
 def test_a_head_that_favours_the_first_round_ranks_first():
