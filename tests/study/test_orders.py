@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 from beliefprobe import hooks, probes, study
 from beliefprobe.experiments import orders
 from beliefprobe.experiments.play import Player
-from beliefprobe.study import Experiment, Run, forms, terminal
+from beliefprobe.study import Experiment, Run, anchor_results, forms, order_results, terminal
 from beliefprobe.study.cli import app
 from beliefprobe.study.tables import where
 from beliefprobe.tasks import Game, Prompt, simulate
@@ -148,3 +148,17 @@ def test_privilege_of_texts_under_uniform_attention_is_its_null(tmp_path):
         study.privilege(texts="red", **options | {"out": tmp_path / "short"})
     with pytest.raises(ValueError, match="run folder alone"):
         study.privilege(tmp_path / "run", **options)
+
+
+def test_experiments_of_format_1_open_whole(tmp_path):
+    stored = shutil.copytree(Path(__file__).parent / "stored" / "experiments-1", tmp_path / "runs")
+    anchor, order, text = (Experiment.open(stored / name) for name in ("anchor", "order", "text"))
+    stages = anchor.stage("edits-2-1-1"), anchor.stage("probe-2")
+    for run, again, key in [
+        (anchor, anchor_results.analyse(anchor, stages, None), "overall"),
+        (order, order_results.analyse(order), "effects"),
+    ]:
+        for measure, row in run.results.summary[key].items():
+            assert again.summary[key][measure]["value"] == pytest.approx(row["value"], abs=1e-9)
+    page = study.report(anchor, order, text, out=tmp_path / "all.html")["report"]
+    assert Path(page).read_text(encoding="utf-8").count("<img") == 6
