@@ -1,8 +1,8 @@
 """A model plays the game under hooks: a pool of live games, each one round further per step."""
 
-from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -11,10 +11,11 @@ from torch import Tensor
 from beliefprobe.experiments.places import Edits
 from beliefprobe.experiments.transcript import Round, Transcripts
 from beliefprobe.hooks import Context, Dialogue, Engine, Query, Reader, Reading
-from beliefprobe.hooks.devices import is_out_of_memory
+from beliefprobe.hooks.pool import Task, one, pooled, together
 from beliefprobe.tasks.game import Deal, Game
 from beliefprobe.tasks.history import History, Match
 from beliefprobe.tasks.prompts import Prompt, Script
+from beliefprobe.tasks.reasoning import Trace
 from beliefprobe.tasks.targets import Site
 
 _OPENINGS = 256  # first-round branches held in the tree for later games, which repeat them
@@ -26,6 +27,12 @@ class Readout(NamedTuple):
     tokens: np.ndarray  # up to and including the one that was read
     tensors: dict[str, Tensor]  # each (layer, ...): the hook points, and `Attention`'s fields
     mass: float = np.nan  # the probability of all the buttons' tokens together
+    trace: Trace | None = None
+
+
+class Turn(NamedTuple):
+    reading: Reading
+    trace: Trace | None = None
 
 
 @dataclass
@@ -35,18 +42,20 @@ class Played:
     match: Match
     past: list[Round] = field(default_factory=list)
     readouts: list[Readout] = field(default_factory=list)
-    finished: bool = False
 
     @property
     def history(self) -> History:
         return self.match.history
 
-    def note(self, site: Site, round: int, reading: Reading) -> np.ndarray:
+    def note(
+        self, site: Site, round: int, reading: Reading, trace: Trace | None = None
+    ) -> np.ndarray:
         """Keep what was read, and give the probabilities of the buttons among themselves."""
         logprobs, attention = reading.logprobs.double(), reading.attention
-        mass = np.nan if site == "outcome" else float(logprobs.exp().sum())
+        mass = float(logprobs.exp().sum()) if len(logprobs) else np.nan
         tensors = reading.points | (attention._asdict() if attention else {})
-        self.readouts.append(Readout(site, round, reading.context.tokens, tensors, mass))
+        mass = trace.mass if trace else mass
+        self.readouts.append(Readout(site, round, reading.context.tokens, tensors, mass, trace))
         if path := reading.path_attention:
             self.readouts.append(Readout("path", round, reading.context.tokens, path._asdict()))
         return logprobs.softmax(0).numpy()
@@ -72,11 +81,12 @@ class Player:
             raise ValueError("batch_size must be at least 1.")
         self.engine, self.game, self.forks = engine, game, forks
         self._hooks, self._batch_size = hooks, batch_size
-        self.dialogue = Dialogue(engine.tokenizer, chat=chat)
-        self.transcripts = Transcripts(self.dialogue, Script(prompt, game), game, edits)
+        self.dialogue, self.script = Dialogue(engine.tokenizer, chat=chat), Script(prompt, game)
+        self.transcripts = self._transcribe(edits)
         self._n_spans = self.transcripts.n_spans if attention and engine.attention_layers else 0
         self._openings: dict[bytes, Context] = {}
-        self.longest = max(len(places.tokens) for places in self.transcripts.longest_games())
+        self.longest_game = max((x.tokens for x in self.transcripts.longest_games()), key=len)
+        self.longest = len(self.longest_game)
         engine.network.check_length(
             self.longest,
             f"With this prompt, a game of {game.max_rounds} rounds",
@@ -86,21 +96,8 @@ class Player:
     def play(self, dealt: Deal) -> Iterator[list[Played]]:
         """After each step, yield the games that it finished. They give their place to new ones."""
         size = min(self.games_at_once(), len(dealt.games))
-        waiting, reader = _queue(dealt.rounds, tail=2 * size), self.reader(size)
-        pool: list[Played] = []
-        while pool or waiting:
-            while waiting and len(pool) < size:
-                pool.append(Played(Match(dealt.take([waiting.popleft()]))))
-            try:
-                self._step(reader, pool[:size])
-            except RuntimeError as error:
-                if not is_out_of_memory(error):
-                    raise
-                if size == 1:
-                    raise MemoryError(f"One game does not fit on {self.engine.device}.") from error
-                size, reader = size // 2, self.reader(size // 2)
-            yield [played for played in pool if played.finished]
-            pool = [played for played in pool if not played.finished]
+        starts = [partial(self._game, dealt, i) for i in _queue(dealt.rounds, tail=2 * size)]
+        return pooled(starts, self.reader, size)
 
     def games_at_once(self, *, patching: bool = False) -> int:
         room = self.engine.live_tokens(self._n_spans, patching=patching)
@@ -138,20 +135,35 @@ class Player:
             hooks=self._hooks,
         )
 
-    def press(self, played: Played, policy: np.ndarray) -> None:
+    def press(self, played: Played, policy: np.ndarray, choice: int | None = None) -> None:
         """Play the next round."""
         history, done = played.history, len(played.past)
-        played.match.press(0, done + 1, policy)
+        played.match.press(0, done + 1, policy, choice)
         press, outcome = int(history.choices[0, done]), int(history.outcomes[0, done])
         played.past.append(
             self.transcripts.round(done + 1, history.available[0, done], press, outcome)
         )
 
-    def _step(self, reader: Reader, games: list[Played]) -> None:
-        asked = [(played, *item) for played in games for item in self._queries(played).items()]
-        readings = reader.read([query for _, _, query in asked])
-        for (played, site, _), reading in zip(asked, readings, strict=True):
-            self._record(played, site, reading)
+    def _transcribe(self, edits: Edits | None) -> Transcripts:
+        return Transcripts(self.dialogue, self.script, self.game, edits)
+
+    def _game(self, dealt: Deal, index: int) -> Task[Played]:
+        played = Played(Match(own := dealt.take([index])))
+        for done in range(own.rounds[0] + 1):
+            queries = self._queries(played)
+            luck = {
+                "answer": own.answer_luck[0, done - 1],
+                "decision": own.sample_luck[0].take(done, mode="clip"),
+            }
+            turns = yield from together(
+                self._turn(site, query, luck.get(site, 0)) for site, query in queries.items()
+            )
+            for site, turn in zip(queries, turns, strict=True):
+                self._record(played, site, turn)
+        return played
+
+    def _turn(self, site: Site, query: Query, luck: float) -> Task[Turn]:
+        return Turn((yield from one(query)))
 
     def _queries(self, played: Played) -> dict[Site, Query]:
         """What follows the last feedback, in the order in which it is recorded."""
@@ -167,19 +179,23 @@ class Player:
         queries = {"outcome": outcome, "answer": answer, "decision": decision}
         return {site: query for site, query in queries.items() if query}
 
-    def _record(self, played: Played, site: Site, reading: Reading) -> None:
-        round = len(played.past) + (site == "decision")
-        policy = played.note(site, round, reading)
-        if round == 1 and len(self._openings) < _OPENINGS:
+    def _record(self, played: Played, site: Site, turn: Turn) -> None:
+        (reading, trace), round = turn, len(played.past) + (site == "decision")
+        policy, choice = played.note(site, round, reading, trace), trace.choice if trace else None
+        if trace:
+            # Choices that follow a sampled thought have no probabilities. But in a replay the
+            # presses are another's, and only these columns can carry the model's own.
+            replay = played.match.deal.presses is not None
+            policy = trace.policy if replay else np.full_like(policy, np.nan)
+        elif round == 1 and len(self._openings) < _OPENINGS:
             self._openings[reading.context.tokens.tobytes()] = reading.context
         if site == "answer":  # Forks never enter `past`.
-            played.match.answer(0, round, policy)
-            played.finished = round == played.history.rounds[0]
+            played.match.answer(0, round, policy, choice)
         if site == "decision":
-            self.press(played, policy)
+            self.press(played, policy, choice)
 
 
-def _queue(rounds: np.ndarray, *, tail: int) -> deque[int]:
+def _queue(rounds: np.ndarray, *, tail: int) -> list[int]:
     """The last games go longest first, so that the pool is still full near the end."""
     games = list(range(len(rounds)))
-    return deque([*games[:-tail], *sorted(games[-tail:], key=lambda i: -rounds[i])])
+    return [*games[:-tail], *sorted(games[-tail:], key=lambda i: -rounds[i])]

@@ -5,7 +5,7 @@ rewrites earlier turns. The tree finds out what is new.
 """
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 
 import numpy as np
@@ -30,8 +30,8 @@ class Transcripts:
         self.n_spans = game.max_rounds + 2
         self._everything = np.ones(game.buttons, dtype=bool)
         self._opening = [self.round(1, self._everything, 0, RED)]
-        self.press_tokens = self._letters([], script.ask(1, self._everything), script.press)
-        self.answer_tokens = self._letters(self._opening, script.question, script.answer)
+        self.press_tokens = self._scored([], script.ask(1, self._everything), "decision")
+        self.answer_tokens = self._scored(self._opening, script.question, "answer")
 
     def round(self, number: int, available: np.ndarray, button: int, outcome: int) -> Round:
         script = self._script
@@ -69,7 +69,7 @@ class Transcripts:
     def longest_games(self) -> Iterator[Places]:
         """No query has more tokens than the longest of these."""
         last = self._game.max_rounds
-        for button, outcome in product(range(self._game.buttons), (RED, GREEN, MISSING)):
+        for button, outcome in product(self._presses(), (RED, GREEN, MISSING)):
             past = [self.round(t, self._everything, button, outcome) for t in range(1, last + 1)]
             yield from (self.places(past), self.places(past[:-1], self._everything))
 
@@ -80,17 +80,11 @@ class Transcripts:
 
     def places(self, past: Sequence[Round], available: np.ndarray | None = None) -> Places:
         """Up to the next press, if it has buttons `available`; or else up to the final answer."""
-        script, span = self._script, self.n_spans - 1
-        ask, reply, letters = script.question, script.answer(0), self.answer_tokens
+        site: Site = "answer" if available is None else "decision"
+        span, ask = self.n_spans - 1, self._script.question
         if available is not None:
-            span = len(past) + 1
-            ask, reply, letters = script.ask(span, available), script.press(0), self.press_tokens
-        text = self._render(past, ask, reply)
-        ids, starts = self._dialogue.encode(text)
-        if ids[-1] != letters[0]:
-            raise ValueError("The buttons' tokens change from round to round; reword the replies.")
-        # The reply is rendered with a letter, so that tokens merge as in a real reply.
-        ids, starts = ids[:-1], starts[:-1]
+            span, ask = len(past) + 1, self._script.ask(len(past) + 1, available)
+        text, ids, starts = self._open(past, ask, site)
 
         cursor = _find(text, self._script.rules, 0) + len(self._script.rules)
         openings, feedbacks = [], []
@@ -101,8 +95,27 @@ class Transcripts:
         openings.append(_find(text, ask, cursor))
         spans = np.array([*range(len(past) + 1), span])[np.searchsorted(openings, starts, "right")]
         bounds = np.searchsorted(starts, feedbacks).reshape(-1, 2)
-        site: Site = "answer" if available is None else "decision"
-        return Places(site, ids, spans, bounds, letters, self.press_tokens)
+        return Places(site, ids, spans, bounds, self._buttons(site), self.press_tokens)
+
+    def render(self, past: Sequence[Round], ask: str, site: Site, button: int) -> str:
+        return self._dialogue.render([*self._turns(past, ask), self._script.reply(site, button)])
+
+    def _open(
+        self, past: Sequence[Round], ask: str, site: Site
+    ) -> tuple[str, np.ndarray, np.ndarray]:
+        """The text, and its tokens with their first characters, up to the one that is read."""
+        # The reply is rendered with a letter, so that tokens merge as in a real reply.
+        text = self.render(past, ask, site, 0)
+        ids, starts = self._dialogue.encode(text)
+        if ids[-1] != self._buttons(site)[0]:
+            raise ValueError("The buttons' tokens change from round to round; reword the replies.")
+        return text, ids[:-1], starts[:-1]
+
+    def _presses(self) -> list[int]:
+        return list(range(self._game.buttons))
+
+    def _buttons(self, site: Site) -> tuple[int, ...]:
+        return self.answer_tokens if site == "answer" else self.press_tokens
 
     def _queries(self, places: Places) -> tuple[Query, Query | None]:
         outcome = places.at_outcome().query(self._edits) if len(places.feedback) else None
@@ -113,18 +126,19 @@ class Transcripts:
         rounds = range(1, history.rounds[game] + 1)
         return [self.round(*each) for each in zip(rounds, *facts, strict=False)]
 
-    def _render(self, past: Sequence[Round], ask: str, reply: str) -> str:
+    def _turns(self, past: Sequence[Round], ask: str) -> list[str]:
         turns, lead = [], f"{self._script.rules}\n"
         for earlier_ask, press, feedback in past:
             turns += [f"{lead}\n{earlier_ask}", press]
             lead = feedback
-        return self._dialogue.render([*turns, f"{lead}\n{ask}", reply])
+        return [*turns, f"{lead}\n{ask}"]
 
-    def _letters(
-        self, past: Sequence[Round], ask: str, reply: Callable[[int], str]
-    ) -> tuple[int, ...]:
-        texts = [self._render(past, ask, reply(button)) for button in range(self._game.buttons)]
-        ids = [self._dialogue.encode(text)[0].tolist() for text in texts]
+    def _scored(self, past: Sequence[Round], ask: str, site: Site) -> tuple[int, ...]:
+        texts = [self.render(past, ask, site, button) for button in range(self._game.buttons)]
+        return self._letters([self._dialogue.encode(text)[0] for text in texts])
+
+    def _letters(self, replies: Sequence[np.ndarray]) -> tuple[int, ...]:
+        ids = [reply.tolist() for reply in replies]
         letters = tuple(tokens[-1] for tokens in ids)
         if len(set(letters)) < len(ids) or any(tokens[:-1] != ids[0][:-1] for tokens in ids):
             raise ValueError(

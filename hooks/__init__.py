@@ -1,8 +1,9 @@
-"""Run a Hugging Face model fast: read and edit activations, sum attention. Knows no task."""
+"""Run a Hugging Face model fast: read, edit, sum attention, generate. Knows no task."""
 
 from beliefprobe.hooks.dialogue import Dialogue
 from beliefprobe.hooks.edits import Ablate, Add, Apply, Block, Edit, ProjectOut, Replace
 from beliefprobe.hooks.engine import Engine
+from beliefprobe.hooks.generation import Written
 from beliefprobe.hooks.loading import load, untrained_twin
 from beliefprobe.hooks.queries import Attention, Context, Query, Reader, Reading
 
@@ -21,6 +22,7 @@ __all__ = [
     "Reader",
     "Reading",
     "Replace",
+    "Written",
     "load",
     "untrained_twin",
 ]

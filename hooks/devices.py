@@ -1,9 +1,12 @@
 """Where to compute, in which precision, and how much at a time."""
 
+import json
 import os
 import timeit
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from pathlib import Path
+from typing import Any, Self
 
 import psutil
 import torch
@@ -14,6 +17,24 @@ for _variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
     os.environ.setdefault(_variable, "128")
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+_BITS = {"4bit": 4, "8bit": 8}
+_SPREADS = ("balanced", "sequential")
+Device = str | Mapping[str, str | int]
+
+
+def placement(device: Device) -> tuple[Any, torch.device]:
+    """transformers' `device_map`, and a device on which it computes."""
+    if isinstance(device, str) and device.endswith(".json"):
+        try:
+            device = dict(json.loads(Path(device).read_bytes()))
+        except (ValueError, TypeError) as error:
+            raise ValueError(f'{device} must be JSON such as {{"model": 0}}.') from error
+    if isinstance(device, str):
+        place = pick_device("auto" if device in _SPREADS else device)
+        return device if device in _SPREADS else place, place
+    names = [f"cuda:{x}" if isinstance(x, int) else str(x) for x in device.values() if x != "disk"]
+    cards = [place for place in map(pick_device, names) if place.type != "cpu"]
+    return dict(device), next(iter(cards), torch.device("cpu"))
 
 
 def pick_device(name: str = "auto") -> torch.device:
@@ -28,12 +49,21 @@ def pick_device(name: str = "auto") -> torch.device:
     return torch.device(present[-1] if name == "auto" else name)
 
 
-def pick_dtype(name: str, device: torch.device) -> torch.dtype:
+def pick_precision(name: str, device: torch.device) -> tuple[torch.dtype, int | None]:
+    """The dtype, and the weights' bits if they are to be quantised: "4bit", or "float32+4bit"."""
+    dtype, _, bits = name.rpartition("+")
+    if bits in _BITS:
+        return _pick_dtype(dtype or "auto", device), _BITS[bits]
+    return _pick_dtype(name, device), None
+
+
+def _pick_dtype(name: str, device: torch.device) -> torch.dtype:
     """bfloat16 where the hardware has it, else float32. Never float16, which overflows."""
     if name in DTYPES:
         return DTYPES[name]
     if name != "auto":
-        raise ValueError(f"Unknown dtype '{name}'. Choose from: auto, {', '.join(DTYPES)}.")
+        known = ", ".join(["auto", *DTYPES, *_BITS])
+        raise ValueError(f"Unknown dtype '{name}'. Choose from: {known}.")
     if device.type == "cuda":
         fast = torch.cuda.is_bf16_supported(including_emulation=False)
     elif device.type == "mps":
@@ -68,12 +98,13 @@ class Limits:
     pack_tokens: int  # new tokens in one forward pass
     tile_cells: int  # (query, key) pairs in one attention product, for each head
     live_tokens: int  # tokens in the tree
+    writers: int  # texts that are generated at once
 
     @classmethod
     def on(cls, device: torch.device) -> Self:
         if device.type == "cpu":  # A tile stays in the processor's cache.
-            return cls(pack_tokens=2048, tile_cells=1 << 16, live_tokens=24_000)
-        return cls(pack_tokens=8000, tile_cells=1 << 21, live_tokens=160_000)
+            return cls(pack_tokens=2048, tile_cells=1 << 16, live_tokens=24_000, writers=64)
+        return cls(pack_tokens=8000, tile_cells=1 << 21, live_tokens=160_000, writers=256)
 
     def halve_packs(self) -> None:
         self.pack_tokens //= 2

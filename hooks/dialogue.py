@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date
 from functools import lru_cache
 from itertools import cycle
@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 from jinja2 import TemplateError
+
+from beliefprobe.hooks.thinking import markup_of
 
 # Templates that print today's date would give other tokens tomorrow.
 _DATE = date(2025, 1, 1)
@@ -29,24 +31,64 @@ class Dialogue:
         self._tokenizer = tokenizer
         template = tokenizer.get_chat_template() if self.chat else ""
         self._template = _TODAY.sub(lambda call: repr(_DATE.strftime(call[2])), template)
+        self.markup, self.dated = markup_of(template), self._template != template
         # A template writes its own BOS; a base model gets the tokenizer's.
         sample = tokenizer("A", return_special_tokens_mask=True)
         self._opening = sample.input_ids[: 0 if self.chat else sample.special_tokens_mask.index(0)]
-        self._boundary = _boundary(tokenizer)
+        self._special = {i: x for i, x in tokenizer.added_tokens_decoder.items() if x.special}
+        self._markers = re.compile(_any_of(self._special.values()))
+        # These are cut out whatever stands to their left.
+        safe = [
+            x for x in self._special.values() if not (x.lstrip or x.normalized or x.single_word)
+        ]
+        self._boundary = re.compile(f"(?={_any_of(safe)})")
         self._encode_piece = lru_cache(maxsize=4096 if self.chat else 0)(self._tokenise)
 
     def render(self, turns: Sequence[str]) -> str:
         """User and assistant turns in alternation, left open at the end of the last reply."""
         if not self.chat:
             return "\n".join(turns)
+        return self._apply(turns, continue_final_message=True, enable_thinking=False)
+
+    def invite(self, turns: Sequence[str], effort: str | None = None) -> str:
+        """Turns that end with the user's, up to where the model starts to think."""
+        options = {"reasoning_effort": effort} if effort else {}
+        return self._apply(
+            turns, add_generation_prompt=True, enable_thinking=True, thinking=True, **options
+        )
+
+    def takes(self, effort: str) -> bool:
+        """Whether some other effort would give the model another text."""
+        return len({self.invite(["Hi"], level) for level in (effort, "low", "high")}) > 1
+
+    def turn_ends(self) -> set[int]:
+        """The special token with which the template ends the model's turn, if it has one."""
+        ending = self._apply(["Hi", "Hello"]).rpartition("Hello")[2]
+        return set([x for x in self.follow(ending).tolist() if x in self._special][:1])
+
+    def follow(self, text: str) -> np.ndarray:
+        """The ids of a text that comes after others, and so gets no BOS and no space before it."""
+        for anchor in "a.0":
+            start, ids = self._tokenise(anchor)[0], self._tokenise(anchor + text)[0]
+            if np.array_equal(ids[: len(start)], start):
+                return ids[len(start) :]
+        raise ValueError(f"This tokenizer merges {text[:20]!r} with whatever stands before it.")
+
+    def decode(self, ids: Sequence[int] | np.ndarray) -> str:
+        return self._tokenizer.decode(list(map(int, ids)), clean_up_tokenization_spaces=False)
+
+    def words(self, text: str) -> str:
+        """With a line break for each special token."""
+        return self._markers.sub("\n", text)
+
+    def _apply(self, turns: Sequence[str], **options: Any) -> str:
         roles = cycle(["user", "assistant"])
         try:
             return self._tokenizer.apply_chat_template(
                 [{"role": next(roles), "content": turn} for turn in turns],
                 chat_template=self._template,
                 tokenize=False,
-                continue_final_message=True,
-                enable_thinking=False,
+                **options,
             )
         except TemplateError as error:
             raise ValueError(f"The model's chat template refused the text: {error}") from error
@@ -78,11 +120,5 @@ class Dialogue:
         return np.array(encoded.input_ids, dtype=np.int64), np.array(starts, dtype=np.int64)
 
 
-def _boundary(tokenizer: Any) -> re.Pattern[str]:
-    """Matches before each special token that is cut out whatever stands to its left."""
-    safe = [
-        re.escape(token.content)
-        for token in tokenizer.added_tokens_decoder.values()
-        if token.special and not (token.lstrip or token.normalized or token.single_word)
-    ]
-    return re.compile(f"(?={'|'.join(safe)})" if safe else "(?!)")
+def _any_of(tokens: Iterable[Any]) -> str:
+    return "|".join(re.escape(token.content) for token in tokens) or "(?!)"

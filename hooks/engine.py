@@ -1,20 +1,23 @@
 """A loaded, checked model, and the readers that run it."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
+from accelerate.utils import align_module_device
 
 from beliefprobe.hooks import profiles, scoring, selfcheck
 from beliefprobe.hooks.anatomy import Anatomy
 from beliefprobe.hooks.devices import Limits, free_memory
 from beliefprobe.hooks.edits import Edit
+from beliefprobe.hooks.generation import Draw, Written, write
 from beliefprobe.hooks.network import Network
 from beliefprobe.hooks.plain import Plain
+from beliefprobe.hooks.pool import Task, pooled
 from beliefprobe.hooks.queries import Query, Reader, Reading
 from beliefprobe.hooks.tree import Tree
 
@@ -27,16 +30,29 @@ class Engine:
     def __init__(self, model: Any, tokenizer: Any) -> None:
         self.model, self.tokenizer = model, tokenizer
         self.revision: str | None = None  # the hub commit, if `load` fetched the model
+        self.bits: int | None = None  # of the weights, if `load` quantised them
         self.network = Network(model)
         self._tokens = selfcheck.sample_tokens(tokenizer.encode(selfcheck.SAMPLE_TEXT))
         self.anatomy = Anatomy(self.network, self._tokens)
         self.attention_layers = self.anatomy.attention_layers
         # Sizes, dtype and device come from activations: weights may be quantised or offloaded.
         self.sample: Reading = Plain(self.anatomy, n_spans=1).read([Query(self._tokens)])[0]
-        self.dtype = str(self.sample.resid.dtype).removeprefix("torch.")
+        self.dtype = str(self.network.dtype).removeprefix("torch.")
         self.device = self.network.device
         self.limits = Limits.on(self.device)
+        selfcheck.check_hooks(self.anatomy, self._tokens)
         self.verdict = selfcheck.check_tree(self.anatomy, self.limits, self._tokens)
+
+    @property
+    def precision(self) -> str:
+        """The `dtype` argument that would load it again."""
+        return f"{self.dtype}+{self.bits}bit" if self.bits else self.dtype
+
+    def verify(self, tokens: np.ndarray) -> None:
+        """Repeat the check at load on a long text. After a fault, the plain path is taken."""
+        if not self.plain_reason(len(tokens)):
+            verdict = selfcheck.check_length(self.anatomy, self.limits, tokens)
+            self.verdict = verdict if verdict.fault else self.verdict
 
     def plain_reason(self, length: int = 0) -> str | None:
         """Why texts of this length take the plain path, or None if they take the tree."""
@@ -62,7 +78,7 @@ class Engine:
         """
         options: dict[str, Any] = {"n_spans": n_spans, "hooks": hooks}
         if self.plain_reason(longest):
-            return Plain(self.anatomy, **options)
+            return Plain(self.anatomy, can_cache=lambda: self._can_cache, **options)
         options |= {"reserve": reserve, "patching": patching and self._can_skip}
         return Tree(self.anatomy, self.limits, longest=longest, **options)
 
@@ -84,6 +100,60 @@ class Engine:
             hooks=hooks,
             patching=repeated and any(query.placed for query in queries),
         ).read(queries)
+
+    def generate(
+        self,
+        prompts: Sequence[Ids],
+        *,
+        max_tokens: int | Sequence[int],
+        temperature: float = 0.0,
+        stops: Collection[int] | None = None,
+        capture: bool = False,
+        hooks: Sequence[str] = (),
+        seed: int = 0,
+    ) -> list[Written]:
+        """Continue each prompt until one of `stops`, by default the model's own, or `max_tokens`.
+
+        Temperature 0 is greedy. With `capture`, every layer's resid_post and `hooks` are kept.
+        """
+        texts, limits = list(map(_one_text, prompts)), np.broadcast_to(max_tokens, len(prompts))
+        if temperature < 0 or (limits < 1).any():
+            raise ValueError("temperature must be at least 0, and max_tokens at least 1.")
+        longest = int((limits + list(map(len, texts))).max(initial=1))
+        self.network.check_length(longest, "A prompt with its max_tokens")
+        ends, found = self.stops if stops is None else stops, {}
+
+        def start(i: int) -> Task[None]:
+            luck = np.random.default_rng([seed, i]).random(limits[i])
+            query = Query(texts[i], states=capture)
+            found[i], _ = yield from write(query, luck, ends, Draw(temperature))
+
+        # The longest first, so that the pool is still full near the end.
+        starts = [partial(start, i) for i in np.argsort(-limits, kind="stable").tolist()]
+        reader = partial(self.reader, longest=longest, hooks=hooks)
+        for _ in pooled(starts, lambda _: reader(), self.writers(longest)):
+            pass
+        return [found[i] for i in range(len(texts))]
+
+    @cached_property
+    def stops(self) -> set[int]:
+        """The tokens with which the model ends a text."""
+        config = getattr(self.model, "generation_config", None)
+        given: list[Any] = [getattr(config, "eos_token_id", None), self.tokenizer.eos_token_id]
+        return {int(token) for token in np.hstack(given) if token is not None}
+
+    def writers(self, longest: int, n_spans: int = 0) -> int:
+        """How many texts of this length to generate at once. Each adds but one token to a pass."""
+        if self.plain_reason(longest):
+            return 1
+        return max(1, min(self.limits.writers, self._room(n_spans) // longest))
+
+    @cached_property
+    def _can_cache(self) -> bool:
+        """Whether the plain path can generate with the model's own cache."""
+        return _packable_length(self.network.config) is None and selfcheck.cache_is_exact(
+            self.anatomy, self._tokens
+        )
 
     def reading_bytes(self, hooks: Sequence[str]) -> int:
         """The size of one token's activations."""
@@ -130,17 +200,22 @@ class Engine:
 
     def live_tokens(self, n_spans: int = 0, *, patching: bool = False) -> int:
         """How many tokens a tree should hold: where speed levels off, or half the free memory."""
+        return min(self.limits.live_tokens, self._room(n_spans, patching=patching))
+
+    def _room(self, n_spans: int, *, patching: bool = False) -> int:
         per_token = self.verdict.bytes_per_token + self.attention_bytes(n_spans)
         per_token += patching * self.sample.resid.nbytes
-        return min(self.limits.live_tokens, free_memory(self.device) // 2 // max(per_token, 1))
+        return free_memory(self.device) // 2 // max(per_token, 1)
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of a sample of every weight, which tells a model from its fine-tunes."""
         digest = hashlib.sha256()
-        for weight in self.model.parameters():
-            if weight.device.type != "meta":
-                sample = weight.detach().flatten()[:: weight.numel() // 257 + 1]
+        for name, _ in list(self.model.named_parameters()):
+            owner = self.model.get_submodule(name.rpartition(".")[0])
+            with align_module_device(owner):  # It fetches weights that are offloaded.
+                weight = self.model.get_parameter(name).detach()
+                sample = weight.flatten()[:: weight.numel() // 257 + 1]
                 digest.update(sample.float().cpu().numpy().tobytes())
         return digest.hexdigest()[:16]
 

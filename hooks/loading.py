@@ -1,4 +1,4 @@
-"""From a name, a folder or a model in memory to an `Engine`, or to one clear message."""
+"""From a name, a folder or a model in memory to a checked `Engine`."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,22 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import try_to_load_from_cache
-from huggingface_hub.errors import (
-    GatedRepoError,
-    HfHubHTTPError,
-    HFValidationError,
-    RepositoryNotFoundError,
-)
-from transformers import (
-    MODEL_FOR_CAUSAL_LM_MAPPING,
-    AutoConfig,
-    AutoModelForCausalLM,
-    AutoTokenizer,
-)
 from transformers.utils import logging
 
-from beliefprobe.hooks.devices import DTYPES, free_memory, pick_device, pick_dtype
+from beliefprobe.hooks.checkpoints import Checkpoint
+from beliefprobe.hooks.devices import DTYPES, Device, free_memory, pick_precision, placement
 from beliefprobe.hooks.engine import Engine
 
 
@@ -30,40 +18,23 @@ def load(
     model: str | Path | Any,
     tokenizer: Any = None,
     *,
-    device: str = "auto",
+    device: Device = "auto",
     dtype: str = "auto",
     trust_remote_code: bool = False,
 ) -> Engine:
-    """Load a hub name or a folder, or adopt a loaded model with its tokenizer, and check it."""
+    """Load NAME, NAME@REVISION or a folder, or adopt a model with its tokenizer, and check it.
+
+    `device` may be a device map, and `dtype` may ask for quantised weights: see docs/models.md.
+    """
     with quiet():
         if not isinstance(model, str | Path):
             return _adopt(model, tokenizer, device, dtype)
-        name, place = str(model), pick_device(device)
-        options: dict[str, Any] = {"trust_remote_code": trust_remote_code}
-        precision = pick_dtype(dtype, place)
-        with _explained(name):
-            config = AutoConfig.from_pretrained(name, **options)
-        _check_architecture(name, config, trust_remote_code)
-        with _explained(name):
-            tokenizer = tokenizer or AutoTokenizer.from_pretrained(name, **options)
-            result: Any = AutoModelForCausalLM.from_pretrained(
-                name,
-                dtype=precision,
-                device_map=place,
-                use_safetensors=True,
-                output_loading_info=True,
-                **options,
-            )
-        loaded, info = result
-        if missing := sorted(info["missing_keys"]):  # transformers has filled them with noise.
-            raise ValueError(
-                f"{name} is not a whole causal language model: it has no weights for {missing[0]}."
-            )
-        engine = _adopt(loaded, tokenizer, "auto", "auto")
-        if not Path(name).is_dir():  # The cache keeps each commit in a folder named after it.
-            engine.revision = (
-                Path(str(try_to_load_from_cache(name, "config.json"))).parent.name or None
-            )
+        device_map, first = placement(device)
+        precision, bits = pick_precision(dtype, first)
+        checkpoint = Checkpoint(str(model), trust_remote_code=trust_remote_code)
+        loaded = checkpoint.model(device_map, precision, bits)
+        engine = _adopt(loaded, tokenizer or checkpoint.tokenizer(), "auto", "auto")
+        engine.revision, engine.bits = checkpoint.revision, bits
         return engine
 
 
@@ -94,7 +65,7 @@ def untrained_twin(engine: Engine, *, seed: int) -> Callable[[], Engine]:
     return make
 
 
-def _adopt(model: Any, tokenizer: Any, device: str, dtype: str) -> Engine:
+def _adopt(model: Any, tokenizer: Any, device: Device, dtype: str) -> Engine:
     if isinstance(model, tuple):
         model, tokenizer = model
     if tokenizer is None:
@@ -104,56 +75,13 @@ def _adopt(model: Any, tokenizer: Any, device: str, dtype: str) -> Engine:
     if not tokenizer.encode("A B", add_special_tokens=False):
         raise ValueError(f"{tokenizer.name_or_path} has no tokenizer files; save them beside it.")
     engine = Engine(model, tokenizer)
-    same_device = device == "auto" or pick_device(device).type == engine.device.type
+    same_device = device == "auto" or placement(device)[1].type == engine.device.type
     if not same_device or dtype not in ("auto", engine.dtype):
         raise ValueError(
             f"This model is {engine.dtype} on {engine.device}, and a model in memory is used as "
             "it is. Convert it yourself, or leave out device and dtype."
         )
     return engine
-
-
-def _check_architecture(name: str, config: Any, trust_remote_code: bool) -> None:
-    """Refuse what the config gives away, before any weights are downloaded."""
-    saved_as = (config.architectures or [type(config).__name__])[0]
-    has_class = type(config) in MODEL_FOR_CAUSAL_LM_MAPPING or trust_remote_code
-    if not has_class or config.is_encoder_decoder or saved_as.endswith("ForMaskedLM"):
-        raise ValueError(
-            f"{name} is a {saved_as}, not a causal language model. "
-            "The game needs a decoder-only model that predicts the next token."
-        )
-
-
-@contextmanager
-def _explained(name: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # Each file format and hub client raises errors of its own.
-        raise ValueError(_explain(name, error)) from error
-
-
-def _explain(name: str, error: BaseException) -> str:
-    cause: BaseException | None = error
-    while cause is not None:
-        if isinstance(cause, GatedRepoError):
-            return (
-                f"{name} is gated. Ask for access at https://huggingface.co/{name}, "
-                "then log in with `hf auth login`."
-            )
-        if isinstance(cause, RepositoryNotFoundError | HFValidationError):
-            return (
-                f"{name} is neither a folder nor a model on the Hugging Face hub. "
-                "Check the spelling; for a private model, log in with `hf auth login`."
-            )
-        if isinstance(cause, HfHubHTTPError) and cause.response.status_code in (401, 403):
-            return (
-                f"The hub refused {name}: it is unknown, private or gated. "
-                "Check the spelling, and that `hf auth login` has a token with access to it."
-            )
-        cause = cause.__cause__ or cause.__context__
-    if "trust_remote_code" in str(error):
-        return f"{name} runs code of its own. If you trust it, pass --trust-remote-code."
-    return f"Could not load {name}: {' '.join(str(error).split())}"
 
 
 @contextmanager

@@ -12,24 +12,24 @@ import torch
 from accelerate.utils import align_module_device
 from torch import Tensor, nn
 from transformers import PreTrainedConfig
+from transformers.generation.utils import ALL_CACHE_NAMES
 
 from beliefprobe.hooks.points import Tap
 from beliefprobe.hooks.queries import Answer, Ask, Query
 
 # The likeliest tokens hold nearly all of the softmax's denominator, so they are made exact too.
 _EXACT_TOP = 32
-_CHUNK = (
-    64  # rows at a time, since fresh memory for a whole pack's vocabulary costs more than the sums
-)
+_CHUNK = 64  # rows at a time: fresh memory for a whole pack's vocabulary costs more than the sums
 _ATTENTION_TYPES = {"attention", "full_attention", "sliding_attention", "chunked_attention"}
 Taps = Mapping[str, Sequence[Tap]]  # by hook point, one for each block
 
 
 @dataclass(frozen=True)
 class Pass:
-    points: dict[str, Tensor]  # (row, layer, ...) by hook point
+    points: dict[str, Tensor]  # (row, layer, ...) by hook point, on the model's device
     answers: list[Answer]  # one for each ask
     attentions: Sequence[Tensor | None]  # (1, head, pos, pos) by layer, if the model gave them
+    cache: dict[str, Any]  # the model's own, as the argument with which to go on from here
 
 
 class Network:
@@ -49,8 +49,9 @@ class Network:
             {id(c): c for c in configs if isinstance(c, PreTrainedConfig)}.values()
         )
         device = model.get_input_embeddings().weight.device
-        self._input_device = torch.device("cpu") if device.type == "meta" else device
-        self.device = self._input_device  # of the activations, once there are some
+        self.input_device = torch.device("cpu") if device.type == "meta" else device
+        self.device = self.input_device  # of the activations, once there are some
+        self.dtype = torch.float32  # of the head's input: some models keep a wider residual stream
         self.tokens_computed = 0
 
     def check(self, query: Query, n_spans: int) -> None:
@@ -83,11 +84,17 @@ class Network:
         positions: np.ndarray | None = None,
         taps: Taps | None = None,
         output_attentions: bool = False,
+        cache: Mapping[str, Any] | None = None,
     ) -> Pass:
-        """Run one sequence. Keep resid_post and `taps` at `rows`; answer each (row, ask)."""
-        ids = torch.as_tensor(tokens, device=self._input_device)[None]
+        """Run one sequence. Keep resid_post and `taps` at `rows`; answer each (row, ask).
+
+        With a `cache`, the model uses its own: an empty one starts it, and a pass's goes on.
+        """
+        ids = torch.as_tensor(tokens, device=self.input_device)[None]
         # Without a mask, transformers takes every jump in the positions for a new document.
         inputs: dict[str, Any] = {"attention_mask": torch.ones_like(ids), "use_cache": False}
+        if cache is not None:
+            inputs = {**cache, "use_cache": True}
         if positions is not None:
             inputs["position_ids"] = torch.as_tensor(positions, device=ids.device)[None]
         if output_attentions:
@@ -99,8 +106,8 @@ class Network:
         read = torch.tensor(rows, dtype=torch.long, device=ids.device)
 
         with (
-            self._inference(attention),
-            _keeping({**self.resid_post, **(taps or {})}, read) as kept,
+            self.inference(attention),
+            _keeping({**self.resid_post, **(taps or {})}, read, len(tokens)) as kept,
             self._exact_head([row for row, _ in scored], wanted),
         ):
             output = self.model(input_ids=ids, **inputs)
@@ -119,8 +126,8 @@ class Network:
             Answer(row[: len(ask.candidates)].clone(), reduced)
             for row, ask, reduced in zip(chosen, asks, _reduced(logprobs, asks), strict=True)
         ]
-        points = {name: states.cpu() for name, states in points.items()}
-        return Pass(points, answers, getattr(output, "attentions", None) or ())
+        carried = {name: output[name] for name in ALL_CACHE_NAMES if name in output}
+        return Pass(points, answers, getattr(output, "attentions", None) or (), carried)
 
     def attention_weights(self, result: Pass) -> dict[int, Tensor]:
         """(head, query, key) by block. Empty if it is unclear which block gave which."""
@@ -134,7 +141,7 @@ class Network:
         return {layer: weights[0] for layer, weights in zip(layers, given, strict=True)}
 
     @contextmanager
-    def _inference(self, attention: str) -> Iterator[None]:
+    def inference(self, attention: str) -> Iterator[None]:
         settings = [config._attn_implementation for config in self._configs]
         training = [module for module in self.model.modules() if module.training]
         try:
@@ -157,9 +164,12 @@ class Network:
         """
 
         def select(_head: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+            self.dtype = inputs[0].dtype
             return inputs[0][:, rows]
 
         def refine(head: Any, inputs: tuple[Tensor], logits: Tensor) -> Tensor:
+            if type(head) is not nn.Linear:  # Adapted or quantised, it is not just its weights.
+                return logits.float()
             top = logits[0].topk(min(_EXACT_TOP, logits.shape[2]), sorted=False).indices
             ids, logits = torch.cat([wanted.to(top.device), top], dim=1), logits[0].float()
             # GPT-2's logits are small differences of large terms: summed in float32, they move a
@@ -175,18 +185,23 @@ class Network:
                     out.scatter_(1, own, exact.to(out))
             return logits[None]
 
-        with self.head.register_forward_pre_hook(select), self.head.register_forward_hook(refine):
+        with (
+            self.head.register_forward_pre_hook(select),
+            self.head.register_forward_hook(refine, prepend=True),
+        ):
             yield
 
 
 @contextmanager
-def _keeping(taps: Taps, rows: Tensor) -> Iterator[dict[str, list[Tensor]]]:
+def _keeping(taps: Taps, rows: Tensor, length: int) -> Iterator[dict[str, list[Tensor]]]:
     kept: dict[str, list[Tensor]] = {name: [] for name in taps}
 
     def keep(name: str, tap: Tap, _module: nn.Module, inputs: Any, output: Any) -> None:
         state = tap.read(inputs, output)
         if state.ndim > 3:
             raise ValueError("This model's blocks do not pass on a single residual stream.")
+        if state.shape[:-1].numel() != length:
+            raise ValueError("This model adds tokens of its own, as a tuned prompt does.")
         state = state.flatten(0, -2).index_select(0, rows.to(state.device))
         kept[name].append(state.unflatten(1, (tap.heads, -1)) if tap.heads else state)
 
@@ -201,12 +216,16 @@ def _reduced(logprobs: Tensor, asks: Sequence[Ask]) -> list[Tensor]:
     """Each function gets the rows that ask for it, many at a time."""
     found, rows = [Answer().reduced] * len(asks), defaultdict(list)
     for row, ask in enumerate(asks):
-        rows[ask.reduce].append(row)
-    for reduce, own in rows.items():
+        rows[ask.reduce, len(ask.luck)].append(row)
+    for (reduce, lucky), own in rows.items():
         if reduce:
-            chunks = torch.tensor(own, device=logprobs.device).split(_CHUNK)
-            values = torch.cat([reduce(logprobs.index_select(0, x)) for x in chunks]).cpu()
-            for row, value in zip(own, values, strict=True):
+            index = torch.tensor(own, device=logprobs.device)
+            luck = logprobs.new_tensor([asks[row].luck for row in own])
+            parts = [
+                reduce(logprobs.index_select(0, some), *[numbers][:lucky])
+                for some, numbers in zip(index.split(_CHUNK), luck.split(_CHUNK), strict=True)
+            ]
+            for row, value in zip(own, torch.cat(parts).cpu(), strict=True):
                 found[row] = value
     return found
 

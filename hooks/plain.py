@@ -1,6 +1,8 @@
 """The plain path: one ordinary transformers pass for each query, with eager attention.
 
 It serves the models that the tree cannot, and is the reference that the tree is checked against.
+Only generation uses the model's own cache, one token at a time, and each cache once: recurrent
+layers keep their state in place, and cannot go back.
 """
 
 import inspect
@@ -8,6 +10,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -23,9 +26,18 @@ _UNBLOCKABLE = "This model's attention cannot be blocked: it does not take a mas
 
 
 class Plain:
-    def __init__(self, anatomy: Anatomy, *, n_spans: int = 0, hooks: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        anatomy: Anatomy,
+        *,
+        n_spans: int = 0,
+        hooks: Sequence[str] = (),
+        can_cache: Callable[[], bool] = lambda: False,
+    ) -> None:
         self._anatomy, self._network, self._n_spans = anatomy, anatomy.network, n_spans
         self._taps = {hook: anatomy.taps(hook) for hook in hooks}
+        self._can_cache = can_cache
+        self._caches: WeakKeyDictionary[Context, dict[str, Any]] = WeakKeyDictionary()
 
     def read(self, queries: Sequence[Query]) -> list[Reading]:
         for query in queries:
@@ -42,40 +54,52 @@ class Plain:
 
     def _read(self, query: Query) -> Reading:
         tokens, spans = query.text()
-        result, weights = self._forward(query, attention=self._n_spans > 0)
-        points = {name: states[0] for name, states in result.points.items()}
+        context = Context(tokens, spans, np.full_like(tokens, -1), query.placed)
+        attention = self._n_spans > 0 and (query.states or query.whole_path)
+        step = query.after and query.luck and len(query.tokens) == 1
+        if step and not (attention or query.placed) and self._can_cache():
+            result, weights = self._go_on(query, context), dict[int, Tensor]()
+        else:
+            result, weights = self._forward(query, attention=attention)
+        points = {name: x[0].cpu() for name, x in result.points.items() if query.states}
         own = path = None
-        if weights and self._n_spans:
+        if weights and attention:
             member = torch.eye(self._n_spans)[spans]
             by_query = [_by_span(layer.float().cpu(), member) for layer in weights.values()]
             received, uniform = (torch.stack(parts) for parts in zip(*by_query, strict=True))
-            last = received[:, :, -1].to(points["resid_post"].dtype, copy=True)
+            last = received[:, :, -1].to(result.points["resid_post"].dtype, copy=True)
             own = Attention(last, uniform[:, -1].clone())
             path = Attention(received.sum(2), uniform.sum(1)) if query.whole_path else None
         logprobs, reduced = result.answers[0] if query.ask else Answer()
-        context = Context(tokens, spans, np.full_like(tokens, -1), query.placed)
         return Reading(context, points, logprobs, own, path, reduced)
+
+    def _go_on(self, query: Query, context: Context) -> Pass:
+        cache = self._caches.pop(query.after, {}) if query.after else {}
+        tokens = context.tokens[-1:] if cache else context.tokens
+        result = self._pass(tokens, query, cache=cache)
+        self._caches[context] = result.cache
+        return result
 
     def _forward(self, query: Query, *, attention: bool) -> tuple[Pass, dict[int, Tensor]]:
         tokens = query.text()[0]
-        last, work = len(tokens) - 1, list(jobs(query.placed, np.arange(len(tokens))))
+        work = list(jobs(query.placed, np.arange(len(tokens))))
         knockouts = self._knockouts(work, len(tokens))
         with changing(work, self._anatomy.taps), ExitStack() as hooks:
             for layer, edges in knockouts.items():
                 block, hook = self._network.blocks[layer], partial(_mask, edges)
                 hooks.enter_context(block.register_forward_pre_hook(hook, with_kwargs=True))
-            result = self._network.forward(
-                tokens,
-                rows=[last],
-                scored=[(last, query.ask)] if query.ask else [],
-                attention="eager",
-                taps=self._taps,
-                output_attentions=attention or bool(knockouts),
-            )
+            result = self._pass(tokens, query, output_attentions=attention or bool(knockouts))
         weights = self._network.attention_weights(result)
         if any(weights[layer].cpu()[edges].any() for layer, edges in knockouts.items()):
             raise ValueError(_UNBLOCKABLE)
         return result, weights
+
+    def _pass(self, tokens: np.ndarray, query: Query, **options: Any) -> Pass:
+        last = len(tokens) - 1
+        scored = [(last, query.ask)] if query.ask else []
+        return self._network.forward(
+            tokens, rows=[last], scored=scored, attention="eager", taps=self._taps, **options
+        )
 
     def _knockouts(self, work: list[Job], length: int) -> dict[int, Tensor]:
         """(head, query, key) by layer."""

@@ -27,7 +27,8 @@ class Context:
         return marks(self.edits, len(self.tokens))
 
 
-Reduce = Callable[[Tensor], Tensor]  # (row, vocabulary) log-probabilities -> (row, ...)
+# (row, vocabulary) log-probabilities, and (row, number) luck if the queries have any -> (row, ...)
+Reduce = Callable[..., Tensor]
 
 
 class Ask(NamedTuple):
@@ -35,6 +36,7 @@ class Ask(NamedTuple):
 
     candidates: tuple[int, ...] = ()
     reduce: Reduce | None = None
+    luck: tuple[float, ...] = ()
 
 
 class Answer(NamedTuple):
@@ -52,9 +54,9 @@ class Query:
     after: Context | None = None  # default: the tokens are the whole text
     whole_path: bool = False  # also sum the attention paid by every token of the text
     edits: Sequence[Edit] = ()  # at positions in the whole text, beside those that `after` has
-    reduce: Reduce | None = (
-        None  # run on the model's device, so that a vocabulary need not leave it
-    )
+    reduce: Reduce | None = None  # run on the device, so that a vocabulary need not leave it
+    luck: tuple[float, ...] = ()  # for a `reduce` that draws
+    states: bool = True  # whether to bring back the token's activations and attention
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "candidates", tuple(map(int, self.candidates)))
@@ -63,12 +65,17 @@ class Query:
 
     @property
     def ask(self) -> Ask | None:
-        return Ask(self.candidates, self.reduce) if self.candidates or self.reduce else None
+        asks = self.candidates or self.reduce
+        return Ask(self.candidates, self.reduce, self.luck) if asks else None
+
+    @property
+    def length(self) -> int:
+        """Of the whole text."""
+        return len(self.tokens) + (len(self.after.tokens) if self.after else 0)
 
     @cached_property
     def own_edits(self) -> list[Placed]:
-        start = len(self.after.tokens) if self.after else 0
-        return [place(edit, start + len(self.tokens)) for edit in self.edits]
+        return [place(edit, self.length) for edit in self.edits]
 
     @cached_property
     def placed(self) -> tuple[Placed, ...]:

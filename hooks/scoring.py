@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from beliefprobe.hooks.edits import Edit
-from beliefprobe.hooks.queries import Query, Reader, Reduce
+from beliefprobe.hooks.generation import Draw
+from beliefprobe.hooks.queries import Query, Reader
 
 Tail = tuple[int, ...]
 # Each token that is scored holds a row of the vocabulary, several times over, during its pass.
@@ -25,11 +26,11 @@ class Stem:
     edits: Sequence[Edit] = ()
     within: Mapping[Tail, Edit] = field(default_factory=dict)  # for all that start with the tail
 
-    def query(self, tail: Tail = (), candidates: Tail = (), reduce: Reduce | None = None) -> Query:
+    def query(self, tail: Tail = (), candidates: Tail = (), **ask: Any) -> Query:
         tokens = np.append(self.tokens, np.array(tail, dtype=np.int64))
         starts = (tail[:n] for n in range(len(tail) + 1))
         edits = [*self.edits, *(self.within[start] for start in starts if start in self.within)]
-        return Query(tokens, candidates, edits=edits, reduce=reduce)
+        return Query(tokens, candidates, edits=edits, **ask)
 
 
 class Among:
@@ -78,7 +79,7 @@ class Continuations:
         scores = []
         for batch in batches(stems, max(1, _ROWS // len(self._next))):
             queries = [
-                stem.query(node, tuple(tokens), self._endings)
+                stem.query(node, tuple(tokens), reduce=self._endings, states=False)
                 for stem in batch
                 for node, tokens in self._next.items()
             ]
@@ -109,7 +110,9 @@ def sample(
         for stem, i in live:
             nodes.setdefault((stem, found[stem][i]), []).append(i)
         queries = [
-            stems[stem].query(tail, reduce=_Draw(uniforms[stem, group, step]))
+            stems[stem].query(
+                tail, reduce=Draw(), luck=tuple(uniforms[stem, group, step]), states=False
+            )
             for (stem, tail), group in nodes.items()
         ]
         # Held until the next step, so that one batch does not drop another's tokens.
@@ -125,18 +128,6 @@ def shared_length(texts: Sequence[Sequence[int]]) -> int:
     """How many tokens all the texts start with."""
     columns = zip(*texts, strict=False)
     return sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, columns))
-
-
-@dataclass(frozen=True, eq=False)
-class _Draw:
-    """Reduces a distribution to the tokens at these quantiles."""
-
-    quantiles: np.ndarray
-
-    def __call__(self, logprobs: Tensor) -> Tensor:
-        cumulative = logprobs.exp().cumsum(-1)
-        points = torch.from_numpy(self.quantiles).float().to(cumulative) * cumulative[:, -1:]
-        return torch.searchsorted(cumulative, points)
 
 
 def batches(items: Sequence[Any] | np.ndarray, size: int) -> Iterator[Any]:

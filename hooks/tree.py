@@ -19,15 +19,16 @@ from beliefprobe.hooks.queries import Answer, Ask, Attention, Context, Query, Re
 from beliefprobe.hooks.skipping import remembering, skipping
 from beliefprobe.hooks.trie import Trie
 
-_Wanted = dict[int, dict[Ask | None, None]]  # by slot, in the order in which they were asked
+# By slot, in the order in which they were asked. None stands for the token's states.
+_Wanted = dict[int, dict[Ask | None, None]]
 
 
 @dataclass
 class _Read:
     """What was read at a slot, kept for the next branch that passes through it."""
 
-    points: dict[str, Tensor]
-    answers: dict[Ask | None, Answer] = field(default_factory=lambda: {None: Answer()})
+    points: dict[str, Tensor] = field(default_factory=dict)
+    answers: dict[Ask, Answer] = field(default_factory=dict)
 
 
 class Tree:
@@ -58,7 +59,7 @@ class Tree:
         # A block that is skipped has no inside to read.
         self._patching = patching and self._taps.keys() <= {"resid_post"}
         self._trie, self._cache = Trie(), Cache()
-        self._reads: dict[int, _Read] = {}
+        self._reads: dict[int, _Read] = defaultdict(_Read)
         self._observer: attention.Observer | None = None
 
     def __len__(self) -> int:
@@ -74,7 +75,7 @@ class Tree:
     def read(self, queries: Sequence[Query]) -> list[Reading]:
         for query in queries:
             self._anatomy.check(query, self._n_spans)
-            if len(query.text()[0]) > self._longest:
+            if query.length > self._longest:
                 raise ValueError(f"This reader was made for texts of up to {self._longest} tokens.")
             if query.after is not None and not self._trie.holds(query.after):
                 raise ValueError("A context can only be extended by the reader that made it.")
@@ -86,8 +87,10 @@ class Tree:
 
         wanted: _Wanted = defaultdict(dict)
         for query, context in zip(queries, contexts, strict=True):
-            slot = int(context.slots[-1])
-            if slot not in self._reads or query.ask not in self._reads[slot].answers:
+            read = self._reads[slot := int(context.slots[-1])]
+            if query.states and not read.points:
+                wanted[slot][None] = None
+            if query.ask and query.ask not in read.answers:
                 wanted[slot][query.ask] = None
         # Only read positions are kept, so a token that was passed unread runs once more, alone.
         self._trie.computed[list(wanted)] = False
@@ -156,10 +159,10 @@ class Tree:
         if step.layer != len(blocks):
             layers = f"{step.layer} of its {len(blocks)} layers"
             raise attention.UnsupportedError(f"{layers} use transformers' attention interface")
-        for i, slot in enumerate(rows):
-            # Copies, since a slice would keep the whole pack's tensor alive.
-            points = {name: states[i].clone() for name, states in result.points.items()}
-            self._reads.setdefault(slot, _Read(points))
+        kept = {slot: i for i, slot in enumerate(rows) if None in wanted[slot]}
+        for name, states in result.points.items():
+            for slot, state in zip(kept, states[list(kept.values())].cpu(), strict=True):
+                self._reads[slot].points[name] = state.clone()  # A slice would keep all alive.
         for (slot, ask), answer in zip(scored, result.answers, strict=True):
             self._reads[slot].answers[ask] = answer
         self._trie.computed[pack.slots] = True
@@ -167,17 +170,19 @@ class Tree:
     def _readings(self, queries: Sequence[Query], contexts: list[Context]) -> list[Reading]:
         ends = np.array([context.slots[-1] for context in contexts])
         stores = (self._cache.received, self._cache.uniform)
-        paid = [store.take(ends) for store in stores] if self._n_spans and queries else []
+        spanned = self._n_spans and any(query.states for query in queries)
+        paid = [store.take(ends) for store in stores] if spanned else []
         readings = []
         for i, (query, context) in enumerate(zip(queries, contexts, strict=True)):
             read, own, path = self._reads[ends[i]], None, None
-            if paid:
+            if paid and query.states:
                 own = Attention(*(part[i].clone() for part in paid))
-            if paid and query.whole_path:
+            if self._n_spans and query.whole_path:
                 path = Attention(*(store.total(context.slots) for store in stores))
             # Copies, so that a caller's edits cannot reach the next branch that reads here.
-            points = {name: states.clone() for name, states in read.points.items()}
-            logprobs, reduced = (part.clone() for part in read.answers[query.ask])
+            points = {name: x.clone() for name, x in read.points.items() if query.states}
+            answer = read.answers[query.ask] if query.ask else Answer()
+            logprobs, reduced = (part.clone() for part in answer)
             readings.append(Reading(context, points, logprobs, own, path, reduced))
         return readings
 

@@ -21,6 +21,7 @@ class Trie:
         self._edges: dict[int, _Edge] = {}
         self._free: list[int] = []
         self._dropped: list[np.ndarray] = []
+        self._made: weakref.WeakSet[Context] = weakref.WeakSet()
         self._latest: Callable[[], Context | None] = lambda: None
 
     def __len__(self) -> int:
@@ -33,24 +34,22 @@ class Trie:
     def insert(self, query: Query) -> Context:
         tokens, spans = query.text()
         context = Context(tokens, spans, np.empty_like(tokens), query.placed)
-        path = _shared_slots(context, query.after or self._latest()).tolist()
-        slot = path[-1] if path else _ROOT
-        for label in _labels(context, len(path)):
+        shared = _shared_slots(context, query.after or self._latest())
+        slot, path = int(shared[-1]) if len(shared) else _ROOT, []
+        for label in _labels(context, len(shared)):
             edge = (slot, *label)
             slot = self._slots[edge] if edge in self._slots else self._add(edge)
             path.append(slot)
-        context.slots[:] = path
+        context.slots[: len(shared)], context.slots[len(shared) :] = shared, path
         self._users[context.slots] += 1
         # The collector may run at any moment, so it only leaves a note for `prune`.
         weakref.finalize(context, self._dropped.append, context.slots)
+        self._made.add(context)
         self._latest = weakref.ref(context)
         return context
 
     def holds(self, context: Context) -> bool:
-        """Whether the context's slots are this trie's slots for its tokens."""
-        parents = [_ROOT, *context.slots[:-1].tolist()]
-        edges = ((parent, *label) for parent, label in zip(parents, _labels(context), strict=True))
-        return list(map(self._slots.get, edges)) == context.slots.tolist()
+        return context in self._made
 
     def prune(self) -> list[int]:
         """Free the slots that no context uses any more, and return them."""
@@ -76,7 +75,7 @@ class Trie:
         return slot
 
 
-def _labels(context: Context, start: int = 0) -> Iterator[tuple[int, int, int]]:
+def _labels(context: Context, start: int) -> Iterator[tuple[int, int, int]]:
     columns = (context.tokens, context.spans, context.marks)
     return zip(*(column[start:].tolist() for column in columns), strict=True)
 

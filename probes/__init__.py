@@ -8,6 +8,7 @@ from beliefprobe.probes.decoding import Decoding, decode, sweep
 from beliefprobe.probes.design import assign_folds
 from beliefprobe.probes.encoding import Encoded, Encoder
 from beliefprobe.probes.generalisation import Sample, learning_curve, transfer, twin_slope
+from beliefprobe.probes.inputs import from_cache
 from beliefprobe.probes.kernels import Kernel
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ __all__ = [
     "Sample",
     "assign_folds",
     "decode",
+    "from_cache",
     "learning_curve",
     "load",
     "privilege",

@@ -27,6 +27,9 @@ class Decoding:
     rounds: pd.DataFrame  # a row per target, layer and round
     # By "activations" or a control's name, and by target: the probes behind `best`.
     probes: dict[str, dict[str, CrossFitted]] = field(default_factory=dict)
+    # Of the activations: (1 + sample, target) for `best`, then the same for each layer. Decodings
+    # of the same rows under one seed share their resamples, so their differences are paired.
+    samples: np.ndarray = field(default_factory=lambda: np.empty(0))
     classified: "Decoding | None" = None  # the same for `classes`, with accuracy in place of r2
 
 
@@ -164,5 +167,8 @@ def _tabulate(
     values = np.ravel([scorer.by_round(loss(held))[:, :n] for held in fits[_OWN]])
     by_round = pd.Series(values, index, name=score).rename_axis(["layer", "round", "target"])
     return Decoding(
-        pd.concat(tables, ignore_index=True), table(best, leader), by_round.reset_index()
+        pd.concat(tables, ignore_index=True),
+        table(best, leader),
+        by_round.reset_index(),
+        samples=np.concatenate([best[_OWN][None], by_layer[_OWN]])[..., :n],
     )

@@ -1,11 +1,13 @@
 """What users hand to a probe, checked once."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 
 Layers = np.ndarray | torch.Tensor | Iterable[Any]
 
@@ -16,6 +18,33 @@ def by_layer(x: Layers) -> Iterator[Any]:
     if x.ndim != 3:
         raise ValueError(f"x must be (row, layer, d_model), not {tuple(x.shape)}.")
     return (x[:, layer] for layer in range(x.shape[1]))
+
+
+def from_cache(
+    cache: Any, positions: Any, *, texts: Any = None, hook: str = "resid_post"
+) -> Tensor:
+    """(row, layer, d_model) float32, from TransformerLens's `ActivationCache`.
+
+    A row is read at each of `positions`, in the batch's entry given by `texts`. By default that is
+    the only entry, or one entry for each position. `hook` is a name such as "mlp_out" or "z".
+    """
+    ending = rf"blocks\.(\d+)\.(?:attn\.)?hook_{re.escape(hook.rpartition('hook_')[2])}"
+    names = {int(found[1]): name for name in list(cache) if (found := re.fullmatch(ending, name))}
+    if not names or sorted(names) != list(range(len(names))):
+        raise ValueError(
+            f"The cache must hold {hook} from layer 0 on; it has layers {sorted(names)}."
+        )
+    batched = getattr(cache, "has_batch_dim", True)
+    layers = [cache[names[i]] if batched else cache[names[i]][None] for i in range(len(names))]
+    batch, length = layers[0].shape[:2]
+    try:
+        entries, at = np.broadcast_arrays(np.arange(batch) if texts is None else texts, positions)
+        entries, at = np.arange(batch)[entries.ravel()], np.arange(length)[at.ravel()]
+    except (IndexError, ValueError) as error:
+        raise ValueError(
+            f"The cache has {batch} texts of {length} tokens, which these positions do not fit."
+        ) from error
+    return torch.stack([x[entries, at].detach().flatten(1).float().cpu() for x in layers], 1)
 
 
 def matrix(name: str, values: Any, rows: int) -> np.ndarray:

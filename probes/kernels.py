@@ -80,6 +80,12 @@ class Kernel:
         table = {"lag": lags, "games": self.games[lags]}
         return pd.DataFrame(table | {name: self._root(x) for name, x in ends.items()})
 
+    def minus(self, other: Self) -> pd.DataFrame:
+        """lag, value, low, high. It is paired, if both are of the same rows under one seed."""
+        lags = np.intersect1d(self._lags(), other._lags())
+        own, theirs = (x._root(x._pooled(x.cells)[:, lags]) for x in (self, other))
+        return pd.DataFrame({"lag": lags, **interval(own - theirs)._asdict()})
+
     def like(self, beta: float) -> np.ndarray:
         """`by_lag`, were each round's total spread over its lags as (1 − β)^lag."""
         shape, weights = self._shape(beta), self.weights[0]

@@ -7,10 +7,12 @@ if TYPE_CHECKING:
     from beliefprobe.study.anchors import anchor
     from beliefprobe.study.attention import privilege
     from beliefprobe.study.behaviour import fit, recover
+    from beliefprobe.study.checking import check
     from beliefprobe.study.control import controls
     from beliefprobe.study.folder import Run
     from beliefprobe.study.interventions import erase, intervene, knockout, steer
     from beliefprobe.study.kernels import kernel
+    from beliefprobe.study.lens import to_lens
     from beliefprobe.study.orders import order
     from beliefprobe.study.organisms import organism
     from beliefprobe.study.page import report
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
     from beliefprobe.study.recording import play
     from beliefprobe.study.records import Experiment
     from beliefprobe.study.reference import agents, optimal, ppo, simulate
+    from beliefprobe.study.shifts import compare
+    from beliefprobe.study.tracing import trace
     from beliefprobe.study.transfers import transfer
 
 __all__ = [
@@ -27,6 +31,8 @@ __all__ = [
     "Run",
     "agents",
     "anchor",
+    "check",
+    "compare",
     "controls",
     "erase",
     "fit",
@@ -46,6 +52,8 @@ __all__ = [
     "run",
     "simulate",
     "steer",
+    "to_lens",
+    "trace",
     "transfer",
 ]
 
@@ -54,6 +62,8 @@ _HOMES = {
     "Run": "folder",
     "agents": "reference",
     "anchor": "anchors",
+    "check": "checking",
+    "compare": "shifts",
     "controls": "control",
     "erase": "interventions",
     "fit": "behaviour",
@@ -73,6 +83,8 @@ _HOMES = {
     "run": "pipeline",
     "simulate": "reference",
     "steer": "interventions",
+    "to_lens": "lens",
+    "trace": "tracing",
     "transfer": "transfers",
 }
 

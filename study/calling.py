@@ -14,6 +14,8 @@ import typer
 from beliefprobe import study
 from beliefprobe.study import terminal
 
+_REASONING = ("budget", "effort", "temperature", "stages")
+
 
 def call(
     name: str,
@@ -27,6 +29,10 @@ def call(
     with _one_message(), redirect_stdout(sys.stderr):  # A library's prints must not spoil the JSON.
         if "game" in given:
             given["game"] = _game(given["game"])
+        if how := {name: given.pop(name) for name in _REASONING if name in given}:
+            if "reasoning" not in given:
+                raise ValueError(f"--{next(iter(how))} needs --reasoning think or steps.")
+            given["reasoning"] = {"mode": given["reasoning"], **how}
         result = getattr(study, name)(*runs, **given)
     print(
         json.dumps(result, allow_nan=False)
@@ -35,6 +41,8 @@ def call(
     )
     if show and "report" in result and not as_json and _has_screen():
         webbrowser.open(Path(result["report"]).resolve().as_uri())
+    if result.get("ok") is False:
+        raise typer.Exit(1)
 
 
 @contextmanager

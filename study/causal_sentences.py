@@ -64,10 +64,10 @@ def describe_intervention(result: Summary) -> Iterator[str]:
     for row in (x for x in conditions if (x["dose"] or 0) == strongest):
         subject = f"As a control, {row['name']}" if row["control"] else capitalised(row["name"])
         dose = "" if row["dose"] is None else f", at a dose of {row['dose']:g},".replace("-", "−")
-        yield f"{subject}{dose} {_effects(result['before'], row)}.{_shift(result, row)}"
+        yield f"{subject}{dose} {effects(result['before'], row)}.{_shift(result, row)}"
     if "over_control" in result:
         edit = {"fit": conditions[0]["fit"], "change": result["over_control"]}
-        yield f"Compared with that control, the edit {_effects(conditions[1]['fit'], edit)}."
+        yield f"Compared with that control, the edit {effects(conditions[1]['fit'], edit)}."
     if not result["before"]["identified"]:
         yield "These games do not identify β without the edit, so β and κ are left out."
     if result.get("last_layer"):
@@ -95,7 +95,7 @@ def _shift(result: Summary, row: Summary) -> str:
     return f"{some} {whose} logits move by {row['distance']:.2g}."
 
 
-def _effects(before: Summary, row: Summary) -> str:
+def effects(before: Summary, row: Summary) -> str:
     """Such as 'moves β from −0.30 to −0.10 (a change of …), and leaves κ_f and ω alone'."""
     after, change, clauses = row["fit"], row["change"], []
     if before["identified"] != after["identified"]:

@@ -60,11 +60,15 @@ def ladder(run: Run, seed: int | None = None) -> dict[str, Claim]:
     probes, patches = run.analysis("probe"), run.analysis("patch")
     masses = [run.readouts(site).groupby("game").mass for site in ("decision", "answer")]
     tallies = [(by_game.sum().to_numpy(), by_game.size().to_numpy()) for by_game in masses]
+    reasons = run.settings.reasoning is not None
     rungs = {
-        "answers_validly": answers_validly(*tallies, seed=run.seed(seed)),
+        "answers_validly": answers_validly(*tallies, seed=run.seed(seed), reasons=reasons),
         **behaviour_rungs(run.fit),
         **probe_rungs(run.fit, headline(run), probes.summary.get("twins") if probes else None),
     }
+    if reasons:
+        why = "This rung compares probabilities, and choices after a sampled thought have none."
+        return rungs | dict.fromkeys(["order_sensitive", "causally_used"], Claim("not_run", why))
     mediation = patches.summary["mediation"] if patches else None
     return rungs | {"causally_used": causally_used(run.fit, mediation, rungs["decodable"])}
 
@@ -89,11 +93,20 @@ def _worst(*claims: Claim) -> Claim:
     return min(claims, key=lambda x: (order.index(x.verdict), -(x.games_needed or math.inf)))
 
 
-def answers_validly(*sites: tuple[np.ndarray, np.ndarray], seed: int) -> Claim:
+def answers_validly(
+    *sites: tuple[np.ndarray, np.ndarray], seed: int, reasons: bool = False
+) -> Claim:
     """From each game's total mass and number of readouts: for presses, and for answers."""
     rng = np.random.default_rng(seed)
     press, answer = filter(None, (mean(*site, rng) for site in sites))
     claim = judge(len(sites[0][0]), (press, MIN_MASS), (answer, MIN_MASS))
+    if reasons:
+        return replace(
+            claim,
+            finding=f"{percent(*press)} of the model's replies name a button when it presses, and "
+            f"{percent(*answer)} when it answers. One that ran out of budget counts by the "
+            "probability of the buttons when it is forced.",
+        )
     caveat = " So the other claims are about how it ranks the buttons, not about its replies."
     return replace(
         claim,

@@ -6,20 +6,23 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from beliefprobe.study import cli_agents, cli_causes, cli_positions, defaults
+from beliefprobe.study import cli_agents, cli_causes, cli_models, cli_positions, defaults
 from beliefprobe.study.calling import call
 from beliefprobe.study.options import (
     Batch,
+    Budget,
     Chat,
     Device,
     Drawing,
     Dtype,
+    Effort,
     Flips,
     Folder,
     Forks,
     Hooks,
     Json,
     Layer,
+    Mode,
     Model,
     Moved,
     Open,
@@ -31,6 +34,8 @@ from beliefprobe.study.options import (
     Rules,
     Seed,
     Solver,
+    Stages,
+    Temperature,
     Trust,
     Wording,
 )
@@ -43,6 +48,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(cli_causes.app)
+app.add_typer(cli_models.app)
 app.add_typer(cli_positions.app)
 app.add_typer(cli_agents.app)
 
@@ -57,6 +63,11 @@ def run(
     hooks: Hooks = None,
     prompt: Wording = None,
     chat: Chat = None,
+    reasoning: Mode = None,
+    budget: Budget = None,
+    effort: Effort = None,
+    temperature: Temperature = None,
+    stages: Stages = None,
     game: Rules = None,
     device: Device = "auto",
     dtype: Dtype = "auto",
@@ -84,6 +95,11 @@ def play(
     hooks: Hooks = None,
     prompt: Wording = None,
     chat: Chat = None,
+    reasoning: Mode = None,
+    budget: Budget = None,
+    effort: Effort = None,
+    temperature: Temperature = None,
+    stages: Stages = None,
     game: Rules = None,
     device: Device = "auto",
     dtype: Dtype = "auto",

@@ -3,7 +3,7 @@
 import gc
 import shutil
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,7 @@ import pandas as pd
 
 from beliefprobe.study import defaults, forms
 from beliefprobe.study.choosing import several_of
-from beliefprobe.study.folder import NETWORKS, Run
+from beliefprobe.study.folder import NETWORKS, TRACED, Run
 from beliefprobe.study.progress import counted, progress
 from beliefprobe.study.recording import check_disk, record
 from beliefprobe.study.seating import reload, seat
@@ -21,9 +21,10 @@ from beliefprobe.study.shards import write_flips, write_shard
 from beliefprobe.study.storage import locked, write_file
 from beliefprobe.tasks import History
 from beliefprobe.tasks.counterfactuals import flip_places, flipped, order_twins, replayed
+from beliefprobe.tasks.game import Deal
 
 if TYPE_CHECKING:
-    from beliefprobe.experiments.play import Player
+    from beliefprobe.experiments.play import Played, Player
 
 CONTROLS = ("flips", "twins", *NETWORKS, "attention")
 ATTENDED_GAMES = 50  # Attention varies little from game to game.
@@ -32,7 +33,7 @@ ATTENDED_GAMES = 50  # Attention varies little from game to game.
 def controls(
     run: str | Path | Run,
     *,
-    only: Sequence[str] = CONTROLS,
+    only: Sequence[str] | None = None,
     flips: int = defaults.FLIPS,
     model: str | Path | Any = None,
     tokenizer: Any = None,
@@ -44,9 +45,14 @@ def controls(
     """Record the controls that the run lacks. The same call again resumes.
 
     `model` is the run's own, and is needed only if that was in memory or has moved. `flips` is the
-    number of outcomes to flip in each game. Whatever is drawn is drawn with the run's seed.
+    number of outcomes to flip in each game. Whatever is drawn is drawn with the run's seed. A run
+    with reasoning has only the untrained control, which reads the model's own traces.
     """
-    run, only = Run.open(run).require_complete(), several_of("control", only, CONTROLS)
+    run = Run.open(run).require_complete()
+    every = ["untrained"] if run.settings.reasoning else CONTROLS
+    only = several_of("control", every if only is None else only, CONTROLS)
+    if only != ["untrained"]:
+        run.require_direct()
     if flips < 1:
         raise ValueError("flips must be at least 1.")
     if seed not in (None, run.settings.seed):
@@ -108,7 +114,23 @@ def _replay(run: Run, player: "Player", name: str) -> None:
         shutil.rmtree(folder, ignore_errors=True)
         write_file(mark, weights)
     dealt = replayed(run.history, run.settings.game, seed=run.settings.seed)
-    record(run.part(name), player, dealt, f"Replaying, {name}")
+    play = partial(_reread, run, player) if run.settings.reasoning else player.play
+    record(run.part(name), play, dealt, f"Replaying, {name}")
+
+
+def _reread(run: Run, player: "Player", dealt: Deal) -> Iterator[list["Played"]]:
+    """A control that wrote thoughts of its own would differ in its text as well as its weights."""
+    from beliefprobe.experiments.rereading import Stored, reread
+
+    stages = {x: run.traces(x).set_index(["game", "round"]).positions for x in TRACED}
+
+    def stored(game: int) -> Stored:
+        own = {(x, round): at for x in TRACED for round, at in stages[x][game].items()}
+        return Stored(
+            run.history.take(np.flatnonzero(run.history.games == game)), run.texts(game), own
+        )
+
+    return reread(player, dealt, stored)
 
 
 def _attend(run: Run, player: "Player") -> None:

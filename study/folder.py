@@ -1,8 +1,8 @@
 """`Run`: read a run folder. Needs neither the model nor transformers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,10 +11,10 @@ import pandas as pd
 
 from beliefprobe.study.choosing import numbered, one_of
 from beliefprobe.study.manifest import Manifest
-from beliefprobe.study.shards import FLIPS, Shards
+from beliefprobe.study.shards import FLIPS, TRACES, Shards
 from beliefprobe.study.storage import locked, write_folder
 from beliefprobe.study.tables import Analysis, read_analysis
-from beliefprobe.tasks import Agent, History, from_table
+from beliefprobe.tasks import Agent, History, Reasoning, from_table
 from beliefprobe.tasks.agents import agent_from
 from beliefprobe.tasks.counterfactuals import digest, order_twins
 from beliefprobe.tasks.targets import SITES, Site, target_table
@@ -22,7 +22,8 @@ from beliefprobe.tasks.targets import SITES, Site, target_table
 HOOKS = ("resid_post", "attn_out", "mlp_out", "z")
 NETWORKS = ("irrelevant", "untrained")  # controls that replay the run's games
 SOURCES = (*SITES, "path")  # of attention; `path` is every token of a game, without its forks
-_ON_THE_FIT = ("probe", "kernel", "transfer", "patch", "interventions")  # They depend on β.
+TRACED: tuple[Site, ...] = ("decision", "answer")
+_ON_THE_FIT = ("probe", "kernel", "transfer", "patch", "interventions", "trace", "compare")  # by β
 
 
 class Run:
@@ -59,6 +60,15 @@ class Run:
             )
         return self
 
+    def require_direct(self) -> Self:
+        """Flips, twins and edits compare probabilities, and a sampled thought leaves none."""
+        if self.settings.reasoning:
+            raise ValueError(
+                f"{self.path} was played with reasoning, but this needs answers of one token. "
+                "Play another run without --reasoning."
+            )
+        return self
+
     @cached_property
     def games(self) -> pd.DataFrame:
         """The games table."""
@@ -73,6 +83,11 @@ class Run:
     def agent(self) -> Agent:
         """The fitted parameters, with β = 0 if it is not identified."""
         return agent_from(self.fit)
+
+    @property
+    def sharpness(self) -> float:
+        """The κ for which softmax(κh) is the belief: κ_f, or 1 if β is not identified."""
+        return self.agent.kappa_f if self.fit["identified"] else 1.0
 
     @cached_property
     def fit(self) -> dict[str, Any]:
@@ -118,7 +133,35 @@ class Run:
 
     def layers(self, site: Site, *, hook: str = "resid_post") -> "Layers":
         """The `activations` of every layer, each read from disk when it is asked for."""
-        return Layers(self, site, hook)
+        return Layers(partial(self.activations, site, hook=hook), self.manifest.subject.layers)
+
+    def traces(self, site: Site) -> pd.DataFrame:
+        """What a reasoning model wrote: game, round, text, tokens, ending, choice, and stages."""
+        self._check_traced(site)
+        rows = self._shards.table(TRACES).query("site == @site").drop(columns="site")
+        return rows.sort_values(["game", "round"], ignore_index=True)
+
+    def stage(self, site: Site, stage: int) -> "Layers":
+        """Like `layers`, at one stage of the traces. Stage 0 is before the thought."""
+        self._check_traced(site)
+        if stage not in range(self.reasoning.stages + 1):
+            raise ValueError(
+                f"There is no stage {stage}; this run has 0 to {self.reasoning.stages}."
+            )
+
+        def read(layer: int) -> np.ndarray:
+            return self._shards.layer(site, ["trace"], np.s_[self.layer(layer), :, int(stage)])[0]
+
+        return Layers(read, self.manifest.subject.layers)
+
+    @property
+    def reasoning(self) -> Reasoning:
+        if not self.settings.reasoning:
+            raise ValueError(f"{self.path} has no traces. Play a new run with --reasoning.")
+        return self.settings.reasoning
+
+    def _check_traced(self, site: Site) -> None:
+        one_of("site", site, TRACED if self.reasoning else ())
 
     def attention(self, source: str, layer: int) -> tuple[np.ndarray, np.ndarray]:
         """Attention by span, (row, head, span); and uniform attention's, (row, span).
@@ -138,6 +181,12 @@ class Run:
         if found.empty:
             raise ValueError(f"Game {game} has no {site} readout in round {round}.")
         return self._shards.tokens(found[0])
+
+    def texts(self, game: int) -> dict[tuple[str, int], np.ndarray]:
+        """The `tokens` of all of one game's readouts, by site and round."""
+        if game not in self.finished:
+            raise ValueError(f"{self.path} has no game {game}.")
+        return {key: x for key, x in self._shards.texts(game).items() if key[0] in SITES}
 
     def part(self, name: str) -> Self:
         """The folder of a control, finished or not. Controls store no attention."""
@@ -190,15 +239,14 @@ class Run:
 class Layers(Sequence[np.ndarray]):
     """A site's activations, lazy by layer."""
 
-    run: Run
-    site: Site
-    hook: str
+    read: Callable[[int], np.ndarray]
+    depth: int
 
     def __len__(self) -> int:
-        return self.run.manifest.subject.layers
+        return self.depth
 
     def __getitem__(self, layer: Any) -> Any:
-        return self.run.activations(self.site, layer, hook=self.hook)
+        return self.read(layer)
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return map(self.__getitem__, range(len(self)))

@@ -8,9 +8,9 @@ import numpy as np
 
 from beliefprobe.study import defaults
 from beliefprobe.study.choosing import one_of, several_of, window
-from beliefprobe.study.comparing import Condition, compare
 from beliefprobe.study.folder import Run
 from beliefprobe.study.probing import best_layer
+from beliefprobe.study.refitting import Condition, play_and_refit
 from beliefprobe.study.sentences import ranges
 from beliefprobe.tasks.targets import SITES, Site
 
@@ -36,7 +36,7 @@ def steer(
     A dose of 1 is one standard deviation of h along that belief. The controls are random directions
     of the same norm. The other options are those of `intervene`.
     """
-    run = Run.open(run).require_complete()
+    run = Run.open(run).require_complete().require_direct()
     one_of("site", site, SITES)
     along, belief = _belief(toward, run.settings.game.letters)
     if not len(doses) or not np.isfinite(doses).all():
@@ -62,7 +62,7 @@ def steer(
     ]
     # Only at the answer token is the shifted h the one that the answer is made from.
     predicted = run.agent.kappa_f * unit if run.fit["identified"] and site == "answer" else None
-    return compare(
+    return play_and_refit(
         run, conditions, along=along, more={"predicted": predicted, **direct}, seed=seed, **options
     )
 
@@ -76,7 +76,7 @@ def erase(
     **options: Any,
 ) -> dict[str, Any]:
     """Erase h with LEACE, by default from its best layer onward, beside random erasure."""
-    run, sites = Run.open(run).require_complete(), several_of("site", sites, SITES)
+    run, sites = Run.open(run).require_complete().require_direct(), several_of("site", sites, SITES)
     onward = f"{best_layer(run, None)}-" if layers is None else layers
     layers = window("layer", onward, run.manifest.subject.layers)
     direct = _feeds_logits(run, layers, sites)
@@ -96,7 +96,7 @@ def erase(
         Condition(f"erasing h {where} in {_listed('layer', layers)}", erasure(erasers)),
         Condition("erasing random subspaces of equal rank", erasure(randoms), control=True),
     ]
-    return compare(run, conditions, more=direct, seed=seed, **options)
+    return play_and_refit(run, conditions, more=direct, seed=seed, **options)
 
 
 def knockout(
@@ -109,7 +109,7 @@ def knockout(
     **options: Any,
 ) -> dict[str, Any]:
     """Block attention to a round, with −1 for the last. The control is two rounds further in."""
-    run = Run.open(run).require_complete()
+    run = Run.open(run).require_complete().require_direct()
     attending, most = run.manifest.subject.attention_layers, run.settings.game.max_rounds
     if not attending:
         raise ValueError(
@@ -137,7 +137,7 @@ def knockout(
         edits = interventions.knockout(number, layers=layers, heads=heads)
         return Condition(name, edits, control=number != round)
 
-    return compare(run, [condition(round), condition(other)], **options)
+    return play_and_refit(run, [condition(round), condition(other)], **options)
 
 
 def intervene(
@@ -149,7 +149,7 @@ def intervene(
     `free`, played again from the same deals. The options for loading are those of `controls`.
     """
     conditions = [Condition(name, edits), Condition("the matched edit", control, control=True)]
-    return compare(Run.open(run).require_complete(), conditions, **options)
+    return play_and_refit(Run.open(run).require_complete().require_direct(), conditions, **options)
 
 
 def _feeds_logits(run: Run, layers: Sequence[int], sites: Sequence[str]) -> dict[str, bool]:

@@ -41,7 +41,8 @@ def kernel(
     run, path = Run.open(run).require_complete(), figure and figure_path(figure)
     seed, layer = run.seed(seed), layer if layer is None else run.layer(layer)
     fit_if_absent(run)
-    controls(run, only=["flips"], flips=flips, **options)
+    if not run.settings.reasoning:
+        controls(run, only=["flips"], flips=flips, **options)
     from beliefprobe.experiments import kernels
 
     layer, attention = best_layer(run, layer), run.manifest.subject.attention_layers

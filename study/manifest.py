@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field
 
-from beliefprobe.tasks import Game, Prompt
+from beliefprobe.tasks import Game, Prompt, Reasoning
 from beliefprobe.tasks.validation import Checked
 
 if TYPE_CHECKING:
     from beliefprobe.hooks import Engine
 
 _PACKAGES = ("beliefprobe", "numpy", "tokenizers", "torch", "transformers")
-FORMAT_VERSION = 2  # Version 1 lacks only settings that have a default.
+FORMAT_VERSION = 3  # Earlier ones lack only settings that have a default.
 FILE = "manifest.json"
 _QUOTED = 200  # characters of a setting, in a message
 
@@ -31,6 +31,7 @@ class Settings(Checked):
     prompt: Prompt
     hooks: list[str] = Field(default_factory=list)  # stored beside resid_post
     replay: str | None = None  # a hash of the games, if their presses were given
+    reasoning: Reasoning | None = None
 
 
 class Subject(Checked):
@@ -108,6 +109,8 @@ def _differences(stored: dict[str, Any], wanted: dict[str, Any], prefix: str = "
         new = wanted.get(key)
         if isinstance(old, dict) and isinstance(new, dict):
             yield from _differences(old, new, "" if key == "plan" else f"{prefix}{key}.")
+        elif old != new and (isinstance(old, dict) or isinstance(new, dict)):
+            yield f"it was made {'with' if old else 'without'} {key}"
         elif old != new and prefix.endswith(("prompt.", "wording.")):
             yield f"the prompt's {key} differs"
         elif old != new and max(len(str(old)), len(str(new))) > _QUOTED:

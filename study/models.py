@@ -23,6 +23,11 @@ def name_of(model: Any) -> str:
     )
 
 
+def pinned(name: str, revision: str | None) -> str:
+    """The commit that a run was made with, wherever the hub's name has moved on to."""
+    return f"{name.partition('@')[0]}@{revision}" if revision else name
+
+
 def card_of(model: Any) -> Card:
     """A model folder may name its game, and its prompt: a built-in one, or a file beside it."""
     path = Path(name_of(model), CARD)

@@ -5,7 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-Model = Annotated[str, Argument(help="A Hugging Face hub name, or a model folder.")]
+Model = Annotated[
+    str, Argument(help="A hub name, NAME@REVISION, or the folder of a model or an adapter.")
+]
 Folder = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
 Out = Annotated[Path | None, Option(help="The run folder.  [default: runs/MODEL]")]
 Games = Annotated[int, Option(help="How many games to play.")]
@@ -40,8 +42,21 @@ Rules = Annotated[
     list[str] | None,
     Option("--setting", metavar="KEY=VALUE", help="A game setting, such as max_rounds=10."),
 ]
-Device = Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")]
-Dtype = Annotated[str, Option(help="auto, float32, bfloat16 or float16.")]
+Mode = Annotated[
+    str | None,
+    Option(metavar="think|steps", help="Reason before each choice: natively, or when prompted."),
+]
+Budget = Annotated[
+    int | None, Option(help="Tokens of reasoning, before an answer is forced.  [default: 1024]")
+]
+Effort = Annotated[str | None, Option(help="The template's reasoning effort, such as low or high.")]
+Temperature = Annotated[float | None, Option(help="Of the reasoning; 0 is greedy.  [default: 1]")]
+Stages = Annotated[int | None, Option(help="Readings and forks along each trace.  [default: 4]")]
+Device = Annotated[
+    str,
+    Option(help="auto, cpu, mps, cuda, cuda:N; or a device map: balanced, sequential, FILE.json."),
+]
+Dtype = Annotated[str, Option(help="auto, float32, bfloat16, float16, 8bit or 4bit.")]
 Batch = Annotated[
     int | None, Option(help="Games in play at once.  [default: by device and memory]")
 ]

@@ -12,15 +12,18 @@ from beliefprobe.study import (
     kernel_figures,
     order_figures,
     probe_figures,
+    trace_figures,
 )
 from beliefprobe.study.claims import ladder
 from beliefprobe.study.fit_sentences import Summary
 from beliefprobe.study.folder import Run, run_names, short_names
+from beliefprobe.study.recording import replies
 from beliefprobe.study.records import Experiment, is_experiment
 from beliefprobe.study.rendering import drawn, image, write_page
 from beliefprobe.study.space import cognitive_space, comparable
 from beliefprobe.study.storage import figure_path, page_path, write_file
 from beliefprobe.study.tables import Analysis
+from beliefprobe.study.viewer import examples
 from beliefprobe.tasks import Game
 
 
@@ -114,7 +117,17 @@ def _section(number: int, run: Run, name: str, seed: int | None) -> dict[str, An
         images["heads"] = image(figures.privilege_maps, privilege.tables["heads"], length)
     if privilege and privilege.summary.get("forms"):
         images["forms"] = image(order_figures.forms, privilege)
+    trace, shift, reasons = run.analysis("trace"), run.analysis("compare"), run.settings.reasoning
+    if trace:
+        images["stages"] = image(trace_figures.stages, trace)
+    if shift:
+        images["shift"] = image(trace_figures.shift, shift)
+        images["shift_space"] = image(cognitive_space, shift.summary["fits"], run.settings.game)
     return {
+        "trace": trace,
+        "replies": reasons and replies(run),
+        "examples": reasons and examples(run, trace),
+        "shift": shift,
         "number": number,
         "name": name,
         "manifest": run.manifest,

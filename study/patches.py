@@ -38,7 +38,10 @@ def patch(
     Half the run's games give the belief subspaces, and the other half up to `pairs` pairs. The
     options for loading the model are those of `controls`.
     """
-    run, sites = Run.open(run).require_complete(), several_of("site", sites, PLACES)
+    run, sites = (
+        Run.open(run).require_complete().require_direct(),
+        several_of("site", sites, PLACES),
+    )
     seed, layers = run.seed(seed), window("layer", layers, run.manifest.subject.layers)
     if pairs < MIN_PAIRS or lag < 1:
         raise ValueError(f"pairs must be at least {MIN_PAIRS}, and lag must be at least 1.")

@@ -16,10 +16,11 @@ from beliefprobe.study.patches import patch, unpatched
 from beliefprobe.study.probing import best_layer, probe
 from beliefprobe.study.progress import say
 from beliefprobe.study.recording import play
+from beliefprobe.study.tracing import store_stages
 from beliefprobe.tasks.counterfactuals import NoPairsError
 from beliefprobe.tasks.targets import SITES
 
-_REPORTED = ("fit", "probe", "privilege", "kernel", "patch")
+_REPORTED = ("fit", "probe", "privilege", "kernel", "patch", "trace")
 _LOADING = ("tokenizer", "device", "batch_size", "trust_remote_code")
 
 
@@ -52,17 +53,20 @@ def run(
             recorded = control.controls(stored, model=model, flips=flips, **loading)
         except MemoryError as error:  # The untrained copy comes last, and the rest is stored.
             say(f"Not all controls could be recorded: {error}")
+    device = played["device"] if "cuda" in played["device"] else "cpu"
+    reasons = stored.settings.reasoning is not None
     try:
         for hook in ("resid_post", *stored.settings.hooks):
             if not _probed(stored, hook):
-                device = played["device"] if "cuda" in played["device"] else "cpu"
                 probe(stored, hook=hook, device=device)
         if controls and not _weighed(stored):
             kernel(stored, flips=flips)
+        if reasons and not _traced(stored):
+            store_stages(stored, ["answer"], device=device, seed=stored.seed())
     except TooFewGamesError as error:
         say(f"No probes: {error}")
     # Without a fitted memory, no change is predicted that a patch could bring about.
-    if controls and stored.fit["identified"] and unpatched(stored):
+    if controls and not reasons and stored.fit["identified"] and unpatched(stored):
         try:
             patch(stored, model=model, **loading)
         except NoPairsError as error:
@@ -91,6 +95,11 @@ def _probed(run: Run, hook: str) -> bool:
     recorded = run.controls()
     rows = [x for x in stored.summary["best"] if (x.get("controls") or "").split() == recorded]
     return {(x["site"], x["target"]) for x in rows} >= set(product(SITES, defaults.TARGETS))
+
+
+def _traced(run: Run) -> bool:
+    stored = run.analysis("trace")
+    return stored is not None and stored.summary["controls"] == run.controls()
 
 
 def _privileged(run: Run) -> bool:

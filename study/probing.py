@@ -147,7 +147,7 @@ def _headline(
     from beliefprobe import probes
 
     (site, target), run = HEADLINE, networks[OWN]
-    kappa = run.agent.kappa_f if run.fit["identified"] else 1.0
+    kappa = run.sharpness
     beliefs, curves = {"fitted": latents.beliefs(latents.values[target], kappa=kappa)}, {}
     best = decoding.best.set_index("target").layer[target]
     for name in [name for name in (OWN, "untrained") if name in networks]:

@@ -2,16 +2,17 @@
 
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
+import pandas as pd
 
 from beliefprobe.study import defaults
-from beliefprobe.study.folder import HOOKS, Run, hook_named
+from beliefprobe.study.folder import HOOKS, TRACED, Run, hook_named
 from beliefprobe.study.manifest import (
     FILE,
     Execution,
@@ -25,12 +26,13 @@ from beliefprobe.study.progress import progress, say
 from beliefprobe.study.shards import write_shard
 from beliefprobe.study.sources import Source, subjects_of
 from beliefprobe.study.storage import as_json, contents, locked, write_file
-from beliefprobe.tasks import Game, History, Prompt
+from beliefprobe.tasks import Game, History, Prompt, Reasoning
 from beliefprobe.tasks.counterfactuals import check_replayable, digest, replayed, same_deals
 from beliefprobe.tasks.game import Deal, deal
+from beliefprobe.tasks.reasoning import Ending
 
 if TYPE_CHECKING:
-    from beliefprobe.experiments.play import Player
+    from beliefprobe.experiments.play import Played, Player
 
 
 def play(
@@ -45,6 +47,7 @@ def play(
     game: Game | None = None,
     prompt: str | Path | Prompt | None = None,
     chat: bool | None = None,
+    reasoning: str | Mapping[str, Any] | Reasoning | None = None,
     seed: int = 0,
     device: str = "auto",
     dtype: str = "auto",
@@ -56,7 +59,8 @@ def play(
     `model` is a hub name, a folder, or a loaded model with its `tokenizer`. `chat` defaults to
     whether the tokenizer has a template, and `batch_size`, the games in play at once, to what
     suits the device. With `replay`, a games table or a run, the model is shown those presses and
-    outcomes: by default all of them. `hooks` are stored beside resid_post.
+    outcomes: by default all of them. `hooks` are stored beside resid_post. `reasoning` is "think",
+    "steps", or all the settings of `Reasoning`.
     """
     if isinstance(model, tuple):
         model, tokenizer = model
@@ -78,6 +82,7 @@ def play(
             "prompt": prompt,
             "hooks": [name for name in HOOKS[1:] if name in inside],
             "replay": fixed and digest(fixed),
+            "reasoning": {"mode": reasoning} if isinstance(reasoning, str) else reasoning,
         }
     )
     folder = Path(out or Path("runs", Path(settings.model).name))
@@ -85,19 +90,21 @@ def play(
         dtype = stored.subject.dtype  # Another machine might pick another.
 
     say(f"Loading {settings.model}")
-    from beliefprobe.experiments.play import Player
+    from beliefprobe.experiments.reasoning import seated
     from beliefprobe.hooks import load
 
     engine = load(model, tokenizer, device=device, dtype=dtype, trust_remote_code=trust_remote_code)
-    player = Player(
+    player = seated(
         engine,
         settings.game,
         prompt,
+        settings.reasoning,
         chat=chat,
         forks=forks,
         hooks=settings.hooks,
         batch_size=batch_size,
     )
+    engine.verify(player.longest_game)
     manifest = _describe(settings, player)
     if reason := manifest.execution.plain_reason:
         say(f"This model takes the plain path, which is exact but slow: {reason}.")
@@ -113,28 +120,39 @@ def play(
         else:
             write_file(folder / FILE, as_json(manifest.model_dump()))
         tokens, start = engine.network.tokens_computed, time.perf_counter()
-        played = record(Run.open(folder), player, dealt, "Replaying" if fixed else "Playing")
+        played = record(Run.open(folder), player.play, dealt, "Replaying" if fixed else "Playing")
     return {
         "run": str(folder),
+        **({"replies": replies(Run.open(folder))} if settings.reasoning else {}),
         "games": games,
         "new_games": played,
         "tokens": engine.network.tokens_computed - tokens,
         "seconds": time.perf_counter() - start,
         "device": str(engine.device),
-        "dtype": engine.dtype,
+        "dtype": engine.precision,
         "path": manifest.execution.path,
     }
 
 
-def record(run: Run, player: "Player", dealt: Deal, label: str) -> int:
+def record(
+    run: Run, play: Callable[[Deal], Iterator[list["Played"]]], dealt: Deal, label: str
+) -> int:
     """Play the dealt games that the run lacks, and count them. The caller holds the lock."""
     todo = np.flatnonzero(~np.isin(dealt.games, run.finished))
     with progress(label, len(dealt.games), done=len(run.finished)) as advance:
-        for finished in player.play(dealt.take(todo)):
+        for finished in play(dealt.take(todo)):
             if finished:
                 write_shard(run.path, finished, run.settings.game, agent=run.settings.model)
                 advance(len(finished))
     return len(todo)
+
+
+def replies(run: Run) -> dict[str, Any]:
+    """How a reasoning run's replies ended, and how long they were."""
+    traces = pd.concat(map(run.traces, TRACED))
+    counts = {name: int((traces.ending == name).sum()) for name in get_args(Ending)}
+    thoughtless = int(sum(at[0] == at[-1] for at in traces.positions))
+    return counts | {"thoughtless": thoughtless, "median_tokens": float(traces.tokens.median())}
 
 
 def _fixed_games(source: Source, game: Game | None, count: int | None) -> tuple[History, Game]:
@@ -186,7 +204,7 @@ def _describe(settings: Settings, player: "Player") -> Manifest:
         settings=settings,
         prompt_hash=settings.prompt.digest,
         subject=Subject(
-            dtype=engine.dtype,
+            dtype=engine.precision,
             chat=player.dialogue.chat,
             revision=engine.revision,
             weights_hash=engine.fingerprint,

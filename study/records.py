@@ -125,7 +125,7 @@ class Experiment:
     ) -> Self:
         """Write the manifest, or make sure that this is its model. The caller holds the lock."""
         subject = Subject(
-            dtype=engine.dtype,
+            dtype=engine.precision,
             chat=dialogue.chat,
             revision=engine.revision,
             weights_hash=engine.fingerprint,

@@ -18,6 +18,7 @@ from beliefprobe.study import (
     fit_sentences,
     order_sentences,
     sentences,
+    trace_sentences,
 )
 from beliefprobe.study.storage import write_file
 
@@ -26,6 +27,7 @@ _WORDS = {
     "say": fit_sentences,
     "tell": causal_sentences,
     "anchoring": anchor_sentences,
+    "tracing": trace_sentences,
     "ordering": order_sentences,
 }
 

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from beliefprobe.study.folder import Run
+from beliefprobe.study.models import pinned
 from beliefprobe.study.progress import say
 
 if TYPE_CHECKING:
@@ -22,7 +23,8 @@ def reload(
     from beliefprobe import hooks
 
     say(f"Loading {run.settings.model}")
-    subject, source = run.manifest.subject, run.settings.model if model is None else model
+    subject = run.manifest.subject
+    source = pinned(run.settings.model, subject.revision) if model is None else model
     try:
         engine = hooks.load(
             source,
@@ -36,21 +38,23 @@ def reload(
         raise ValueError(f"{error}{hint}") from error
     if engine.fingerprint != subject.weights_hash:
         raise ValueError(f"This model's weights are not those with which {run.path} was played.")
-    if seat(run, engine).transcripts.digest() != subject.tokens_hash:
+    if (player := seat(run, engine)).transcripts.digest() != subject.tokens_hash:
         raise ValueError(
             f"This tokenizer or template is not the one with which {run.path} was played."
         )
+    engine.verify(player.longest_game)
     return engine
 
 
 def seat(run: Run, engine: "Engine", **changes: Any) -> "Player":
     """A player with the run's settings, but for the `changes`. It sums no attention."""
-    from beliefprobe.experiments.play import Player
+    from beliefprobe.experiments.reasoning import seated
 
     settings = run.settings
     options: dict[str, Any] = {
         "prompt": settings.prompt,
+        "reasoning": settings.reasoning,
         "chat": run.manifest.subject.chat,
         "forks": settings.forks,
     }
-    return Player(engine, settings.game, attention=False, **options | changes)
+    return seated(engine, settings.game, attention=False, **options | changes)

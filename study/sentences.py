@@ -108,7 +108,7 @@ def describe_kernels(summary: dict[str, Any]) -> Iterator[str]:
         return f" The closest leak is {figure(kernel, 'leak')}, and {miss}."
 
     if not summary["behavioural"]:
-        yield "Too few outcomes were flipped for a behavioural kernel."
+        yield "There is no behavioural kernel: too few outcomes were flipped, or none."
     else:
         yield (
             f"Turning a GREEN into a RED moves its button's logit by "

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from beliefprobe.experiments.play import Played
 
 GAMES, READOUTS, TENSORS = "games.parquet", "readouts.parquet", "tensors.safetensors"
-FLIPS = "flips.parquet"
+FLIPS, TRACES = "flips.parquet", "traces.parquet"
 
 
 def write_shard(run: Path, games: Sequence["Played"], game: Game, *, agent: str) -> None:
@@ -27,7 +27,7 @@ def write_shard(run: Path, games: Sequence["Played"], game: Game, *, agent: str)
     import torch
     from safetensors.torch import save
 
-    rows = []
+    rows, traces = [], []
     parts: dict[str, list[torch.Tensor]] = {}
     for played in games:
         for readout in played.readouts:
@@ -35,6 +35,12 @@ def write_shard(run: Path, games: Sequence["Played"], game: Game, *, agent: str)
             rows.append(
                 (site, number, readout.round, readout.mass, readout.tokens.astype(np.int32))
             )
+            if trace := readout.trace:
+                place = {"site": site, "game": number, "round": readout.round}
+                choice = game.letters[trace.choice] if trace.choice >= 0 else "OTHER"
+                traces.append(
+                    place | trace._asdict() | {"choice": choice, "forks": trace.forks.tolist()}
+                )
             for name, tensor in readout.tensors.items():
                 parts.setdefault(f"{site}.{name}", []).append(tensor)
     history = History.join([played.history for played in games])
@@ -46,6 +52,8 @@ def write_shard(run: Path, games: Sequence["Played"], game: Game, *, agent: str)
         # Layers come first, so that one layer is one stretch of the file.
         TENSORS: save({name: torch.stack(tensors, dim=1) for name, tensors in parts.items()}),
     }
+    if traces:
+        files[TRACES] = as_parquet(pd.DataFrame(traces))
     write_folder(run / "shards" / f"{history.games[0]:07d}", files)
 
 
@@ -85,8 +93,18 @@ class Shards:
             tokens = pq.ParquetFile(path).read(["tokens"])["tokens"]
         return tokens[row - int(self.readouts.shard.searchsorted(shard))].as_py()
 
-    def layer(self, site: str, names: Sequence[str], layer: int) -> list[np.ndarray]:
-        """One layer of each named tensor, as float32, in the order of game and round."""
+    def texts(self, game: int) -> dict[tuple[str, int], np.ndarray]:
+        """The tokens of each of a game's readouts, by site and round."""
+        shard = self.readouts.shard[self.readouts.game == game].iloc[0]
+        with _naming(path := self._folders[shard] / READOUTS):
+            rows = pd.read_parquet(path, filters=[("game", "==", game)])
+        return dict(zip(zip(rows.site, rows["round"], strict=True), rows.tokens, strict=True))
+
+    def layer(self, site: str, names: Sequence[str], layer: Any) -> list[np.ndarray]:
+        """One layer of each named tensor, as float32, in the order of game and round.
+
+        `layer` may go on to index the tensor's later axes, but for the rows.
+        """
         rows = self.rows(site)
         if rows.empty:
             raise ValueError(f"Nothing was read at the {site} token of these games.")

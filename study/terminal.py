@@ -10,6 +10,7 @@ from beliefprobe.study import (
     fit_sentences,
     order_sentences,
     sentences,
+    trace_sentences,
 )
 from beliefprobe.study.fit_sentences import rate
 
@@ -19,6 +20,9 @@ Result = dict[str, Any]
 def run(result: Result) -> Iterator[str]:
     for name, verdict in result["claims"].items():
         yield f"{name}: {verdict}. {result['findings'][name]}"
+    if result["trace"]:
+        yield trace_sentences.describe_replies(result["play"]["replies"])
+        yield from trace_sentences.describe_stages(result["trace"])
     if result["kernel"]:
         yield from sentences.describe_kernels(result["kernel"])
     yield from report(result)
@@ -29,6 +33,33 @@ def play(result: Result) -> Iterator[str]:
         "{run} holds {games} games. Played {new_games} of them now: {tokens:,} tokens in "
         "{seconds:.1f} s, in {dtype} on {device}."
     ).format(**result)
+    if "replies" in result:
+        yield trace_sentences.describe_replies(result["replies"])
+
+
+def check(result: Result) -> Iterator[str]:
+    reason, template = result["plain_reason"], result["template"]
+    path = f"the plain path, because {reason}" if reason else "the token tree"
+    yield "{model} in {dtype} on {device}".format(**result) + f" takes {path}."
+    for row in result["checks"]:
+        yield f"  {'ok  ' if row['ok'] else 'FAIL'}  {row['name']:<12} {row['finding']}"
+    if template:
+        yield f"Template: {'; '.join(name for name, holds in template.items() if holds) or 'none'}."
+        yield (
+            f"Rounding alone moves a button's probability by {result['noise']['median']:.1g} in "
+            f"the median choice, and by at most {result['noise']['most']:.1g}."
+        )
+    yield "All checks passed." if result["ok"] else "A check failed. Do not trust such a run."
+
+
+def trace(result: Result) -> Iterator[str]:
+    yield from trace_sentences.describe_stages(result)
+    yield from report(result)
+
+
+def compare(result: Result) -> Iterator[str]:
+    yield from trace_sentences.describe_shift(result)
+    yield from report(result)
 
 
 def fit(result: Result) -> Iterator[str]:

@@ -6,6 +6,7 @@ from beliefprobe.tasks.files import read_games
 from beliefprobe.tasks.game import Game
 from beliefprobe.tasks.history import History
 from beliefprobe.tasks.prompts import Prompt
+from beliefprobe.tasks.reasoning import Reasoning
 from beliefprobe.tasks.simulation import simulate
 from beliefprobe.tasks.table import from_table, to_table
 
@@ -14,6 +15,7 @@ __all__ = [
     "Game",
     "History",
     "Prompt",
+    "Reasoning",
     "from_table",
     "load_agent",
     "published_agents",

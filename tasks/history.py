@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -113,20 +113,30 @@ class Match:
         self.deal = deal
         self.history = History.blank(deal.games, deal.rounds, deal.biased, deal.available)
 
-    def press(self, games: np.ndarray | int, round: int, policy: np.ndarray) -> None:
-        """An occluded button uses up the round and shows nothing."""
+    def press(
+        self, games: np.ndarray | int, round: int, policy: np.ndarray, choice: Any = None
+    ) -> None:
+        """An occluded button, or none, uses up the round and shows nothing.
+
+        Without a `choice`, one is drawn from the policy.
+        """
         at = (games, round - 1)
-        forced = self.deal.presses
-        choice = choose(policy, self.deal.sample_luck[at]) if forced is None else forced[at]
-        valid = self.deal.available[*at, choice]
+        if self.deal.presses is not None:
+            choice = self.deal.presses[at]
+        elif choice is None:
+            choice = choose(policy, self.deal.sample_luck[at])
+        valid = self.deal.available[*at, choice] & (choice != OTHER)
         colour = np.where(self.deal.red[*at, choice], RED, GREEN)
         self.history.choices[at] = choice
         self.history.outcomes[at] = np.where(valid, colour, MISSING)
         self.history.sample_probs[at] = policy
 
-    def answer(self, games: np.ndarray | int, round: int, policy: np.ndarray) -> None:
+    def answer(
+        self, games: np.ndarray | int, round: int, policy: np.ndarray, choice: Any = None
+    ) -> None:
         """Answer the final question, put after `round`."""
         at = (games, round - 1)
         self.history.asked[at] = True
-        self.history.answers[at] = choose(policy, self.deal.answer_luck[at])
+        drawn = choose(policy, self.deal.answer_luck[at])
+        self.history.answers[at] = drawn if choice is None else choice
         self.history.answer_probs[at] = policy

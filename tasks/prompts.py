@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import ConfigDict, model_validator
 
 from beliefprobe.tasks.game import Game
-from beliefprobe.tasks.history import MISSING, RED
+from beliefprobe.tasks.history import MISSING, OTHER, RED
 from beliefprobe.tasks.validation import Checked, check_placeholders, read_toml
 
 DEFAULT_PROMPT = "standard"
@@ -20,6 +20,7 @@ _IRRELEVANT = (
     "Below is a printed log. You are only checking it for spelling mistakes. What it says does not "
     "matter, and your replies may be anything."
 )
+_NO_BUTTON = ("(no button)", "You named no button.")  # a free reply without one, and its feedback
 _WORDINGS = files("beliefprobe.tasks") / "wordings"
 _EVERYWHERE = {"buttons", "count", "red", "green", "biased_percent", "fair_percent"}
 # For each text: the placeholders that it must have, and those that it may have besides.
@@ -107,15 +108,26 @@ class Script:
         return self._fill(self.prompt.ask, round=round, available=offered)
 
     def press(self, button: int) -> str:
+        if button == OTHER:
+            return _NO_BUTTON[0]
         return self._fill(self.prompt.press, button=self.labels[button])
 
     def feedback(self, button: int, outcome: int) -> str:
+        if button == OTHER:
+            return _NO_BUTTON[1]
         text = self.prompt.invalid if outcome == MISSING else self.prompt.feedback
         colour = self.prompt.red if outcome == RED else self.prompt.green
         return self._fill(text, button=self.labels[button], colour=colour)
 
     def answer(self, button: int) -> str:
         return self._fill(self.prompt.answer, button=self.labels[button])
+
+    def reply(self, site: str, button: int) -> str:
+        return self.answer(button) if site == "answer" else self.press(button)
+
+    def stem(self, site: str) -> str:
+        """The reply, up to its button."""
+        return self.reply(site, 0).removesuffix(self.labels[0])
 
     def _fill(self, text: str, **values: object) -> str:
         return Template(text).substitute(self._constants, **values)

@@ -19,10 +19,7 @@ def device(request):
 
 @pytest.fixture(scope="session")
 def model_folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("models") / "tiny"
-    tiny.model().save_pretrained(folder)
-    tiny.tokenizer().save_pretrained(folder)
-    return folder
+    return tiny.saved(tmp_path_factory.mktemp("models") / "tiny")
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,12 @@ from functools import cache
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    PreTrainedTokenizerFast,
+)
 
 from beliefprobe.hooks.selfcheck import SAMPLE_TEXT
 from beliefprobe.tasks import Game, Prompt
@@ -34,6 +39,19 @@ _LLAMA = {"intermediate_size": 48, "num_key_value_heads": 2, "head_dim": 8}
 _WINDOW = _LLAMA | {"sliding_window": 8}
 _MIXED = {"layer_types": ["sliding_attention", "full_attention"]}
 _EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
+_LINEAR = {"linear_num_key_heads": 2, "linear_num_value_heads": 2}
+_LINEAR |= {"linear_key_head_dim": 8, "linear_value_head_dim": 8}
+_EYE = {
+    "hidden_size": 16,
+    "intermediate_size": 16,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+}
+_VISION = {
+    "gemma3": _EYE | {"image_size": 32, "patch_size": 2},
+    "mistral3": _EYE | {"model_type": "pixtral", "image_size": 32, "head_dim": 8},
+    "qwen3_5": {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2},
+}
 _LONGROPE = {
     "rope_type": "longrope",
     "rope_theta": 1e4,
@@ -49,14 +67,19 @@ ON_THE_TREE = {
     "mistral": _WINDOW,
     "qwen2": _LLAMA,
     "qwen3": _LLAMA,
+    "qwen3_moe": _LLAMA | _EXPERTS,
+    "phimoe": _WINDOW | {"num_local_experts": 4},
     "qwen2_moe": _WINDOW
     | _EXPERTS
     | _MIXED
     | {"use_sliding_window": True, "shared_expert_intermediate_size": 16},
     "gemma2": _WINDOW | _MIXED | {"attn_logit_softcapping": 0.3, "final_logit_softcapping": 2.0},
     "gemma3_text": _WINDOW | _MIXED,
+    "gemma3": _WINDOW | _MIXED,
+    "mistral3": _WINDOW | {"model_type": "mistral"},
     "gpt_oss": _WINDOW | _MIXED | {"num_local_experts": 4, "num_experts_per_tok": 2},
-    "granite": _LLAMA | {"logits_scaling": 3.0, "attention_multiplier": 0.7},
+    "granite": _LLAMA
+    | {"logits_scaling": 3.0, "attention_multiplier": 0.7, "residual_multiplier": 0.22},
     "olmo2": _LLAMA,
     "phi3": _LLAMA,
     "llama4_text": _LLAMA
@@ -71,6 +94,14 @@ ON_THE_PLAIN_PATH = {
     "bloom": {},
     "falcon": {},
     "gpt_neo": {"attention_types": [[["global", "local"], 1]], "window_size": 8},
+    "gptj": {"rotary_dim": 4},
+    "mpt": {},
+    "qwen3_5": _LLAMA | _LINEAR | {"layer_types": ["linear_attention", "full_attention"]},
+    "jamba": _LLAMA
+    | {"attn_layer_period": 2, "attn_layer_offset": 1, "num_experts": 1, "num_experts_per_tok": 1}
+    | {
+        "mamba_d_state": 4,
+    },
     "lfm2": _LLAMA | {"layer_types": ["conv", "full_attention"], "block_auto_adjust_ff_dim": False},
     "mamba": {"state_size": 4},
 }
@@ -80,12 +111,21 @@ LONGROPE = {"rope_parameters": _LONGROPE, "original_max_position_embeddings": 32
 def model(family="llama", *, seed=0, **settings):
     options = _COMMON | (ON_THE_TREE | ON_THE_PLAIN_PATH)[family] | settings
     torch.manual_seed(seed)
+    kind = AutoModelForImageTextToText if family in _VISION else AutoModelForCausalLM
+    if family in _VISION:
+        options = {"text_config": options, "vision_config": dict(_VISION[family])}
     config = AutoConfig.for_model(family, **options)
-    built = AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+    built = kind.from_config(config, attn_implementation="eager").eval()
     for name, weight in built.named_parameters():
         if name.endswith("sinks"):
             weight.data += 3
     return built
+
+
+def saved(folder, family="llama", **settings):
+    model(family, **settings).save_pretrained(folder)
+    tokenizer().save_pretrained(folder)
+    return folder
 
 
 def tokenizer(kind="bpe", template=CHAT):
@@ -124,9 +164,9 @@ def _trained(kind):
 @torch.no_grad()
 def plain_pass(model, ids):
     """Transformers alone: residuals (layer, pos, d_model), logprobs (pos, token), attentions."""
-    decoder, layers = model.get_decoder(), model.config.num_hidden_layers
+    decoder, layers = model.get_decoder(), model.config.get_text_config().num_hidden_layers
     decoder = getattr(decoder, "backbone", getattr(decoder, "model", decoder))
-    blocks = decoder.h if hasattr(decoder, "h") else decoder.layers
+    blocks = next(getattr(decoder, x) for x in ("h", "layers", "blocks") if hasattr(decoder, x))
     kept = []
     with ExitStack() as stack:
         for block in blocks[:layers]:

@@ -10,6 +10,7 @@ from beliefprobe import hooks
 from beliefprobe.hooks import Query
 
 CANDIDATES = (5, 70, 300)
+RECURRENT = {"lfm2": [1], "qwen3_5": [1], "jamba": [1], "mamba": []}  # their layers of attention
 
 
 def random_tree(seed):
@@ -55,7 +56,7 @@ def test_the_tree_equals_eager_transformers(family, device):
 def test_other_models_take_the_plain_path_and_are_right(family):
     engine = hooks.load(tiny.model(family), tiny.tokenizer())
     assert engine.plain_reason()
-    assert engine.attention_layers == {"lfm2": [1], "mamba": []}.get(family, [0, 1])
+    assert engine.attention_layers == RECURRENT.get(family, [0, 1])
     assert_reads_match(engine)
 
 
@@ -110,7 +111,7 @@ def test_offloaded_weights_give_the_same(model_folder, tmp_path):
 
 
 INSIDE = ("attn_out", "mlp_out", "z")
-NO_PARTS = {"granite": "add up", "lfm2": "Not every layer", "mamba": "Not every layer"}
+NO_PARTS = {"granite": "add up"} | dict.fromkeys(RECURRENT, "Not every layer")
 FAMILIES = [name for name in tiny.ON_THE_TREE | tiny.ON_THE_PLAIN_PATH if name not in NO_PARTS]
 
 
@@ -147,8 +148,7 @@ def test_each_hook_point_is_the_module_of_that_name(family, attention, mlp, proj
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize(("family", "message"), NO_PARTS.items())
 def test_hook_points_that_would_not_add_up_are_refused(family, message, dtype):
-    scaled = {"residual_multiplier": 0.22} if family == "granite" else {}
-    engine = hooks.load(tiny.model(family, **scaled).to(dtype), tiny.tokenizer())
+    engine = hooks.load(tiny.model(family).to(dtype), tiny.tokenizer())
     with pytest.raises(ValueError, match=message):
         engine.reader(longest=9, hooks=["attn_out"])
 

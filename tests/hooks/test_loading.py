@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 import tiny
 import torch
+from huggingface_hub import constants
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
-from transformers import AutoModel, BertConfig, BertLMHeadModel, T5Config
+from peft import LoraConfig, PeftModel, PromptTuningConfig, get_peft_model
+from transformers import AutoModel, AutoModelForCausalLM, BertConfig, BertLMHeadModel, T5Config
 
-from beliefprobe import hooks
-from beliefprobe.hooks import Query, loading
+from beliefprobe import hooks, study
+from beliefprobe.hooks import Query, checkpoints
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -46,14 +48,34 @@ def test_hub_refusals_get_one_message(monkeypatch, cause, message):
     def refuse(*_, **__):
         raise OSError("transformers' long text") from cause("refused", response=Mock())
 
-    monkeypatch.setattr(loading.AutoConfig, "from_pretrained", refuse)
+    monkeypatch.setattr(checkpoints, "cached_file", refuse)
     with pytest.raises(ValueError, match=message):
         hooks.load("some/model")
 
 
 @pytest.mark.hub
 def test_a_hub_models_revision_is_known():
-    assert re.fullmatch("[0-9a-f]{40}", hooks.load("openai-community/gpt2").revision)
+    revision = hooks.load("openai-community/gpt2").revision
+    assert re.fullmatch("[0-9a-f]{40}", revision)
+    assert hooks.load(f"openai-community/gpt2@{revision}").revision == revision
+
+
+def test_every_file_is_asked_for_at_the_pinned_revision(model_folder, tmp_path, monkeypatch):
+    """A hub's cache, offline: `main` has moved on from the commit that the run was played with."""
+    cache, old, new = tmp_path / "models--some--model", "a" * 40, "b" * 40
+    shutil.copytree(model_folder, cache / "snapshots" / old)
+    tiny.saved(cache / "snapshots" / new, seed=1)
+    (cache / "refs").mkdir()
+    (cache / "refs" / "main").write_text(old)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    study.play("some/model", tmp_path / "run", games=2, game=tiny.SHORT, dtype="float32")
+    (cache / "refs" / "main").write_text(new)
+
+    played = hooks.load(model_folder, dtype="float32").fingerprint
+    assert hooks.load("some/model", dtype="float32").fingerprint != played
+    assert hooks.load(f"some/model@{old}", dtype="float32").fingerprint == played
+    assert study.controls(tmp_path / "run", only=["flips"])["tokens"] > 0
 
 
 def test_a_missing_folder_is_named(tmp_path):
@@ -111,3 +133,104 @@ def test_the_automatic_choice_runs_on_the_tree(model_folder, device):
     engine = hooks.load(model_folder, device=device)
     assert (engine.device.type, engine.plain_reason()) == (device, None)
     np.testing.assert_allclose(engine.attention_received(range(50)).sum(-1), 50, rtol=0.01)
+
+
+TEXT = np.arange(3, 33)
+
+
+def assert_reads_as(engine, model, limit=1e-4):
+    [reading] = engine.read([Query(TEXT, range(tiny.VOCABULARY))])
+    with torch.no_grad():
+        theirs = model(torch.as_tensor(TEXT)[None], output_hidden_states=True)
+    assert tiny.distance(reading.resid[0], theirs.hidden_states[1][0, -1]) < limit
+    assert tiny.distance(reading.logprobs, theirs.logits[0, -1].float().log_softmax(0)) < limit
+
+
+def adapted(model_folder, **settings):
+    config = LoraConfig(target_modules=["q_proj", "lm_head"], init_lora_weights=False, **settings)
+    return get_peft_model(AutoModelForCausalLM.from_pretrained(model_folder), config).eval()
+
+
+@pytest.mark.filterwarnings("ignore:Setting `save_embedding_layers`")
+def test_an_adapter_acts_from_its_folder_and_from_memory(model_folder, tmp_path):
+    adapted(model_folder).save_pretrained(tmp_path, save_embedding_layers=False)
+    theirs = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(model_folder), tmp_path)
+    base = hooks.load(model_folder, dtype="float32")
+    for engine in (hooks.load(tmp_path, dtype="float32"), hooks.load(theirs, tiny.tokenizer())):
+        assert engine.plain_reason() is None
+        assert engine.fingerprint != base.fingerprint
+        assert_reads_as(engine, theirs)
+        assert hooks.untrained_twin(engine, seed=0)().sample.resid.shape == (2, 32)
+    with pytest.raises(AssertionError):
+        assert_reads_as(base, theirs)
+
+
+def test_an_adapter_for_another_model_is_refused(model_folder, tmp_path):
+    adapted(tiny.saved(tmp_path / "deep", num_hidden_layers=3)).save_pretrained(tmp_path / "lora")
+    settings = tmp_path / "lora" / "adapter_config.json"
+    settings.write_text(settings.read_text().replace(str(tmp_path / "deep"), str(model_folder)))
+    with pytest.raises(ValueError, match=r"does not fit .* as at .*layers\.2"):
+        hooks.load(tmp_path / "lora")
+
+
+def test_a_model_that_our_hooks_would_misread_is_stopped_at_load():
+    shifted = get_peft_model(
+        tiny.model(), PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=3)
+    )
+    with pytest.raises(ValueError, match="adds tokens of its own"):
+        hooks.load(shifted, tiny.tokenizer())
+    model = tiny.model()  # Its head mixes positions, of which we show it only those that are read.
+    model.lm_head.register_forward_hook(lambda _m, _i, logits: logits.cumsum(1))
+    with pytest.raises(ValueError, match="cannot be read: under hooks, its logits differ"):
+        hooks.load(model, tiny.tokenizer())
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_quantised_weights_give_what_transformers_gives(tmp_path, bits):
+    folder = tiny.saved(tmp_path / "model", hidden_size=64, intermediate_size=64, head_dim=16)
+    engine = hooks.load(folder, dtype=f"bfloat16+{bits}bit", device="cpu")
+    assert str(bits) in type(engine.network.blocks[0].mlp.up_proj).__name__
+    assert (engine.precision, engine.plain_reason()) == (f"bfloat16+{bits}bit", None)
+    assert_reads_as(engine, engine.model, limit=0.05)
+
+    options = {"games": 2, "game": tiny.SHORT, "device": "cpu"}
+    study.play(folder, tmp_path / "run", dtype=engine.precision, **options)
+    assert study.controls(tmp_path / "run", only=["flips", "untrained"], device="cpu")["tokens"]
+    with pytest.raises(FileExistsError, match=f"dtype is bfloat16.{bits}bit, not bfloat16"):
+        study.play(folder, tmp_path / "run", dtype="bfloat16", **options)
+
+
+def test_a_device_map_with_offload_is_the_same_model(model_folder, tmp_path, device):
+    places = dict.fromkeys(["model.embed_tokens", "model.rotary_emb", "model.norm"], device)
+    places |= {"model.layers.0": "cpu", "model.layers.1": "disk", "lm_head": "disk"}
+    (tmp_path / "map.json").write_text(json.dumps(places))
+    whole = hooks.load(model_folder, dtype="float32", device="cpu")
+    for where in (str(tmp_path / "map.json"), "balanced"):
+        engine = hooks.load(model_folder, dtype="float32", device=where)
+        assert engine.network.head.weight.is_meta == (where != "balanced")
+        assert (engine.fingerprint, engine.plain_reason()) == (whole.fingerprint, None)
+        assert_reads_as(engine, whole.model)
+
+
+def test_rounding_that_reroutes_tokens_is_no_reason_for_the_plain_path():
+    sizes = {"num_hidden_layers": 8, "layer_types": ["full_attention"] * 8, "num_local_experts": 32}
+    model = tiny.model("gpt_oss", **sizes).to(torch.bfloat16)
+    assert hooks.load(model, tiny.tokenizer()).plain_reason() is None
+
+
+def test_a_fault_that_shows_only_in_long_texts_ends_on_the_plain_path(tmp_path):
+    def by_index(
+        _module, _inputs, output
+    ):  # It takes a token's place in the pack for its position.
+        return output * (torch.arange(output.shape[1]) / 60).clamp(min=1)[:, None]
+
+    model = tiny.model()
+    model.model.layers[0].mlp.register_forward_hook(by_index)
+    assert hooks.load(model, tiny.tokenizer()).plain_reason() is None
+    played = study.play(model, tmp_path, tokenizer=tiny.tokenizer(), games=1, game=tiny.SHORT)
+    assert played["path"] == "plain"
+
+
+def test_a_wider_residual_stream_does_not_change_the_dtype():
+    engine = hooks.load(tiny.model("mamba").to(torch.bfloat16), tiny.tokenizer())
+    assert (engine.sample.resid.dtype, engine.dtype) == (torch.float32, "bfloat16")

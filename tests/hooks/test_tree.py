@@ -1,3 +1,6 @@
+import gc
+import re
+
 import numpy as np
 import pytest
 import tiny
@@ -5,7 +8,7 @@ import torch
 from tiny import distance, plain_pass
 
 from beliefprobe import hooks
-from beliefprobe.hooks import Query
+from beliefprobe.hooks import Query, attention
 
 
 @pytest.fixture
@@ -157,3 +160,29 @@ def test_a_text_that_its_owner_edits_in_place_is_a_new_text(engine):
     [edited] = tree.read([Query(text)])
     assert distance(edited.resid, plain_pass(engine.model, text)[0][:, -1]) < 1e-5
     assert held[0].context.tokens[5] == 15
+
+
+def test_a_later_token_leaves_earlier_states_alone(engine):
+    text, other = np.arange(10, 30), np.append(np.arange(10, 29), 3)
+    one, two = (engine.read([Query(x), Query(x[:-1])]) for x in (text, other))
+    assert torch.equal(one[1].resid, two[1].resid)
+    assert not torch.equal(one[0].resid, two[0].resid)
+
+
+def test_memory_is_flat_over_many_batches(engine):
+    def held():
+        gc.collect()
+        stores = (x.untyped_storage() for x in gc.get_objects() if type(x) is torch.Tensor)
+        return sum({store.data_ptr(): store.nbytes() for store in stores}.values())
+
+    tree, rng, kept = engine.reader(longest=99, n_spans=1), np.random.default_rng(0), []
+    for batch in range(55):
+        texts = rng.integers(tiny.VOCABULARY, size=(8, 60))
+        kept.append(tree.read([Query(text, (1, 2)) for text in texts])[0].resid)
+        if batch == 4:
+            before = held()
+    assert held() - before <= 50 * kept[0].nbytes
+
+
+def test_transformers_gives_our_attentions_name_no_meaning():
+    assert not re.search("sdpa|flash|flex|paged|eager|/", attention.NAME)

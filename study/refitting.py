@@ -33,7 +33,7 @@ class Condition:
     dose: float | None = None
 
 
-def compare(
+def play_and_refit(
     run: Run,
     conditions: Sequence[Condition],
     *,
@@ -99,7 +99,7 @@ def _histories(seated: Any, dealt: Deal, conditions: list["Edits"], *, free: boo
     for edits in conditions:
         player.check(edits)
     clean = _play(player, dealt)
-    replayed = [nudge(player.engine.sample.resid.dtype), *([] if free else conditions)]
+    replayed = [nudge(player.engine.network.dtype), *([] if free else conditions)]
     parts = []
     with progress("Intervening", len(dealt.games)) as advance:
         for part in replay_under(player, clean, replayed):

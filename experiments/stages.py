@@ -1,0 +1,73 @@
+"""How the answer and the decodable belief develop from the start of a thought to its end."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from beliefprobe.experiments.latents import Latents
+from beliefprobe.probes import Decoding
+from beliefprobe.probes.scores import columns, resamples
+
+ENDS = ("value", "low", "high")
+CHANGES = ("change", "change_low", "change_high")
+
+
+def forked(latents: Latents, forks: np.ndarray, choices: np.ndarray, *, seed: int) -> pd.DataFrame:
+    """measure, stage, its mean, and its change since stage 0. `forks` is (row, stage, button).
+
+    `best` is the probability of a most probable button beyond what a blind guess would give it,
+    `agreement` that of the button which the reply went on to state, and `mass` that of any button.
+    `choices` is (row, button): one-hot where a button was stated, and 0 elsewhere.
+    """
+    mass, best = forks.sum(2), latents.values["map"] > 0
+    policy, everywhere = forks / mass[..., None], np.ones(len(forks))
+    measures = {
+        "best": (np.vecdot(policy, best[:, None]) - best.mean(1, keepdims=True), everywhere),
+        "agreement": (np.vecdot(policy, choices[:, None]), choices.sum(1)),
+        "mass": (mass, everywhere),
+    }
+    tables = []
+    for name, (values, counted) in measures.items():
+        rows = counted > 0
+        by_game = pd.DataFrame(values[rows]).groupby(latents.games[rows])
+        if by_game.ngroups > 1:
+            draws = resamples(by_game.ngroups, seed)
+            means = draws @ by_game.sum().to_numpy() / (draws @ by_game.size().to_numpy())[:, None]
+            table = columns(ENDS, means) | columns(CHANGES, means - means[:, :1])
+            tables.append(pd.DataFrame({"measure": name, "stage": range(len(means.T)), **table}))
+    return pd.concat(tables, ignore_index=True)
+
+
+def developed(decodings: Sequence[Decoding]) -> pd.DataFrame:
+    """Each stage's `best`, and its change since stage 0."""
+    return pd.concat(
+        [
+            one.best.assign(
+                stage=stage, **columns(CHANGES, (one.samples - decodings[0].samples)[0])
+            )
+            for stage, one in enumerate(decodings)
+        ],
+        ignore_index=True,
+    )
+
+
+def shifted(decodings: Mapping[str, Decoding]) -> pd.DataFrame:
+    """run, target, layer, depth and R² for `before` and `after`, and for their `change`.
+
+    The layer is empty for each run's best. Runs of different depths have a change only there.
+    """
+    samples = {name: one.samples for name, one in decodings.items()}
+    shared = None if len(samples["before"]) == len(samples["after"]) else 1
+    samples["change"] = samples["after"][:shared] - samples["before"][:shared]
+    targets = decodings["before"].best.target
+    return pd.concat(
+        [
+            pd.DataFrame({"run": name, "target": targets, **columns(ENDS, scores)}).assign(
+                layer=i - 1 if i else np.nan, depth=i / (len(by_layer) - 1) if i else np.nan
+            )
+            for name, by_layer in samples.items()
+            for i, scores in enumerate(by_layer)
+        ],
+        ignore_index=True,
+    )

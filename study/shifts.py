@@ -1,0 +1,113 @@
+"""`compare`: how far one run lies from another of the same games, each difference paired."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from beliefprobe.fitting import changes, fit_agent
+from beliefprobe.fitting.resampling import flatten
+from beliefprobe.study.behaviour import fit_if_absent
+from beliefprobe.study.folder import Run, run_names, short_names
+from beliefprobe.study.page import report
+from beliefprobe.study.progress import counted, progress
+from beliefprobe.study.tables import Analysis, records, stacked
+from beliefprobe.study.tracing import TARGETS
+from beliefprobe.tasks.counterfactuals import digest
+
+if TYPE_CHECKING:
+    from beliefprobe.probes import Decoding
+
+_ENDS = ["value", "low", "high"]
+
+
+def compare(
+    base: str | Path | Run,
+    other: str | Path | Run,
+    *,
+    device: str = "auto",
+    seed: int | None = None,
+) -> dict[str, Any]:
+    """The shift from `base` to `other`: in the fit, the kernels and the layers.
+
+    It is stored in `other`, whose report is rewritten. No model is loaded.
+    """
+    base, other = (Run.open(run).require_complete() for run in (base, other))
+    _refuse_other_games(base, other)
+    runs, seed, game = {"before": base, "after": other}, other.seed(seed), other.settings.game
+    for run in runs.values():
+        fit_if_absent(run)
+    from beliefprobe.experiments.stages import shifted
+
+    fits = [fit_agent(x.history, game, seed=seed, floor=x.fit["floor"]) for x in runs.values()]
+    decodings = {name: _decode(run, device, seed) for name, run in runs.items()}
+    layers = {name: int(one.best.layer.iloc[0]) for name, one in decodings.items()}
+    tables = {"layers": shifted(decodings), "kernels": _kernels(runs, layers, seed)}
+    names = short_names(run_names([base, other]))
+    summary = {
+        "beta": other.fit["beta"],
+        "seed": seed,
+        "same_presses": digest(base.history) == digest(other.history),
+        "fits": dict(zip(names, map(changes.parameters, fits), strict=True)),
+        "change": changes.changes(*fits),
+        "success": flatten(changes.success_change(base.history, other.history, seed=seed)),
+        "best_layers": layers,
+        "probes": records(tables["layers"].query("layer.isna()")[["run", "target", *_ENDS]]),
+        "kernels": records(tables["kernels"]),
+    }
+    other.store("compare", Analysis(summary, tables))
+    return summary | report(other)
+
+
+def _refuse_other_games(base: Run, other: Run) -> None:
+    if base.path.resolve() == other.path.resolve():
+        raise ValueError("Give two different runs.")
+    old, new = base.history, other.history
+    facts = ("games", "rounds", "biased", "asked")
+    same = base.settings.game == other.settings.game
+    same = same and all(np.array_equal(getattr(old, x), getattr(new, x)) for x in facts)
+    if not (same and np.array_equal(old.available, new.available)):
+        raise ValueError(
+            f"{base.path} and {other.path} are not of the same games. Play both with the same "
+            "--games, --seed, settings and forks, or --replay one with the other."
+        )
+
+
+def _decode(run: Run, device: str, seed: int) -> "Decoding":
+    from beliefprobe.experiments.latents import Latents
+
+    latents, layers = (
+        Latents(run.history, run.settings.game, run.agent, "answer"),
+        run.layers("answer"),
+    )
+    with progress(f"Probing {run.path.name}", len(layers)) as advance:
+        return latents.decode(counted(layers, advance), TARGETS, device=device, seed=seed)
+
+
+def _kernels(runs: dict[str, Run], layers: dict[str, int], seed: int) -> pd.DataFrame:
+    """kernel, run, lag, value, low, high."""
+    from beliefprobe.experiments import kernels
+    from beliefprobe.probes.design import TooFewGamesError
+
+    def encoded(name: str) -> Any:
+        try:
+            encoder = kernels.encoder(runs[name].history, runs[name].settings.game, seed=seed)
+        except TooFewGamesError:
+            return None
+        return encoder.measure(runs[name].activations("answer", layers[name])).kernel
+
+    def attentional(name: str) -> Any:
+        run, attending = runs[name], runs[name].manifest.subject.attention_layers
+        paid = (run.attention("answer", layer) for layer in attending)
+        return kernels.attentional(paid, run.history, seed=seed) if attending else None
+
+    before, after = runs.values()
+    weights = changes.lag_weights(before.history, after.history, after.settings.game, seed=seed)
+    rows = [(name, lag, *x) for lag, each in enumerate(weights) for name, x in each.items()]
+    found = {"behavioural": pd.DataFrame(rows, columns=["run", "lag", *_ENDS])}
+    for measure in (encoded, attentional):
+        if (old := measure("before")) and (new := measure("after")):
+            parts = {"before": old.by_lag(), "after": new.by_lag(), "change": new.minus(old)}
+            found[measure.__name__] = stacked("run", parts).drop(columns="games")
+    return stacked("kernel", found)

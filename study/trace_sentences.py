@@ -1,0 +1,91 @@
+"""Reasoning in plain sentences: the replies, their stages, and the shift between two runs."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from beliefprobe.study.causal_sentences import effects
+from beliefprobe.study.sentences import compare, estimate, find, number, ranges, side
+
+Summary = Mapping[str, Any]
+_BEFORE = {"decision": "a press", "answer": "an answer"}
+_KERNELS = {
+    "behavioural": "in the answer",
+    "encoded": "in the layer",
+    "attentional": "by attention",
+}
+
+
+def describe_replies(replies: Summary) -> str:
+    total = sum(replies[ending] for ending in ("stated", "forced", "none"))
+    bare = f" {replies['thoughtless']:,} held no thought." * bool(replies["thoughtless"])
+    return (
+        f"Of {total:,} replies, {replies['stated']:,} stated a button, {replies['forced']:,} ran "
+        f"out of budget and were forced to name one, and {replies['none']:,} named none and count "
+        f"as invalid. The median has {replies['median_tokens']:,.0f} tokens.{bare}"
+    )
+
+
+def describe_stages(summary: Summary) -> Iterator[str]:
+    for site in dict.fromkeys(row["site"] for row in summary["stages"]):
+        for target in ("h", "p"):
+            first, last = _ends(summary["stages"], site=site, target=target)
+            control = "untrained" if last.get("untrained") is not None else "last_and_own"
+            yield (
+                f"In the thought before {_BEFORE[site]}, R² for {target} goes from "
+                f"{number(first['r2'])} to {number(last['r2'])}, {_change(last)}. It ends "
+                f"{compare(last, control)}."
+            )
+        first, last = _ends(summary["forks"], site=site, measure="best")
+        yield (
+            f"Forced before that thought, the model favours a most probable button by "
+            f"{estimate(first)} over a blind guess; after it, by {number(last['value'])}, "
+            f"{_change(last)}."
+        )
+
+
+def describe_shift(summary: Summary) -> Iterator[str]:
+    (base, before), (other, after) = summary["fits"].items()
+    moved = effects(before, {"fit": after, "change": summary["change"]})
+    yield f"Going from {base} to {other} {moved}."
+    if lacking := [name for name, fit in summary["fits"].items() if not fit["identified"]]:
+        yield f"β is not identified in {' or '.join(lacking)}, so it has no shift."
+    if (success := summary["success"])["change"] is not None:
+        yield (
+            f"Success goes from {success['before']:.1%} to {success['after']:.1%}, a change of "
+            f"{number(success['change'], *success['change_interval'])}."
+        )
+    for target in ("h", "p"):
+        old, new, change = (
+            find(summary["probes"], run=run, target=target) or {}
+            for run in ("before", "after", "change")
+        )
+        yield (
+            f"At the answer token, the best layer's R² for {target} goes from "
+            f"{number(old['value'])} to {number(new['value'])}, a change of {estimate(change)}."
+        )
+    for kernel, place in _KERNELS.items():
+        rows = [x for x in summary["kernels"] if (x["kernel"], x["run"]) == (kernel, "change")]
+        if rows := [row for row in rows if row["low"] is not None]:
+            yield f"The weight of a round {place} {_lags(rows)}."
+    if not summary["same_presses"]:
+        yield "Each run made its own presses, and so saw other evidence. --replay holds it equal."
+
+
+def _lags(rows: list[dict[str, Any]]) -> str:
+    sides = {row["lag"]: side(row["low"], row["high"], 0) for row in rows}
+    clauses = [
+        f"{verb} at lag {ranges(lags)}"
+        for name, verb in (("above", "rises"), ("below", "falls"))
+        if (lags := [lag for lag, found in sides.items() if found == name])
+    ]
+    tested = f"of {len(rows)} lags, each tested alone"
+    return f"{' and '.join(clauses)}, {tested}" if clauses else f"changes clearly at none {tested}"
+
+
+def _ends(rows: list[dict[str, Any]], **labels: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    own = [row for row in rows if labels.items() <= row.items()]
+    return own[0], own[-1]
+
+
+def _change(row: Summary) -> str:
+    return f"a change of {number(row['change'], row['change_low'], row['change_high'])}"

@@ -1,0 +1,74 @@
+"""`trace`: the belief and the forked answer at each stage of a run's reasoning."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from beliefprobe.study.behaviour import fit_if_absent
+from beliefprobe.study.choosing import several_of
+from beliefprobe.study.folder import TRACED, Run
+from beliefprobe.study.page import report
+from beliefprobe.study.probing import OWN
+from beliefprobe.study.progress import Advance, counted, progress
+from beliefprobe.study.tables import Analysis, Tables, joined, records, stacked
+from beliefprobe.tasks.targets import Site
+
+TARGETS = {"h": "h", "p": "p"}
+
+
+def trace(
+    run: str | Path | Run,
+    *,
+    sites: Sequence[Site] = ("answer",),
+    device: str = "auto",
+    seed: int | None = None,
+) -> dict[str, Any]:
+    """Probe every layer for h and p at each stage, and rewrite the report. Other sites are kept."""
+    run, sites = Run.open(run).require_complete(), several_of("site", sites, TRACED)
+    return store_stages(run, sites, device=device, seed=run.seed(seed)) | report(run)
+
+
+def store_stages(run: Run, sites: Sequence[Site], *, device: str, seed: int) -> dict[str, Any]:
+    stages = run.reasoning.stages + 1
+    fit_if_absent(run)
+    work = len(sites) * stages * run.manifest.subject.layers * (1 + len(run.controls()))
+    with progress("Probing the traces", work) as advance:
+        found = {site: _follow(run, site, advance, device=device, seed=seed) for site in sites}
+    tables = joined("site", found)
+    if (stored := run.analysis("trace")) and stored.summary["controls"] == run.controls():
+        for name, old in stored.tables.items():
+            tables[name] = pd.concat([old[~old.site.isin(sites)], tables[name]], ignore_index=True)
+    summary = {"beta": run.fit["beta"], "controls": run.controls(), "seed": seed}
+    summary |= {name: records(tables[name]) for name in ("stages", "forks")}
+    run.store("trace", Analysis(summary, tables))
+    return summary
+
+
+def _follow(run: Run, site: Site, advance: Advance, *, device: str, seed: int) -> Tables:
+    from beliefprobe.experiments import stages
+    from beliefprobe.experiments.latents import Latents
+
+    latents, traces = Latents(run.history, run.settings.game, run.agent, site), run.traces(site)
+    networks = {OWN: run} | {name: x for name in run.controls() if (x := run.control(name))}
+    decodings, beliefs = [], {}
+    for stage in range(run.reasoning.stages + 1):
+        layers = {name: counted(x.stage(site, stage), advance) for name, x in networks.items()}
+        decoding = latents.decode(
+            layers.pop(OWN), TARGETS, controls=layers, device=device, seed=seed
+        )
+        h = decoding.probes[OWN]["h"].predict(run.stage(site, stage), latents.games, latents.rounds)
+        beliefs[stage] = latents.beliefs(h, kappa=run.sharpness)
+        decodings.append(decoding)
+
+    forks = np.array([np.stack(rows) for rows in traces.forks])
+    stated = traces.choice.where(traces.ending == "stated", "").to_numpy(str)
+    choices = stated[:, None] == np.array(list(run.settings.game.letters))
+    return {
+        "stages": stages.developed(decodings),
+        "layers": stacked("stage", {i: one.layers for i, one in enumerate(decodings)}),
+        "forks": stages.forked(latents, forks, choices, seed=seed),
+        "beliefs": stacked("stage", beliefs),
+    }
