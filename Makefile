@@ -33,6 +33,7 @@ installs: install
 bench: install
 	$(BIN)/python benchmarks/play.py
 	$(BIN)/python benchmarks/play.py --no-forks
+	$(BIN)/python benchmarks/generate.py
 	$(BIN)/python benchmarks/patch.py
 	$(BIN)/python benchmarks/logprobs.py
 	$(BIN)/python benchmarks/attention.py
@@ -43,6 +44,7 @@ bench: install
 gpu: install
 	$(BIN)/pytest -m cuda
 	$(BIN)/python benchmarks/play.py --model llama-8b --games 280 --device cuda
+	$(BIN)/python benchmarks/generate.py --model llama-8b --traces 256 --device cuda
 	$(BIN)/python benchmarks/patch.py --device cuda
 	$(BIN)/python benchmarks/logprobs.py --device cuda
 	$(BIN)/python benchmarks/attention.py --device cuda

@@ -53,11 +53,11 @@ def pick_precision(name: str, device: torch.device) -> tuple[torch.dtype, int | 
     """The dtype, and the weights' bits if they are to be quantised: "4bit", or "float32+4bit"."""
     dtype, _, bits = name.rpartition("+")
     if bits in _BITS:
-        return _pick_dtype(dtype or "auto", device), _BITS[bits]
-    return _pick_dtype(name, device), None
+        return pick_dtype(dtype or "auto", device), _BITS[bits]
+    return pick_dtype(name, device), None
 
 
-def _pick_dtype(name: str, device: torch.device) -> torch.dtype:
+def pick_dtype(name: str, device: torch.device) -> torch.dtype:
     """bfloat16 where the hardware has it, else float32. Never float16, which overflows."""
     if name in DTYPES:
         return DTYPES[name]

@@ -128,8 +128,7 @@ class Engine:
             query = Query(texts[i], states=capture)
             found[i], _ = yield from write(query, luck, ends, Draw(temperature))
 
-        # The longest first, so that the pool is still full near the end.
-        starts = [partial(start, i) for i in np.argsort(-limits, kind="stable").tolist()]
+        starts = [partial(start, i) for i in range(len(texts))]
         reader = partial(self.reader, longest=longest, hooks=hooks)
         for _ in pooled(starts, lambda _: reader(), self.writers(longest)):
             pass

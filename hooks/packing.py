@@ -16,6 +16,7 @@ from beliefprobe.hooks.queries import Context
 
 MAX_LANE = 128  # queries attended to at once, which keeps memory linear in the context's length
 _KEY_STEP = 32  # kernels are built for each shape, so key counts are rounded up to few values
+_GATHER = 8  # queries' worth of room that a lane's keys and values take, however few it has
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def _group(lanes: Sequence[Lane], tile_cells: int) -> Iterator[list[int]]:
     sizes = [(len(lane.positions), lane.keys) for lane in lanes]
     for i in sorted(range(len(lanes)), key=lambda i: ((sizes[i][0] + 7) // 8, sizes[i][1])):
         queries, keys = max(queries, sizes[i][0]), max(keys, sizes[i][1])
-        if group and (len(group) + 1) * queries * keys > tile_cells:
+        if group and (len(group) + 1) * max(queries, _GATHER) * keys > tile_cells:
             yield group
             group, (queries, keys) = [], sizes[i]
         group.append(i)
