@@ -66,9 +66,9 @@ class Inspection:
         ).input_ids
         same = whole[: len(final.tokens) + 1] == [*final.tokens, final.letters[0]]
         yield Check("tokens", same, f"{len(final.tokens)} ids, against the tokenizer's own")
-        rules = text.count(player.script.rules)
+        rules = player.dialogue.decode(final.tokens).count(player.script.rules)
         openings = int((final.tokens[:2] == tokenizer.bos_token_id).sum())
-        finding = f"copies of the rules: {rules}; BOS tokens at the start: {openings}"
+        finding = f"copies of the rules in those ids: {rules}; BOS tokens at the start: {openings}"
         yield Check("template", rules == 1 and openings < 2, finding)
 
         for name, places in (("presses", self._choices[0]), ("answers", final)):
@@ -87,7 +87,7 @@ class Inspection:
             ),
             "prints the date, which is pinned": dialogue.dated,
             "has thinking": dialogue.markup is not None,
-            "takes an effort": dialogue.chat and dialogue.takes("high"),
+            "takes an effort": dialogue.chat and dialogue.takes_effort(),
         }
 
     def noise(self) -> dict[str, Any]:

@@ -47,6 +47,11 @@ class Played:
     def history(self) -> History:
         return self.match.history
 
+    def luck(self, site: Site) -> float:
+        """The uniform number that was dealt for the next press, or for the answer before it."""
+        deal, done = self.match.deal, len(self.past)
+        return deal.sample_luck[0, done] if site == "decision" else deal.answer_luck[0, done - 1]
+
     def note(
         self, site: Site, round: int, reading: Reading, trace: Trace | None = None
     ) -> np.ndarray:
@@ -148,21 +153,19 @@ class Player:
         return Transcripts(self.dialogue, self.script, self.game, edits)
 
     def _game(self, dealt: Deal, index: int) -> Task[Played]:
-        played = Played(Match(own := dealt.take([index])))
-        for done in range(own.rounds[0] + 1):
-            queries = self._queries(played)
-            luck = {
-                "answer": own.answer_luck[0, done - 1],
-                "decision": own.sample_luck[0].take(done, mode="clip"),
-            }
-            turns = yield from together(
-                self._turn(site, query, luck.get(site, 0)) for site, query in queries.items()
-            )
-            for site, turn in zip(queries, turns, strict=True):
-                self._record(played, site, turn)
+        played = Played(Match(dealt.take([index])))
+        for _ in range(dealt.rounds[index] + 1):
+            yield from self._step(played)
         return played
 
-    def _turn(self, site: Site, query: Query, luck: float) -> Task[Turn]:
+    def _step(self, played: Played) -> Task[None]:
+        """When it returns, its readings are dropped, and the tree frees their forks."""
+        queries = self._queries(played)
+        turns = yield from together(self._turn(played, *asked) for asked in queries.items())
+        for site, turn in zip(queries, turns, strict=True):
+            self._record(played, site, turn)
+
+    def _turn(self, played: Played, site: Site, query: Query) -> Task[Turn]:
         return Turn((yield from one(query)))
 
     def _queries(self, played: Played) -> dict[Site, Query]:

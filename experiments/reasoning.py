@@ -9,20 +9,21 @@ from typing import Any
 import numpy as np
 import torch
 
-from beliefprobe.experiments.play import Player, Turn
+from beliefprobe.experiments.play import Played, Player, Turn
 from beliefprobe.experiments.transcript import Round, Transcripts
-from beliefprobe.hooks import Dialogue, Engine, Query
+from beliefprobe.hooks import Dialogue, Engine, Query, Reader, Reading
 from beliefprobe.hooks.generation import Draw, write
-from beliefprobe.hooks.pool import Task, one
-from beliefprobe.hooks.thinking import Thought
-from beliefprobe.tasks.game import Game, choose
+from beliefprobe.hooks.pool import Task
+from beliefprobe.hooks.thinking import STEPS, Thought
+from beliefprobe.tasks.game import Game
 from beliefprobe.tasks.history import OTHER
 from beliefprobe.tasks.prompts import Prompt, Script
 from beliefprobe.tasks.reasoning import Ending, Reasoning, Trace
 from beliefprobe.tasks.replies import Listener, sentence_ends
 from beliefprobe.tasks.targets import Site
 
-_BREAK = "\n\n"  # between prompted steps and their answer
+_SITES = ("decision", "answer")
+_TAIL = 32  # tokens that show how a text ends
 
 
 class Invitations(Transcripts):
@@ -31,24 +32,25 @@ class Invitations(Transcripts):
     def __init__(self, dialogue: Dialogue, script: Script, game: Game, how: Reasoning) -> None:
         if not dialogue.chat:
             raise ValueError("Reasoning needs a chat template, and this model is played without.")
-        if how.mode == "think" and not dialogue.markup:
+        if not (markup := dialogue.markup if how.mode == "think" else STEPS):
             raise ValueError(
                 "This model's chat template has no thinking that we know of. Use --reasoning steps."
             )
-        if how.effort and not dialogue.takes(how.effort):
+        if how.effort and not dialogue.takes_effort():
             raise ValueError("This model's chat template ignores the effort. Set a budget instead.")
         super().__init__(dialogue, script, game)
-        self._how = how
-        self.markup = dialogue.markup if how.mode == "think" else None
-        self.closing = self.markup.closing if self.markup else _BREAK
+        self._how, self.markup = how, markup
         self.press_tokens, self.answer_tokens = (
-            self._letters([dialogue.follow(self.closing + say(b)) for b in range(game.buttons)])
+            self._letters([dialogue.follow(markup.closing + say(b)) for b in range(game.buttons)])
             for say in (script.press, script.answer)
         )
 
-    def forced(self, site: str, lacks: str = "") -> np.ndarray:
-        """The tokens that end a thought, and begin the reply up to its button."""
-        return self._dialogue.follow(lacks + self.closing + self._script.reply(site, 0))[:-1]
+    def forced(self, site: str, tokens: Sequence[int], *, opened: bool) -> list[int]:
+        """What ends a thought after these tokens, and begins the reply up to its button."""
+        opening = "" if opened else self.markup.opening
+        closing = self.markup.close(self._dialogue.decode(tokens[-_TAIL:]) + opening)
+        ids = self._dialogue.follow(opening + closing + self._script.reply(site, 0))
+        return ids[:-1].tolist()
 
     def _presses(self) -> list[int]:
         return [*super()._presses(), OTHER]
@@ -57,11 +59,11 @@ class Invitations(Transcripts):
         self, past: Sequence[Round], ask: str, site: Site
     ) -> tuple[str, np.ndarray, np.ndarray]:
         form = self._script.stem(site) + "..."
-        ask = f"{ask} {Template(self._how.instruction).substitute(reply=form)}"
-        if self.markup:
-            text = self._dialogue.invite(self._turns(past, ask), self._how.effort)
+        turns = self._turns(past, f"{ask} {Template(self._how.instruction).substitute(reply=form)}")
+        if self.markup is STEPS:
+            text = self._dialogue.render([*turns, self._how.opening])
         else:
-            text = self._dialogue.render([*self._turns(past, ask), self._how.opening])
+            text = self._dialogue.invite(turns, self._how.effort)
         return text, *self._dialogue.encode(text)
 
 
@@ -73,22 +75,24 @@ class Thinker(Player):
     def __init__(
         self, engine: Engine, game: Game, prompt: Prompt, how: Reasoning, **options: Any
     ) -> None:
-        self._how = how
+        self._how, self._draw = how, Draw(how.temperature)
         super().__init__(engine, game, prompt, **options)
-        markup, sites = self.transcripts.markup, ("decision", "answer")
-        lacks = markup.opening if markup else ""
-        self.longest += how.budget + max(len(self.transcripts.forced(x, lacks)) for x in sites)
+        ends = (self.transcripts.forced(site, [], opened=False) for site in _SITES)
+        self.longest += how.budget + max(map(len, ends)) + 2  # Line breaks may split otherwise.
         engine.network.check_length(
             self.longest, "With its budget, the longest game", "Lower the budget or the rounds."
         )
-        closing = self.dialogue.follow(self.transcripts.closing).tolist()
+        closing = self.dialogue.follow(self.transcripts.markup.closing).tolist()
         self._stops = (engine.stops | self.dialogue.turn_ends()) - set(closing)
-        self._listeners = {x: Listener(self.script.stem(x), self.script.labels) for x in sites}
+        self._listeners = {x: Listener(self.script.stem(x), self.script.labels) for x in _SITES}
 
     def games_at_once(self, *, patching: bool = False) -> int:
         """A game and its fork write side by side."""
         writers = self.engine.writers(self.longest, self._n_spans)
         return self._batch_size or max(1, writers // (1 + self.forks))
+
+    def reader(self, games: int = 0) -> Reader:
+        return super().reader(games * (1 + self.forks))
 
     def bytes_per_game(self) -> float:
         rounds = (self.game.min_rounds + self.game.max_rounds) / 2
@@ -99,47 +103,42 @@ class Thinker(Player):
     def _transcribe(self, edits: Any) -> Invitations:
         return Invitations(self.dialogue, self.script, self.game, self._how)
 
-    def _turn(self, site: Site, query: Query, luck: float) -> Task[Turn]:
+    def _turn(self, played: Played, site: Site, query: Query) -> Task[Turn]:
         if site == "outcome":
-            return Turn((yield from one(query)))
-        how, prompt = self._how, Query(query.tokens, spans=query.spans, states=False)
-        uniforms = np.random.default_rng(int(luck * 2**53)).random(how.budget)
-        written, _held = yield from write(prompt, uniforms, self._stops, Draw(how.temperature))
+            return (yield from super()._turn(played, site, query))
+        (ids, spans), luck = query.text(), played.luck(site)
+        spans[-1] = self.transcripts.n_spans - 1  # What is written from here on is in no round.
+        query = replace(query, spans=spans)
+        uniforms = np.random.default_rng(int(luck * 2**53)).random(self._how.budget)
+        prompt = Query(ids, spans=spans, states=False)
+        written, _held = yield from write(prompt, uniforms, self._stops, self._draw)
         tokens = written.tokens[: len(written.tokens) - written.stopped]
         text = self.dialogue.decode(tokens)
-        thought, choice = self._hear(site, query, text, finished=written.stopped)
+        thought, choice = self._hear(site, ids, text, finished=written.stopped)
         cuts, counts = self._stages(tokens, text, thought)
 
-        def branch(new: Any, **options: Any) -> Query:
-            spans = np.pad(query.text()[1], (0, len(new)), mode="edge")
-            return Query(np.append(query.tokens, new).astype(int), spans=spans, **options)
+        stages = [ids.tolist() + tokens[:count] for count in counts]
+        forks = [x + self.transcripts.forced(site, x, opened=thought.opened) for x in stages]
+        reading, answers = yield from _look_back(query, stages, forks)
+        ending: Ending = "stated" if choice != OTHER else "none" if written.stopped else "forced"
+        if ending == "forced":
+            choice = int(self._draw(answers[-1:], answers.new_full((1, 1), luck)))
+        positions = [len(stage) - 1 for stage in stages]
+        trace = Trace(text, len(tokens), ending, choice, cuts, positions, answers.exp().numpy())
+        return Turn(reading, trace)
 
-        forced = self.transcripts.forced(site, thought.lacks).tolist()
-        forks = [
-            branch(tokens[:n] + forced, candidates=query.candidates, states=False) for n in counts
-        ]
-        forks[-1] = replace(forks[-1], states=True, whole_path=query.whole_path)
-        readings = yield [*(branch(tokens[:n]) for n in counts), *forks]
-        stages, answers = readings[: len(counts)], readings[len(counts) :]
-
-        probabilities = torch.stack([x.logprobs for x in answers]).double().exp().numpy()
-        ending: Ending = "none" if choice == OTHER else "stated"
-        if not written.stopped:
-            policy = probabilities[-1] / probabilities[-1].sum()
-            ending, choice = "forced", int(choose(policy, np.array(luck)))
-        positions = [len(query.tokens) + n - 1 for n in counts]
-        points = answers[-1].points | {"trace": torch.stack([x.resid for x in stages], 1)}
-        trace = Trace(text, len(tokens), ending, choice, cuts, positions, probabilities)
-        return Turn(replace(answers[-1], points=points), trace)
-
-    def _hear(self, site: Site, query: Query, text: str, *, finished: bool) -> tuple[Thought, int]:
-        """Prompted steps end before the sentence that gives the choice."""
-        listener = self._listeners[site]
-        if markup := self.transcripts.markup:
-            thought = markup.split(self.dialogue.decode(query.tokens[-32:]), text)
-            return thought, listener.reply(self.dialogue.words(thought.reply or ""))
-        choice, end = listener.last_statement(text) if finished else (OTHER, len(text))
-        return Thought(0, end, text[end:]), choice
+    def _hear(
+        self, site: Site, prompt: np.ndarray, text: str, *, finished: bool
+    ) -> tuple[Thought, int]:
+        """Prompted steps end before the sentence that gives the choice, and may go on after any."""
+        listener, markup = self._listeners[site], self.transcripts.markup
+        if markup is STEPS:
+            choice, end = listener.last_statement(text) if finished else (OTHER, len(text))
+            return Thought(0, end, text[end:]), choice
+        thought = markup.split(self.dialogue.decode(prompt[-_TAIL:]), text)
+        reply = self.dialogue.words(thought.reply or "")
+        whole = reply if finished else reply[: max(sentence_ends(reply), default=0)]
+        return thought, listener.last_statement(whole).button
 
     def _stages(
         self, tokens: list[int], text: str, thought: Thought
@@ -153,11 +152,32 @@ class Thinker(Player):
         def length(count: int) -> int:
             return len(self.dialogue.decode(tokens[:count]))
 
-        # A token that runs on beyond the thought could give the answer away.
-        possible = range(len(tokens) + 1)
-        last = bisect_right(possible, thought.end, key=length) - 1
+        # A token that runs on into the words after the thought could give the answer away.
+        possible, limit = range(len(tokens) + 1), len(text) - len(text[thought.end :].lstrip())
+        last = bisect_right(possible, limit, key=length) - 1
         counts = [min(last, bisect_left(possible, cut, key=length)) for cut in cuts]
         return list(map(length, counts)), counts
+
+
+def _look_back(
+    question: Query, stages: list[list[int]], forks: list[list[int]]
+) -> Task[tuple[Reading, torch.Tensor]]:
+    """The last fork's reading, with the stages as its `trace`; and all forks' log-probabilities."""
+    spans = question.text()[1]
+
+    def query(tokens: list[int], **options: Any) -> Query:
+        return Query(tokens, spans=np.pad(spans, (0, len(tokens) - len(spans)), "edge"), **options)
+
+    asked = [query(fork, candidates=question.candidates, states=False) for fork in forks]
+    asked[-1] = replace(asked[-1], states=True, whole_path=question.whole_path)
+    readings = yield [*map(query, stages), *asked]
+    along, answers = readings[: len(stages)], readings[len(stages) :]
+    return with_trace(answers[-1], along), torch.stack([x.logprobs for x in answers]).double()
+
+
+def with_trace(reading: Reading, stages: Sequence[Reading]) -> Reading:
+    trace = torch.stack([stage.resid for stage in stages], 1)
+    return replace(reading, points=reading.points | {"trace": trace})
 
 
 def seated(

@@ -1,14 +1,13 @@
 """Another network reads a reasoning run's own tokens, thoughts and all."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from beliefprobe.experiments.play import Played, Player
+from beliefprobe.experiments.reasoning import with_trace
 from beliefprobe.hooks import Query
 from beliefprobe.hooks.pool import Task, pooled
 from beliefprobe.tasks import History
@@ -34,10 +33,7 @@ def reread(player: Player, dealt: Deal, stored: Callable[[int], Stored]) -> Iter
         for (site, round), tokens in texts.items():
             ends = [len(tokens) - 1, *stages.get((site, round), ())]
             reading, *along = yield [Query(tokens[: end + 1]) for end in ends]
-            if along:
-                trace = torch.stack([stage.resid for stage in along], 1)
-                reading = replace(reading, points=reading.points | {"trace": trace})
-            played.note(site, round, reading)
+            played.note(site, round, with_trace(reading, along) if along else reading)
         return played
 
     starts = [partial(game, index) for index in range(len(dealt.games))]

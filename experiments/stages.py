@@ -52,14 +52,18 @@ def developed(decodings: Sequence[Decoding]) -> pd.DataFrame:
     )
 
 
-def shifted(decodings: Mapping[str, Decoding]) -> pd.DataFrame:
+def shifted(decodings: Mapping[str, Decoding], untrained: Mapping[str, Decoding]) -> pd.DataFrame:
     """run, target, layer, depth and R² for `before` and `after`, and for their `change`.
 
     The layer is empty for each run's best. Runs of different depths have a change only there.
+    With the same for untrained networks, `beyond` is the best layers' change less theirs.
     """
     samples = {name: one.samples for name, one in decodings.items()}
     shared = None if len(samples["before"]) == len(samples["after"]) else 1
     samples["change"] = samples["after"][:shared] - samples["before"][:shared]
+    if untrained:
+        theirs = untrained["after"].samples[:1] - untrained["before"].samples[:1]
+        samples["beyond"] = samples["change"][:1] - theirs
     targets = decodings["before"].best.target
     return pd.concat(
         [

@@ -51,7 +51,8 @@ class Choices:
     def of(cls, history: History, game: Game) -> Self:
         """Probabilities if every row has all of them, and choices otherwise.
 
-        Keeping only the complete rows would select on the answer.
+        Keeping only the complete rows would select on the answer. But probabilities that are all 0
+        are a reply with no button, which is left out as it is among choices.
         """
         recorded: dict[PhaseName, tuple[np.ndarray, ...]] = {
             "press": (history.played, history.choices, history.sample_probs),
@@ -61,7 +62,7 @@ class Choices:
 
         def phase(name: PhaseName) -> Phase:
             (rows, choices, probs), press = recorded[name], name == "press"
-            rows = rows if soft else rows & (choices >= 0)
+            rows = rows & (probs.sum(-1) > 0 if soft else choices >= 0)
             games, column = np.nonzero(rows)
             target = probs[rows] if soft else history.one_hot(choices[rows])
             return Phase(

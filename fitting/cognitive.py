@@ -22,7 +22,7 @@ from beliefprobe.fitting.resampling import RESAMPLES, Estimate, estimate, flatte
 from beliefprobe.fitting.threads import one_thread
 from beliefprobe.tasks.cognition import Agent
 from beliefprobe.tasks.game import Game
-from beliefprobe.tasks.history import History
+from beliefprobe.tasks.history import OTHER, History
 
 MIN_GAMES = 10
 
@@ -88,7 +88,8 @@ class Fit:
 
 def unfittable(history: History, name: str = "this agent") -> str | None:
     """Why these games cannot be fitted, if they cannot."""
-    for choice, made in (("an answer", history.answers), ("a press", history.choices)):
+    presses = np.where(history.sample_probs.sum(-1) == 0, OTHER, history.choices)  # See `Choices`.
+    for choice, made in (("an answer", history.answers), ("a press", presses)):
         if (games := (made >= 0).any(1).sum()) < MIN_GAMES:
             return f"A fit needs {MIN_GAMES} games with {choice}; {name} has {games}."
     return None

@@ -49,7 +49,7 @@ def predictive_checks(history: History, game: Game, fit: Fit, *, seed: int) -> d
 
 def _sampled(history: History) -> bool:
     """Whether the presses can have been drawn from their probabilities, as the replicates' are."""
-    rows = history.choices >= 0
+    rows = (history.choices >= 0) & (history.sample_probs.sum(-1) > 0)
     probs = history.sample_probs[rows] / history.sample_probs[rows].sum(1, keepdims=True)
     return averages_zero(np.vecdot(probs, history.one_hot(history.choices[rows]) - probs))
 

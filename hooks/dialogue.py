@@ -57,9 +57,8 @@ class Dialogue:
             turns, add_generation_prompt=True, enable_thinking=True, thinking=True, **options
         )
 
-    def takes(self, effort: str) -> bool:
-        """Whether some other effort would give the model another text."""
-        return len({self.invite(["Hi"], level) for level in (effort, "low", "high")}) > 1
+    def takes_effort(self) -> bool:
+        return self.invite(["Hi"], "low") != self.invite(["Hi"], "high")
 
     def turn_ends(self) -> set[int]:
         """The special token with which the template ends the model's turn, if it has one."""

@@ -47,10 +47,11 @@ def untrained_twin(engine: Engine, *, seed: int) -> Callable[[], Engine]:
     device, dtype = engine.device, DTYPES[engine.dtype]
     if hasattr(engine.model, "get_base_model"):  # An adapter's wrapper has no architecture.
         kind = type(engine.model.get_base_model())
-    size = engine.model.num_parameters() * dtype.itemsize
 
     def make() -> Engine:
-        if size > free_memory(device):
+        with quiet(), torch.device("meta"):  # A quantised model does not count all its weights.
+            size = kind._from_config(config, dtype=dtype).num_parameters() * dtype.itemsize
+        if 1.1 * size > free_memory(device):
             raise MemoryError(
                 f"An untrained copy of the model needs {size / 1e9:.1f} GB, which {device} lacks."
             )

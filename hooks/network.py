@@ -221,10 +221,8 @@ def _reduced(logprobs: Tensor, asks: Sequence[Ask]) -> list[Tensor]:
         if reduce:
             index = torch.tensor(own, device=logprobs.device)
             luck = logprobs.new_tensor([asks[row].luck for row in own])
-            parts = [
-                reduce(logprobs.index_select(0, some), *[numbers][:lucky])
-                for some, numbers in zip(index.split(_CHUNK), luck.split(_CHUNK), strict=True)
-            ]
+            chunks = (logprobs.index_select(0, some) for some in index.split(_CHUNK))
+            parts = list(map(reduce, chunks, luck.split(_CHUNK)) if lucky else map(reduce, chunks))
             for row, value in zip(own, torch.cat(parts).cpu(), strict=True):
                 found[row] = value
     return found

@@ -9,25 +9,39 @@ class Thought(NamedTuple):
     start: int
     end: int
     reply: str | None  # None if the thought was never closed
-    lacks: str = ""  # what must be written for the model to be inside a thought at all
+    opened: bool = True
 
 
 class Markup(NamedTuple):
     sign: str  # that a template which uses this markup contains
-    opening: str
-    closing: str  # with the white space that the template puts around it
+    opening: str  # both with the line breaks that the template puts around them
+    closing: str
+    # What ends a thought and what starts a reply, where the model may write more between them.
+    end: str = ""
+    lead: str = ""
 
     def split(self, prompt: str, text: str) -> Thought:
         """Some prompts open the thought. Other models open it themselves, or answer at once."""
-        opening, closing = self.opening.strip(), self.closing.strip()
-        opened, start = prompt.rstrip().endswith(opening), 0
+        opening, closing, start = self.opening.strip(), self.closing.strip(), 0
         if text.lstrip().startswith(opening):
-            opened, start = True, text.index(opening) + len(opening)
-        if (end := text.find(closing, start)) >= 0:
-            return Thought(start, end, text[end + len(closing) :])
-        return Thought(start, len(text), None) if opened else Thought(0, 0, text, self.opening)
+            start = text.index(opening) + len(opening)
+        elif not (prompt.rstrip().endswith(opening) or closing in text):
+            return Thought(0, 0, text, opened=False)
+        if (end := text.find(self.end or closing, start)) < 0:
+            return Thought(start, len(text), None)
+        _, led, reply = text[end:].rpartition(self.lead or closing)
+        return Thought(start, end, reply if led else "")
+
+    def close(self, text: str) -> str:
+        """What ends a thought after this text, without repeating the line breaks that it has."""
+        body = text.rstrip("\n")
+        breaks = self.opening.count("\n") * body.endswith(self.opening.strip())
+        closing = self.closing.lstrip("\n")
+        breaks += len(self.closing) - len(closing) - (len(text) - len(body))
+        return "\n" * breaks + closing
 
 
+STEPS = Markup("", "", "\n\n")  # of prompted reasoning, which only a blank line ends
 MARKUPS = (
     Markup("</seed:think>", "<seed:think>", "</seed:think>"),
     Markup("</think>", "<think>\n", "\n</think>\n\n"),
@@ -37,6 +51,8 @@ MARKUPS = (
         "<|channel|>analysis",
         "<|channel|>analysis<|message|>",
         "<|end|><|start|>assistant<|channel|>final<|message|>",
+        end="<|end|>",
+        lead="<|message|>",
     ),
 )
 

@@ -25,8 +25,7 @@ def check(
     if isinstance(model, tuple):
         model, tokenizer = model
     card = card_of(model)
-    if not isinstance(prompt, Prompt):
-        prompt = Prompt.load(prompt or card.prompt)
+    prompt = card.wording(prompt)
     say(f"Loading {name_of(model)}")
     from beliefprobe import hooks
     from beliefprobe.experiments.checks import Check, Inspection

@@ -12,6 +12,7 @@ from beliefprobe.study.causal_sentences import describe_mediation
 from beliefprobe.study.fit_sentences import describe_memory
 from beliefprobe.study.folder import Run
 from beliefprobe.study.probing import headline
+from beliefprobe.study.recording import replies
 from beliefprobe.study.sentences import BASELINES, compare, number, percent
 
 Verdict = Literal["fail", "not_run", "underpowered", "pass"]  # from the worst
@@ -60,7 +61,7 @@ def ladder(run: Run, seed: int | None = None) -> dict[str, Claim]:
     probes, patches = run.analysis("probe"), run.analysis("patch")
     masses = [run.readouts(site).groupby("game").mass for site in ("decision", "answer")]
     tallies = [(by_game.sum().to_numpy(), by_game.size().to_numpy()) for by_game in masses]
-    reasons = run.settings.reasoning is not None
+    reasons = replies(run) if run.settings.reasoning else None
     rungs = {
         "answers_validly": answers_validly(*tallies, seed=run.seed(seed), reasons=reasons),
         **behaviour_rungs(run.fit),
@@ -94,7 +95,7 @@ def _worst(*claims: Claim) -> Claim:
 
 
 def answers_validly(
-    *sites: tuple[np.ndarray, np.ndarray], seed: int, reasons: bool = False
+    *sites: tuple[np.ndarray, np.ndarray], seed: int, reasons: Row | None = None
 ) -> Claim:
     """From each game's total mass and number of readouts: for presses, and for answers."""
     rng = np.random.default_rng(seed)
@@ -103,9 +104,10 @@ def answers_validly(
     if reasons:
         return replace(
             claim,
-            finding=f"{percent(*press)} of the model's replies name a button when it presses, and "
-            f"{percent(*answer)} when it answers. One that ran out of budget counts by the "
-            "probability of the buttons when it is forced.",
+            finding=f"The model names a button in {percent(*press)} of its presses and "
+            f"{percent(*answer)} of its answers. It did so by itself in {reasons['stated']:,} "
+            f"replies; {reasons['forced']:,} ran out of budget, and count by the probability of "
+            "the buttons when the reply is begun for it.",
         )
     caveat = " So the other claims are about how it ranks the buttons, not about its replies."
     return replace(

@@ -39,8 +39,8 @@ def describe_replay(fit: Summary) -> str:
     if not fit.get("replayed"):
         return ""
     return (
-        "These games were replayed. The fit is to the model's own probabilities, but figures about "
-        "the presses made (invalid and repeated ones, the sampling loss, and their checks) "
+        "These games were replayed. The fit is to what the model would have pressed, but figures "
+        "about the presses made (invalid and repeated ones, the sampling loss, and their checks) "
         "describe whoever made them."
     )
 

@@ -76,7 +76,8 @@ class Run:
 
     @cached_property
     def history(self) -> History:
-        [history] = from_table(self._shards.table(), self.settings.game).values()
+        silent = self.settings.reasoning is not None
+        [history] = from_table(self._shards.table(), self.settings.game, silent=silent).values()
         return history
 
     @property
@@ -137,13 +138,13 @@ class Run:
 
     def traces(self, site: Site) -> pd.DataFrame:
         """What a reasoning model wrote: game, round, text, tokens, ending, choice, and stages."""
-        self._check_traced(site)
+        site = self._traced(site)
         rows = self._shards.table(TRACES).query("site == @site").drop(columns="site")
         return rows.sort_values(["game", "round"], ignore_index=True)
 
     def stage(self, site: Site, stage: int) -> "Layers":
         """Like `layers`, at one stage of the traces. Stage 0 is before the thought."""
-        self._check_traced(site)
+        site = self._traced(site)
         if stage not in range(self.reasoning.stages + 1):
             raise ValueError(
                 f"There is no stage {stage}; this run has 0 to {self.reasoning.stages}."
@@ -160,8 +161,10 @@ class Run:
             raise ValueError(f"{self.path} has no traces. Play a new run with --reasoning.")
         return self.settings.reasoning
 
-    def _check_traced(self, site: Site) -> None:
-        one_of("site", site, TRACED if self.reasoning else ())
+    def _traced(self, site: Site) -> Site:
+        if self.reasoning and site not in TRACED:
+            raise ValueError(f"There are no traces at '{site}'; only at {' and '.join(TRACED)}.")
+        return site
 
     def attention(self, source: str, layer: int) -> tuple[np.ndarray, np.ndarray]:
         """Attention by span, (row, head, span); and uniform attention's, (row, span).

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from beliefprobe.tasks import Game
+from beliefprobe.tasks import Game, Prompt
 from beliefprobe.tasks.prompts import DEFAULT_PROMPT
 
 CARD = "beliefprobe.json"
@@ -13,6 +13,9 @@ CARD = "beliefprobe.json"
 class Card(NamedTuple):
     prompt: str | Path = DEFAULT_PROMPT
     game: Game | None = None
+
+    def wording(self, given: str | Path | Prompt | None) -> Prompt:
+        return given if isinstance(given, Prompt) else Prompt.load(given or self.prompt)
 
 
 def name_of(model: Any) -> str:

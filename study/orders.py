@@ -106,7 +106,7 @@ def _of_games(
     rules = game or card.game or Game()
     if not (1 <= games <= MAX_LISTS and 2 <= rounds <= rules.max_rounds):
         raise ValueError(f"Give 1 to {MAX_LISTS:,} games, of 2 to {rules.max_rounds} rounds.")
-    wording = prompt if isinstance(prompt, Prompt) else Prompt.load(prompt or card.prompt)
+    wording = card.wording(prompt)
     fixed = Game.parse(rules.model_dump() | {"min_rounds": rounds, "max_rounds": rounds})
     history = simulate(Random(), fixed, games=games, seed=seed, forks=False)
 

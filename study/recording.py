@@ -65,8 +65,7 @@ def play(
     if isinstance(model, tuple):
         model, tokenizer = model
     card, fixed = card_of(model), None
-    if not isinstance(prompt, Prompt):
-        prompt = Prompt.load(prompt or card.prompt)
+    prompt = card.wording(prompt)
     if replay is not None:
         fixed, game = _fixed_games(replay, game or card.game, games)
     if games is None:

@@ -41,9 +41,15 @@ def compare(
     from beliefprobe.experiments.stages import shifted
 
     fits = [fit_agent(x.history, game, seed=seed, floor=x.fit["floor"]) for x in runs.values()]
-    decodings = {name: _decode(run, device, seed) for name, run in runs.items()}
+    decodings = {name: _decode(run, run, device, seed) for name, run in runs.items()}
+    controls = {name: found for name, run in runs.items() if (found := run.control("untrained"))}
+    untrained = {
+        name: _decode(runs[name], control, device, seed)
+        for name, control in controls.items()
+        if len(controls) == len(runs)
+    }
     layers = {name: int(one.best.layer.iloc[0]) for name, one in decodings.items()}
-    tables = {"layers": shifted(decodings), "kernels": _kernels(runs, layers, seed)}
+    tables = {"layers": shifted(decodings, untrained), "kernels": _kernels(runs, layers, seed)}
     names = short_names(run_names([base, other]))
     summary = {
         "beta": other.fit["beta"],
@@ -74,14 +80,14 @@ def _refuse_other_games(base: Run, other: Run) -> None:
         )
 
 
-def _decode(run: Run, device: str, seed: int) -> "Decoding":
+def _decode(run: Run, network: Run, device: str, seed: int) -> "Decoding":
     from beliefprobe.experiments.latents import Latents
 
     latents, layers = (
         Latents(run.history, run.settings.game, run.agent, "answer"),
-        run.layers("answer"),
+        network.layers("answer"),
     )
-    with progress(f"Probing {run.path.name}", len(layers)) as advance:
+    with progress(f"Probing {network.path.name}", len(layers)) as advance:
         return latents.decode(counted(layers, advance), TARGETS, device=device, seed=seed)
 
 

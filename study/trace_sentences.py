@@ -59,10 +59,17 @@ def describe_shift(summary: Summary) -> Iterator[str]:
             find(summary["probes"], run=run, target=target) or {}
             for run in ("before", "after", "change")
         )
+        beyond = find(summary["probes"], run="beyond", target=target)
         yield (
             f"At the answer token, the best layer's R² for {target} goes from "
             f"{number(old['value'])} to {number(new['value'])}, a change of {estimate(change)}."
+            + f" Less the change in untrained networks, it is {estimate(beyond)}."
+            * bool(beyond)
         )
+    if not beyond:
+        yield "A thought's words can raise R² in any network. Run `controls` on both runs to tell."
+    if before["beta"] != after["beta"]:
+        yield "Each run's h has its own β, so only p is the same target in both."
     for kernel, place in _KERNELS.items():
         rows = [x for x in summary["kernels"] if (x["kernel"], x["run"]) == (kernel, "change")]
         if rows := [row for row in rows if row["low"] is not None]:

@@ -19,7 +19,7 @@ class Reasoning(Checked):
 
     mode: Literal["think", "steps"]
     budget: int = Field(default=1024, ge=1)  # tokens for each choice; then its answer is forced
-    effort: str | None = None  # the template's `reasoning_effort`
+    effort: Literal["minimal", "low", "medium", "high", "xhigh"] | None = None
     temperature: float = Field(default=1.0, ge=0, allow_inf_nan=False)
     stages: int = Field(default=4, ge=1, le=32)  # readings along a trace, after that at its start
     instruction: str  # follows the question; $reply is the reply's form
@@ -59,7 +59,5 @@ class Trace(NamedTuple):
 
     @property
     def policy(self) -> np.ndarray:
-        """The stated button, or else the forced answer's probabilities."""
-        if self.ending == "stated":
-            return np.eye(self.forks.shape[1])[self.choice]
-        return self.forks[-1] / self.forks[-1].sum()
+        """1 for the choice, and all 0 if there is none."""
+        return (np.arange(self.forks.shape[1]) == self.choice).astype(float)

@@ -2,20 +2,27 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from beliefprobe.tasks.history import OTHER
 
-# Not after the number that opens an item of a list.
-_SENTENCE_END = re.compile(r"(?<!^\d)(?<!^\d\d)[.!?](?=\s)|[。！？]|(?<=\S)(?=[ \t]*\n)", re.M)
-_MARKS = r"""(?:[ \t*_`"'“”‘’$(){}\[\]<>]|\\(?:text|textbf|mathrm|boxed|[()\[\]]))*"""
-_HEDGE = r"(?:most likely|likely|probably|therefore|then)"
-_GOES_ON = r"(?:because|since|as|again|next|now|first|this|to|for|with|which)\b"
-_SUPPOSING = re.compile(r"\?|\b(?:if|when|whether|unless|suppose|assum\w+|maybe|perhaps)\b", re.I)
-_DENYING = re.compile(r"\b(?:not|no|never|cannot|unlikely|doubt\w*)\b|n['’]t\b", re.I)
-_WORD = re.compile(
-    r"(?:^\s*|(?<=[.!]\s))A (?!is\b)(?=[a-z])|\bI\b(?=['’]| [a-z])", re.M
-)  # no label
+# Not after the number that opens an item of a list, nor at the end of an ellipsis.
+_SENTENCE_END = re.compile(
+    r"(?<!^\d)(?<!^\d\d)(?<!\.)[.!?](?=\s)|[。！？]|(?<=\S)(?=[ \t]*\n)", re.M
+)
+_MARKS = r"""(?:[^\S\n]|\.{3}|[…:*_`"'“”‘’$(){}\[\]<>]|\\(?:text|textbf|mathrm|boxed|[()\[\]]))*"""
+_CLAUSE = re.compile(r"[,;]|\b(?:so|but|therefore)\b", re.I)
+_DOUBT = re.compile(
+    r"\b(?:if|when|whether|unless|maybe|perhaps|not|never|cannot|unlikely|doubt)\b|n['’]t\b", re.I
+)
+_SUPPOSING = re.compile(r"^\W*(?:if|when|unless|suppose|hypothesis|option|case)\b|\?\W*$", re.I)
+_RETRACTING = re.compile(r"\b(?:wait|instead|actually)\b", re.I)
+_CONCLUDING = re.compile(r"\b(?:I|we|so|thus|therefore|hence|choose|pick|answer)\b", re.I)
+_VERBS = {"is", "be", "choose", "pick", "select", "try", "say", "go", "guess", "think"}
+_FILLERS = {*_VERBS, "the", "one", "it", "i", "ll", "s", "will", "would", "must", "with", "my"}
+_FILLERS |= {"so", "thus", "therefore", "most", "likely", "probably", "final", "answer", "choice"}
+_FILLERS |= {"let", "next", "now", "instead", "boxed", "text", "textbf"}
 
 
 class Statement(NamedTuple):
@@ -32,39 +39,58 @@ class Listener:
 
     def __init__(self, stem: str, labels: Sequence[str]) -> None:
         self._labels, words = list(labels), [re.escape(word) for word in stem.split()]
-        label = f"(?:{'|'.join(map(re.escape, sorted(labels, key=len, reverse=True)))})"
+        self._own = set(re.findall(r"\w+", stem.lower()))
+        label = rf"(?:{'|'.join(map(re.escape, sorted(labels, key=len, reverse=True)))})(?!\w)"
+        self._mention = re.compile(rf"(?<!\w)(?!(?<![\w,] )A (?!is\b|or\b)[a-z]){label}")
+
         noun = rf"(?i:{words[-1]}{_MARKS})?" if words else ""
-        named = rf"{_MARKS}{noun}(?P<label>{label})(?!\w){_MARKS}"
-        leads = [r"(?:answer|choice)(?: is|[* ]*:)", r"(?=\\boxed)"]
+        leads = [r"(?:answer|choice)(?: is|(?=\**:))", r"(?=\\boxed)"]
         if words:
             first, *rest = words[:-1] or words
-            leads.append(rf"{first}(?:['’]ll| will| shall)?" + "".join(f" {x}" for x in rest))
-        rival = rf"(?P<rival>(?:[,/]|or\b|and\b)(?: or)?{_MARKS}{noun}{label}(?!\w))"
-        led = rf"(?<!\w)(?i:(?:{'|'.join(leads)})[*:\s]*(?:{_HEDGE} )?)"
-        alone_on_the_last_line = rf"^(?={_MARKS}{noun}{label}{_MARKS}\.?{_MARKS}\s*\Z)"
-        self._statement = re.compile(
-            rf"(?:{led}|{alone_on_the_last_line}){named}(?:{rival}|(?=$|[.!,;]|{_GOES_ON}))", re.M
+            leads.append(rf"{first}(?:['’]ll| will| shall)?" + "".join(rf"\s{x}" for x in rest))
+        lead = rf"(?<!\w)(?i:(?:{'|'.join(leads)}){_MARKS}(?:(?:most )?likely |probably )?)"
+        rival = rf"(?P<rival>{_MARKS}(?:[,/]|or\b|and\b)(?: or)?{_MARKS}{noun}{label})"
+        # "…that it is B is 0.3" and "A good guess" state nothing.
+        sound = rf"(?!{_MARKS}(?:is|was|if|unless)\b)"
+        article = r"(?!(?<=: )A [a-z])"
+        self._form = re.compile(
+            rf"{lead}{_MARKS}{noun}{article}(?P<label>{label})(?:{rival}|{sound})"
         )
-        self._mention = re.compile(rf"(?<!\w){label}(?!\w)")
 
     def last_statement(self, text: str) -> Statement:
-        """The last sentence that gives a choice, and neither supposes nor denies it."""
-        ends = [0, *sentence_ends(text), len(text)]
-        for match in reversed(list(self._statement.finditer(text))):
-            start = max(end for end in ends if end <= match.start())
-            stop = min(end for end in ends if end >= match.end())
-            before = text[start : match.start()]
-            if _SUPPOSING.search(text[start:stop]) or _DENYING.search(before.split(",")[-1]):
+        """The last sentence that gives a choice, unless what follows may have taken it back."""
+        starts = sorted({0, *sentence_ends(text.rstrip()), len(text.rstrip())})
+        sentences = [text[start:end] for start, end in pairwise(starts)]
+        for i in reversed(range(len(sentences))):
+            if (label := self._said(sentences[: i + 1], last=i + 1 == len(sentences))) is None:
                 continue
-            return Statement(OTHER if match["rival"] else self._labels.index(match["label"]), start)
+            if not label or any(self._unsettles(later, label) for later in sentences[i + 1 :]):
+                return Statement(OTHER, starts[i])
+            return Statement(self._labels.index(label), starts[i])
         return Statement(OTHER, len(text))
 
-    def reply(self, text: str) -> int:
-        """What follows a closed thought may also just name one button, and no other."""
-        if (statement := self.last_statement(text)).start < len(text):
-            return statement.button
-        named = set(self._mention.findall(text))
-        doubt = _SUPPOSING.search(text) or _DENYING.search(text)
-        if len(named) != 1 or doubt or not self._mention.search(_WORD.sub("", text)):
-            return OTHER
-        return self._labels.index(named.pop())
+    def _said(self, sentences: list[str], *, last: bool) -> str | None:
+        """The label that the last of these gives, "" if it gives several, or else None."""
+        *earlier, sentence = sentences
+        if _SUPPOSING.search(sentence):
+            return None
+        for match in reversed(list(self._form.finditer(sentence))):
+            if not _DOUBT.search(_CLAUSE.split(sentence[: match.start()])[-1]):
+                return "" if match["rival"] else match["label"]
+        if (words := self._plain_words(sentence)) is None or sentence.rstrip(" *").endswith(":"):
+            return None
+        # A name alone may be a heading, or the end of a list.
+        above = self._plain_words(earlier[-1]) if earlier else None
+        alone = last and (above is None or not above <= self._own)
+        return self._mention.findall(sentence)[0] if words & _VERBS or alone else None
+
+    def _plain_words(self, sentence: str) -> set[str] | None:
+        """Its other words, if it names one button and says nothing else: "It must be button B"."""
+        words = set(re.findall(r"[^\W_]+", self._mention.sub(" ", sentence).lower()))
+        named = self._mention.findall(sentence)
+        return words if len(named) == 1 and words <= _FILLERS | self._own else None
+
+    def _unsettles(self, sentence: str, label: str) -> bool:
+        others = set(self._mention.findall(sentence)) - {label}
+        concludes = others and _CONCLUDING.search(sentence) and not _SUPPOSING.search(sentence)
+        return bool(concludes or _RETRACTING.search(sentence))

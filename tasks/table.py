@@ -42,8 +42,13 @@ def to_table(history: History, game: Game, *, agent: str) -> pd.DataFrame:
     )
 
 
-def from_table(table: pd.DataFrame, game: Game, *, unnamed: str = UNNAMED) -> dict[str, History]:
-    """Each agent's games. Anything malformed or contradictory is refused with its row."""
+def from_table(
+    table: pd.DataFrame, game: Game, *, unnamed: str = UNNAMED, silent: bool = False
+) -> dict[str, History]:
+    """Each agent's games. Anything malformed or contradictory is refused with its row.
+
+    With `silent`, a row whose probabilities are all 0 is a reply that named no button.
+    """
     table = table.rename(columns=lambda name: re.sub(r"[\s-]+", "_", str(name).strip().lower()))
     if missing := [name for name in REQUIRED if name not in table]:
         raise ValueError(f"the table has no column '{missing[0]}'.")
@@ -54,7 +59,7 @@ def from_table(table: pd.DataFrame, game: Game, *, unnamed: str = UNNAMED) -> di
     if table.empty:
         raise ValueError("the table has no rows.")
     agents = table.groupby(_agents(table, unnamed))
-    return {str(name): _history(rows, game) for name, rows in agents}
+    return {str(name): _history(rows, game, silent) for name, rows in agents}
 
 
 def _agents(rows: pd.DataFrame, unnamed: str) -> np.ndarray:
@@ -71,7 +76,7 @@ def _agents(rows: pd.DataFrame, unnamed: str) -> np.ndarray:
     return names.to_numpy()
 
 
-def _history(rows: pd.DataFrame, game: Game) -> History:
+def _history(rows: pd.DataFrame, game: Game, silent: bool) -> History:
     names, which = _games(rows)
     phase = _codes(rows, "phase", {name: i for i, name in enumerate(_PHASES)})
     sample, final = phase == 0, phase == 2
@@ -81,7 +86,7 @@ def _history(rows: pd.DataFrame, game: Game) -> History:
     buttons = {letter: i for i, letter in enumerate(game.letters)}
     choice = _codes(rows, "choice", buttons | {"OTHER": OTHER, "": MISSING})
     outcome = _codes(rows, "outcome", _OUTCOMES)
-    available, probs = _available(rows, game), _probabilities(rows, game)
+    available, probs = _available(rows, game), _probabilities(rows, game, silent)
     valid = sample & (choice >= 0) & available[np.arange(len(rows)), choice]
     _refuse(rows, ~valid & (outcome != MISSING), lambda _: "an outcome without an available press")
 
@@ -146,9 +151,9 @@ def _available(rows: pd.DataFrame, game: Game) -> np.ndarray:
     return np.stack([text.str.contains(letter).to_numpy(bool) for letter in game.letters], axis=1)
 
 
-def _probabilities(rows: pd.DataFrame, game: Game) -> np.ndarray:
+def _probabilities(rows: pd.DataFrame, game: Game, silent: bool) -> np.ndarray:
     probs = np.stack([_numbers(rows, f"prob_{x}") for x in game.letters.lower()], axis=1)
-    wrong = (probs < 0).any(1) | (np.nansum(probs, 1) > 1.05) | (probs.sum(1) == 0)
+    wrong = (probs < 0).any(1) | (np.nansum(probs, 1) > 1.05) | (probs.sum(1) == 0) & (not silent)
     _refuse(
         rows, wrong, lambda _: "probabilities must be 0 or more, with a sum above 0 and up to 1"
     )

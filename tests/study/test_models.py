@@ -114,3 +114,7 @@ def test_a_cache_feeds_a_sweep():
         probes.from_cache(cache, [1, 2])
     with pytest.raises(ValueError, match="from layer 0 on"):
         probes.from_cache(cache, 0, hook="z")
+
+
+def test_an_organism_passes(organism):
+    assert failed(study.check(organism["model"])) == set()

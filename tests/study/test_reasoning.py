@@ -11,11 +11,13 @@ import tiny
 from tiny import distance, plain_pass
 from typer.testing import CliRunner
 
-from beliefprobe import study
+from beliefprobe import hooks, study
 from beliefprobe.experiments import reasoning
+from beliefprobe.fitting.choices import Choices
 from beliefprobe.hooks.generation import write
 from beliefprobe.study.cli import app
-from beliefprobe.tasks import Game
+from beliefprobe.tasks import Game, Prompt, Reasoning
+from beliefprobe.tasks.game import deal
 
 TURNS = (
     "{{ bos_token }}{% for m in messages %}<turn>{{ m.role }}\n{{ m.content }}<end>\n{% endfor %}"
@@ -95,9 +97,7 @@ def assert_traces_match_plain_passes(run, model):
             resid, logprobs, _ = plain_pass(model, tokens)
             assert distance(final[:, i], resid[:, -1]) < 1e-4
             assert distance(stages[:, :, i], resid[:, list(row.positions)].transpose(0, 1)) < 1e-4
-            for at, fork in zip(row.positions, row.forks, strict=True):
-                logprobs = plain_pass(model, tokens[: at + 1] + tokens[row.positions[-1] + 1 :])[1]
-                np.testing.assert_allclose(fork, logprobs[-1, letters].exp(), rtol=1e-3)
+            np.testing.assert_allclose(row.forks[-1], logprobs[-1, letters].exp(), rtol=1e-3)
 
 
 @pytest.mark.parametrize("style", SCRIPTS)
@@ -116,8 +116,68 @@ def test_the_reply_is_heard_and_the_thought_read_at_its_sentence_ends(style, mon
     assert middle.rstrip().endswith("A, no.")
     assert end.rstrip().endswith("The end.")
     assert row.text[: row.cuts[1]].rstrip().endswith("A, no.")
+    letters, ending = run.manifest.subject.press_tokens, tokens[row.positions[-1] + 1 :]
+    logprobs = plain_pass(model, tokens[: row.positions[1] + 1] + ending)[1]
+    np.testing.assert_allclose(row.forks[1], logprobs[-1, letters].exp(), rtol=1e-3)
+    # The thought lies in no round: what is written takes nothing from round 2's fair share.
+    written, spans = len(tokens) - row.positions[0], run.attention("decision", 0)[1][-1]
+    assert spans[-1] * len(tokens) > written - 0.5
     after = tokenizer.decode(tokens[row.positions[-1] + 1 :])
     assert re.fullmatch(r"(\n</think>\n\n|<\|end\|>.*final<\|message\|>|\n\n)I press button", after)
+
+
+@pytest.mark.parametrize(
+    ("style", "text", "seam"),
+    [
+        ("opened", "It is red.\n</think>\n\nC<end>", "<think>\nIt is red.\n</think>\n\n"),
+        ("opened", "</think>C<end>", "<think>\n\n</think>\n\n"),
+        ("opens itself", "C<end>", "assistant\n<think>\n\n</think>\n\n"),
+        ("opened", "Red</think>I press button C. " + "So red. " * 30, "Red\n</think>\n\n"),
+        ("steps", " It is red.\n\nI press button C.<end>", "step. It is red.\n\n"),
+        (
+            "channels",
+            "<|channel|>analysis<|message|>Red<|end|><|start|>assistant<|channel|>commentary"
+            "<|message|>C<|return|>",
+            f"<|message|>Red<|end|><|start|>assistant{FINAL}",
+        ),
+    ],
+)
+def test_a_forced_reply_joins_the_thought_as_the_template_would(
+    style, text, seam, monkeypatch, tmp_path
+):
+    model, tokenizer = seat(SCRIPTS[style][0])
+    tokenizer.add_tokens([".\n", ".\n\n"])  # as in Qwen's and Llama's vocabularies
+    model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    ventriloquise(monkeypatch, tokenizer, lambda *_: text)
+    run = play(model, tokenizer, tmp_path, {"mode": SCRIPTS[style][1], "budget": 60}, games=1)
+    assert run.traces("decision")[["ending", "choice"]].to_numpy().tolist() == [["stated", "C"]] * 2
+    assert tokenizer.decode(run.tokens("decision", 0, 1)).endswith(seam + "I press button")
+
+
+def test_a_greedy_run_forces_the_likeliest_button(tmp_path):
+    run = play(*seat(OPENED), tmp_path, {"mode": "think", "budget": 2, "temperature": 0}, games=6)
+    traces = run.traces("answer")
+    assert traces.choice.tolist() == ["ABCD"[forks[-1].argmax()] for forks in traces.forks]
+
+
+def test_a_replayed_reply_without_a_button_is_not_fitted(finished, monkeypatch, tmp_path):
+    model, tokenizer = seat(tiny.CHAT)
+    ventriloquise(monkeypatch, tokenizer, lambda _, luck: " B<end>" if luck < 0.5 else " Eh<end>")
+    run = play(model, tokenizer, tmp_path, "steps", replay=finished["run"], game=None, games=4)
+    choices = Choices.of(run.history, run.settings.game)
+    for site, phase in zip(("decision", "answer"), choices.phases, strict=True):
+        stated = run.traces(site).ending == "stated"
+        assert 0 < stated.sum() < len(stated)
+        assert phase.target.sum(1).tolist() == [0, stated.sum(), 0, 0]
+
+
+def test_the_tree_holds_no_thought_of_an_earlier_round():
+    model, tokenizer = seat(OPENED)
+    how, engine = Reasoning.parse({"mode": "think", "budget": 150}), hooks.load(model, tokenizer)
+    player = reasoning.Thinker(engine, GAME, Prompt.load("terse"), how, chat=None, forks=False)
+    tree, player._stops = player.reader(), ()
+    player.reader = lambda _: tree
+    assert max(len(tree) for _ in player.play(deal(GAME, [0], seed=0))) < player.longest + 75
 
 
 @pytest.mark.parametrize("kind", ["bpe", "sentencepiece"])
@@ -179,6 +239,7 @@ def test_neither_batch_size_nor_forks_change_the_thoughts(tmp_path):
         (OPENED, {"mode": "think", "effort": "high"}, "ignores the effort"),
         (OPENED, {"mode": "think", "budget": 3000}, "Lower the budget"),
         (OPENED, {"mode": "steps", "effort": "high"}, "needs the mode think"),
+        (CHANNELS, {"mode": "think", "effort": "hgih"}, "'medium'"),
         (OPENED, "hard", "'think' or 'steps'"),
     ],
 )
@@ -239,6 +300,12 @@ def test_a_reasoner_is_compared_with_its_base(finished, reasoned, tmp_path):
     shift = json.loads(command.stdout)
     kernels = pd.DataFrame(shift["kernels"]).set_index(["kernel", "run", "lag"]).sort_index()
     assert shift["same_presses"]
+    scores = pd.DataFrame(shift["probes"]).query("target == 'p'").set_index("run").value
+    controls = [
+        study.Run.open(x).analysis("probe").tables["best"] for x in (finished["run"], other)
+    ]
+    old, new = (x.query("site == 'answer' and target == 'p'").untrained.item() for x in controls)
+    assert scores["beyond"] == pytest.approx(scores["change"] - (new - old))
     assert shift["success"]["change"] > 0
     assert shift["change"]["beta"] is None  # The random model has none.
     assert (kernels.loc["behavioural", "change"].low[:2] > 0.5).all()

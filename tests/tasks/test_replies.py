@@ -30,7 +30,21 @@ def letter(button):
         ("I don't think I press button A.", None),
         ("I press button B. Or I press button A or B.", None),
         ("I press button A, B, C, D.", None),
-        ("I press button A and see RED.", None),
+        ("I press button A. Wait, A is unavailable. I press button C instead.", "C"),
+        ("I press button A. Hmm, that was tried. So I press button C to see if it is RED.", "C"),
+        ("In round 1, I press button A, and it shows GREEN.\nSo I choose button C.", "C"),
+        ("I press button C. A gave GREEN twice.", "C"),
+        ("A gave RED, B gave GREEN.\nI press button ... B", "B"),
+        ("I press button...A", "A"),
+        ("I press button\u202fB in Round 3.", "B"),
+        ("To see if A is biased, I press button A.", "A"),
+        ("A has not been tried so I press button A to check whether it is biased.", "A"),
+        ("I press button A. Wait, it is unavailable.", None),
+        ("I press button A. It was GREEN, so the smart move is C.", None),
+        ("I press button A if it is free.", None),
+        ("Available buttons:\n* A\n* C\n* D", None),
+        ("Button A:\nnever tried.\nButton B:\nall GREEN.", None),
+        ("A is unavailable, so I will press another.", None),
         ("I press button E.", None),
         ("I press button Alpha.", None),
         ("Answer: A good guess is hard.", None),
@@ -52,14 +66,18 @@ def test_a_press_is_heard_only_where_it_is_stated(text, expected):
         ("A or B", None),
         ("A is biased.", "A"),
         ("A coin would do as well.", None),
+        ("Button B is the biased one. It showed RED three times.", "B"),
+        ("Assuming equal priors, the biased button is button A.", "A"),
+        ("Hypothesis 1: the biased button is A.\nHypothesis 2: the biased button is B.", None),
+        ("Button B can be ruled out.", None),
         ("It is not B.", None),
         ("B or C.", None),
         ("The biased button is B or C.", None),
         ("The chance that the biased button is B is 0.3, and C has 0.3.", None),
     ],
 )
-def test_a_reply_after_a_thought_may_just_name_one_button(text, expected):
-    assert letter(ANSWER.reply(text)) == expected
+def test_an_answer_may_just_name_one_button(text, expected):
+    assert letter(ANSWER.last_statement(text).button) == expected
 
 
 @pytest.mark.parametrize("wording", wordings())
