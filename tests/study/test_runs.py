@@ -221,3 +221,14 @@ def test_a_run_of_format_2_opens_whole(tmp_path):
         "Blocking round",
     ):
         assert part in page
+
+
+def test_a_run_of_format_3_opens_whole(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "stored" / "format-3", tmp_path / "run")
+    run = Run.open(folder)
+    traces = run.traces("answer")
+    assert (len(traces), set(traces.ending)) == (72, {"stated", "none"})
+    assert run.control("untrained").stage("answer", 2)[1].shape == (72, 8)
+    page = Path(study.report(folder)["report"]).read_text(encoding="utf-8")
+    for part in ("So it seems.", "In the thought before an answer", "The shift from base"):
+        assert part in page
