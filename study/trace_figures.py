@@ -45,7 +45,7 @@ def stages(trace: Analysis) -> Figure:
                     axes.plot(
                         rows.stage, rows[name], line, color=colour, label=name.replace("_", " ")
                     )
-            lowest = min(-0.1, rows.low.min() - 0.05)
+            lowest = min(-0.1, max(-1, rows.low.min() - 0.05))
             axes.set(title=f"{target}, before the {site}", ylim=(lowest, 1.03))
         probes[0].set(ylabel=_R2)
         cells = where(trace.tables["layers"], site=site, target="h").pivot_table(

@@ -32,7 +32,7 @@ def describe_stages(summary: Summary) -> Iterator[str]:
             control = "untrained" if last.get("untrained") is not None else "last_and_own"
             yield (
                 f"In the thought before {_BEFORE[site]}, R² for {target} goes from "
-                f"{number(first['r2'])} to {number(last['r2'])}, {_change(last)}. It ends "
+                f"{number(first['r2'])} to {number(last['r2'])}, {_change(last)}. There it is "
                 f"{compare(last, control)}."
             )
         first, last = _ends(summary["forks"], site=site, measure="best")
