@@ -29,6 +29,12 @@ def describe_stages(summary: Summary) -> Iterator[str]:
     for site in dict.fromkeys(row["site"] for row in summary["stages"]):
         for target in ("h", "p"):
             first, last = _ends(summary["stages"], site=site, target=target)
+            if max(first["low"], last["low"]) <= 0:  # A change between two failures means nothing.
+                yield (
+                    f"In the thought before {_BEFORE[site]}, {target} is not shown to be decodable "
+                    f"at either end: R² is {number(first['r2'])}, and then {number(last['r2'])}."
+                )
+                continue
             control = "untrained" if last.get("untrained") is not None else "last_and_own"
             yield (
                 f"In the thought before {_BEFORE[site]}, R² for {target} goes from "
@@ -59,6 +65,9 @@ def describe_shift(summary: Summary) -> Iterator[str]:
             find(summary["probes"], run=run, target=target) or {}
             for run in ("before", "after", "change")
         )
+        if max(old["low"], new["low"]) <= 0:
+            yield f"At the answer token, {target} is not shown to be decodable in either run."
+            continue
         beyond = find(summary["probes"], run="beyond", target=target)
         yield (
             f"At the answer token, the best layer's R² for {target} goes from "
@@ -66,7 +75,7 @@ def describe_shift(summary: Summary) -> Iterator[str]:
             + f" Less the change in untrained networks, it is {estimate(beyond)}."
             * bool(beyond)
         )
-    if not beyond:
+    if not find(summary["probes"], run="beyond"):
         yield "A thought's words can raise R² in any network. Run `controls` on both runs to tell."
     if before["beta"] != after["beta"]:
         yield "Each run's h has its own β, so only p is the same target in both."
