@@ -24,11 +24,11 @@ def describe_order(result: Summary) -> Iterator[str]:
             contrast, "That is primacy.", "That is recency.", "Neither end detectably wins."
         )
         error = max(x["early_minus_late_error"] or 0 for x in lists)
+        sampling = f"From the choice of orders, that has a standard error of {error:.3f}."
         yield (
             "Standing first in place of last changes the probability that an item gets its way by "
-            f"{estimate(contrast, 3)}. "
-            f"{name or f'From the choice of orders, that has a standard error of {error:.3f}.'}"
-        )
+            f"{estimate(contrast, 3)}. {name or sampling * (error > 0)}"
+        ).rstrip()
     else:
         yield "No item is marked as speaking for an answer, so the effect has no sign."
     if sampled := [x["orders"] for x in lists if not x["exact"]]:

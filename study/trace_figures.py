@@ -51,7 +51,7 @@ def stages(trace: Analysis) -> Figure:
         cells = where(trace.tables["layers"], site=site, target="h").pivot_table(
             "r2", "layer", "stage"
         )
-        figure.colorbar(heatmap(layers, cells, vmin=0), ax=layers)
+        figure.colorbar(heatmap(layers, cells, vmin=0, vmax=1), ax=layers)
         layers.set(title="R² for h")
         for measure, (colour, label) in _FORKS.items():
             rows = where(trace.tables["forks"], site=site, measure=measure)

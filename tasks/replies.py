@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from beliefprobe.tasks.history import OTHER
 
-# Not after the number that opens an item of a list, nor at the end of an ellipsis.
+# An ellipsis ends no sentence, and nor does the number that opens an item of a list.
 _SENTENCE_END = re.compile(
-    r"(?<!^\d)(?<!^\d\d)(?<!\.)[.!?](?=\s)|[。！？]|(?<=\S)(?=[ \t]*\n)", re.M
+    r"^[ \t]*\d{1,2}\.(?= )|(?P<end>(?<!\.)[.!?](?=\s)|[。！？]|(?<=\S)(?=[ \t]*\n))", re.M
 )
-_MARKS = r"""(?:[^\S\n]|\.{3}|[…:*_`"'“”‘’$(){}\[\]<>]|\\(?:text|textbf|mathrm|boxed|[()\[\]]))*"""
+_MARK = r"""[^\S\n]|\.{3}|[…:*_`"'“”‘’$(){}\[\]<>]|\\(?:text|textbf|mathrm|boxed|[()\[\]])"""
+_MARKS = rf"(?:{_MARK}){{0,16}}"  # Bounded, as a model may repeat one without end.
 _CLAUSE = re.compile(r"[,;]|\b(?:so|but|therefore)\b", re.I)
 _DOUBT = re.compile(
     r"\b(?:if|when|whether|unless|maybe|perhaps|not|never|cannot|unlikely|doubt)\b|n['’]t\b", re.I
@@ -31,7 +32,7 @@ class Statement(NamedTuple):
 
 
 def sentence_ends(text: str) -> list[int]:
-    return sorted({match.end() for match in _SENTENCE_END.finditer(text)})
+    return sorted({match.end() for match in _SENTENCE_END.finditer(text) if match.lastgroup})
 
 
 class Listener:

@@ -94,5 +94,5 @@ def test_any_wordings_own_reply_is_heard_after_any_thought(wording, labels):
 
 
 def test_sentences_do_not_end_in_numbers_or_after_list_markers():
-    text = "It is 0.5. Good!\n1. First item\n2. Second"
+    text = "It is 0.5. Good!\n  1. First item\n2. Second"
     assert [text[:end][-4:] for end in sentence_ends(text)] == ["0.5.", "ood!", "item"]
