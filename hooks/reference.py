@@ -1,5 +1,6 @@
 """What transformers itself says of a text, with eager attention and none of our hooks."""
 
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -22,10 +23,11 @@ class Reference:
     @torch.inference_mode()
     def of(cls, network: Network, tokens: np.ndarray, *, scored: int = 1) -> Self:
         ids = torch.as_tensor(tokens, device=network.input_device)[None]
+        options: dict[str, int] = {"output_hidden_states": True, "output_attentions": True}
+        if "logits_to_keep" in inspect.signature(network.model.forward).parameters:
+            options["logits_to_keep"] = scored
         with network.inference("eager"):
-            output = network.model(
-                input_ids=ids, output_hidden_states=True, output_attentions=True, use_cache=False
-            )
+            output = network.model(input_ids=ids, use_cache=False, **options)
         weights = [x[0] for x in getattr(output, "attentions", None) or () if x is not None]
         sums = [x.sum(1, dtype=torch.float32).cpu() for x in weights]
         # Where the last entry is projected to another width, only the logits can vouch for it.

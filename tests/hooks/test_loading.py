@@ -179,8 +179,8 @@ def test_a_model_that_our_hooks_would_misread_is_stopped_at_load():
     )
     with pytest.raises(ValueError, match="adds tokens of its own"):
         hooks.load(shifted, tiny.tokenizer())
-    model = tiny.model()  # Its head mixes positions, of which we show it only those that are read.
-    model.lm_head.register_forward_hook(lambda _m, _i, logits: logits.cumsum(1))
+    model = tiny.model()  # Its head is not the plain product that it seems to be.
+    model.lm_head.forward = lambda x: 2 * x @ model.lm_head.weight.T
     with pytest.raises(ValueError, match="cannot be read: under hooks, its logits differ"):
         hooks.load(model, tiny.tokenizer())
 

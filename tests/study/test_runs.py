@@ -165,8 +165,8 @@ def test_a_model_folder_can_name_its_prompt(model_folder, tmp_path):
 
 def test_a_newer_format_is_refused(copy):
     manifest = json.loads((copy / "manifest.json").read_text())
-    (copy / "manifest.json").write_text(json.dumps(manifest | {"format_version": 3}))
-    with pytest.raises(ValueError, match="format version 3; upgrade"):
+    (copy / "manifest.json").write_text(json.dumps(manifest | {"format_version": 4}))
+    with pytest.raises(ValueError, match="format version 4; upgrade"):
         Run.open(copy)
 
 
