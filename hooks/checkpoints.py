@@ -41,7 +41,8 @@ class Checkpoint:
         self._options = self._hub | {"trust_remote_code": trust_remote_code}
         adapter, config = self._file("adapter_config.json"), self._file("config.json")
         if not (found := config or adapter):
-            raise ValueError(f"{source} holds no model: it has no config.json.")
+            hint = "" if local else " Check its name, any revision, and the connection to the hub."
+            raise ValueError(f"Found no config.json in {source}.{hint}")
         self.revision = None if local else found.parent.name  # The cache names it after the commit.
         self._base = None
         if adapter:
