@@ -39,10 +39,10 @@ class Checkpoint:
             raise ValueError(f"{self.name} is a folder, which has no revisions.")
         self._hub: dict[str, Any] = {"revision": revision or None}
         self._options = self._hub | {"trust_remote_code": trust_remote_code}
-        adapter, config = self._file("adapter_config.json"), self._file("config.json")
+        adapter = self._file("adapter_config.json")
+        config = self._file("config.json", needed=not adapter)
         if not (found := config or adapter):
-            hint = "" if local else " Check its name, any revision, and the connection to the hub."
-            raise ValueError(f"Found no config.json in {source}.{hint}")
+            raise ValueError(f"{source} holds no model: it has no config.json.")
         self.revision = None if local else found.parent.name  # The cache names it after the commit.
         self._base = None
         if adapter:
@@ -93,10 +93,10 @@ class Checkpoint:
             )
         return model
 
-    def _file(self, name: str) -> Path | None:
+    def _file(self, name: str, *, needed: bool = False) -> Path | None:
         with _explained(self.name):
             path = cached_file(
-                self.name, name, _raise_exceptions_for_missing_entries=False, **self._hub
+                self.name, name, _raise_exceptions_for_missing_entries=needed, **self._hub
             )
         return Path(path) if path else None
 
