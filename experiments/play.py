@@ -125,9 +125,8 @@ class Player:
 
     def bytes_per_game(self) -> float:
         """The size of an average game's tensors."""
-        rounds = (self.game.min_rounds + self.game.max_rounds) / 2
         attention = self.engine.attention_bytes(self._n_spans)
-        readouts = 2 * rounds + (rounds if self.forks else 1)
+        readouts = sum(self._average_game())
         return readouts * (self.engine.reading_bytes(self._hooks) + attention) + 2 * attention
 
     def reader(self, games: int = 0) -> Reader:
@@ -148,6 +147,11 @@ class Player:
         played.past.append(
             self.transcripts.round(done + 1, history.available[0, done], press, outcome)
         )
+
+    def _average_game(self) -> tuple[float, float]:
+        """Its outcomes, and its presses and answers."""
+        rounds = (self.game.min_rounds + self.game.max_rounds) / 2
+        return rounds, rounds + (rounds if self.forks else 1)
 
     def _transcribe(self, edits: Edits | None) -> Transcripts:
         return Transcripts(self.dialogue, self.script, self.game, edits)

@@ -20,9 +20,8 @@ from beliefprobe.tasks.history import OTHER
 from beliefprobe.tasks.prompts import Prompt, Script
 from beliefprobe.tasks.reasoning import Ending, Reasoning, Trace
 from beliefprobe.tasks.replies import Listener, sentence_ends
-from beliefprobe.tasks.targets import Site
+from beliefprobe.tasks.targets import TRACED, Site
 
-_SITES = ("decision", "answer")
 _TAIL = 32  # tokens that show how a text ends
 
 
@@ -77,14 +76,14 @@ class Thinker(Player):
     ) -> None:
         self._how, self._draw = how, Draw(how.temperature)
         super().__init__(engine, game, prompt, **options)
-        ends = (self.transcripts.forced(site, [], opened=False) for site in _SITES)
+        ends = (self.transcripts.forced(site, [], opened=False) for site in TRACED)
         self.longest += how.budget + max(map(len, ends)) + 2  # Line breaks may split otherwise.
         engine.network.check_length(
             self.longest, "With its budget, the longest game", "Lower the budget or the rounds."
         )
         closing = self.dialogue.follow(self.transcripts.markup.closing).tolist()
         self._stops = (engine.stops | self.dialogue.turn_ends()) - set(closing)
-        self._listeners = {x: Listener(self.script.stem(x), self.script.labels) for x in _SITES}
+        self._listeners = {x: Listener(self.script.stem(x), self.script.labels) for x in TRACED}
 
     def games_at_once(self, *, patching: bool = False) -> int:
         """A game and its fork write side by side."""
@@ -95,10 +94,9 @@ class Thinker(Player):
         return super().reader(games * (1 + self.forks))
 
     def bytes_per_game(self) -> float:
-        rounds = (self.game.min_rounds + self.game.max_rounds) / 2
-        traces = rounds + (rounds if self.forks else 1)
+        _, choices = self._average_game()
         stages = (self._how.stages + 1) * self.engine.reading_bytes(())
-        return super().bytes_per_game() + traces * stages
+        return super().bytes_per_game() + choices * stages
 
     def _transcribe(self, edits: Any) -> Invitations:
         return Invitations(self.dialogue, self.script, self.game, self._how)

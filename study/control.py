@@ -13,7 +13,7 @@ import pandas as pd
 
 from beliefprobe.study import defaults, forms
 from beliefprobe.study.choosing import several_of
-from beliefprobe.study.folder import NETWORKS, TRACED, Run
+from beliefprobe.study.folder import NETWORKS, Run
 from beliefprobe.study.progress import counted, progress
 from beliefprobe.study.recording import check_disk, record
 from beliefprobe.study.seating import reload, seat
@@ -22,6 +22,7 @@ from beliefprobe.study.storage import locked, write_file
 from beliefprobe.tasks import History
 from beliefprobe.tasks.counterfactuals import flip_places, flipped, order_twins, replayed
 from beliefprobe.tasks.game import Deal
+from beliefprobe.tasks.targets import TRACED
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.play import Played, Player

@@ -17,12 +17,11 @@ from beliefprobe.study.tables import Analysis, read_analysis
 from beliefprobe.tasks import Agent, History, Reasoning, from_table
 from beliefprobe.tasks.agents import agent_from
 from beliefprobe.tasks.counterfactuals import digest, order_twins
-from beliefprobe.tasks.targets import SITES, Site, target_table
+from beliefprobe.tasks.targets import SITES, TRACED, Site, target_table
 
 HOOKS = ("resid_post", "attn_out", "mlp_out", "z")
 NETWORKS = ("irrelevant", "untrained")  # controls that replay the run's games
 SOURCES = (*SITES, "path")  # of attention; `path` is every token of a game, without its forks
-TRACED: tuple[Site, ...] = ("decision", "answer")
 _ON_THE_FIT = ("probe", "kernel", "transfer", "patch", "interventions", "trace", "compare")  # by β
 
 

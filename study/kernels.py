@@ -45,13 +45,12 @@ def kernel(
         controls(run, only=["flips"], flips=flips, **options)
     from beliefprobe.experiments import kernels
 
-    layer, attention = best_layer(run, layer), run.manifest.subject.attention_layers
+    layer = best_layer(run, layer)
     effects, (encoded, by_layer) = run.flips(), _encoded(run, layer, seed)
-    paid = (run.attention("answer", i) for i in attention)
     found = {
         "behavioural": kernels.behavioural(effects, seed=seed),
         "encoded": encoded and encoded.kernel,
-        "attentional": kernels.attentional(paid, run.history, seed=seed) if attention else None,
+        "attentional": attentional(run, seed),
     }
     measured = {name: one for name, one in found.items() if one}
     lags = {name: _lags(name, one, run) for name, one in measured.items()}
@@ -82,6 +81,14 @@ def kernel(
 
         return summary | write_kernels(path, {short_names([run.settings.model])[0]: analysis})
     return summary
+
+
+def attentional(run: Run, seed: int) -> "Kernel | None":
+    from beliefprobe.experiments import kernels
+
+    layers = run.manifest.subject.attention_layers
+    paid = (run.attention("answer", layer) for layer in layers)
+    return kernels.attentional(paid, run.history, seed=seed) if layers else None
 
 
 def _encoded(run: Run, layer: int, seed: int) -> "tuple[Encoded | None, Tables]":

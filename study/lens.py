@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from beliefprobe.study.folder import TRACED, Run
+from beliefprobe.study.folder import Run
 from beliefprobe.study.seating import reload
-from beliefprobe.tasks.targets import Site
+from beliefprobe.tasks.targets import TRACED, Site
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from beliefprobe.study import defaults
-from beliefprobe.study.folder import HOOKS, TRACED, Run, hook_named
+from beliefprobe.study.folder import HOOKS, Run, hook_named
 from beliefprobe.study.manifest import (
     FILE,
     Execution,
@@ -30,6 +30,7 @@ from beliefprobe.tasks import Game, History, Prompt, Reasoning
 from beliefprobe.tasks.counterfactuals import check_replayable, digest, replayed, same_deals
 from beliefprobe.tasks.game import Deal, deal
 from beliefprobe.tasks.reasoning import Ending
+from beliefprobe.tasks.targets import TRACED
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.play import Played, Player

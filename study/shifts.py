@@ -10,6 +10,7 @@ from beliefprobe.fitting import changes, fit_agent
 from beliefprobe.fitting.resampling import flatten
 from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.folder import Run, run_names, short_names
+from beliefprobe.study.kernels import attentional
 from beliefprobe.study.page import report
 from beliefprobe.study.progress import counted, progress
 from beliefprobe.study.tables import Analysis, records, stacked
@@ -103,17 +104,13 @@ def _kernels(runs: dict[str, Run], layers: dict[str, int], seed: int) -> pd.Data
             return None
         return encoder.measure(runs[name].activations("answer", layers[name])).kernel
 
-    def attentional(name: str) -> Any:
-        run, attending = runs[name], runs[name].manifest.subject.attention_layers
-        paid = (run.attention("answer", layer) for layer in attending)
-        return kernels.attentional(paid, run.history, seed=seed) if attending else None
-
     before, after = runs.values()
     weights = changes.lag_weights(before.history, after.history, after.settings.game, seed=seed)
     rows = [(name, lag, *x) for lag, each in enumerate(weights) for name, x in each.items()]
     found = {"behavioural": pd.DataFrame(rows, columns=["run", "lag", *_ENDS])}
-    for measure in (encoded, attentional):
+    measures = {"encoded": encoded, "attentional": lambda name: attentional(runs[name], seed)}
+    for kernel, measure in measures.items():
         if (old := measure("before")) and (new := measure("after")):
             parts = {"before": old.by_lag(), "after": new.by_lag(), "change": new.minus(old)}
-            found[measure.__name__] = stacked("run", parts).drop(columns="games")
+            found[kernel] = stacked("run", parts).drop(columns="games")
     return stacked("kernel", found)

@@ -9,12 +9,12 @@ import pandas as pd
 
 from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.choosing import several_of
-from beliefprobe.study.folder import TRACED, Run
+from beliefprobe.study.folder import Run
 from beliefprobe.study.page import report
 from beliefprobe.study.probing import OWN
 from beliefprobe.study.progress import Advance, counted, progress
 from beliefprobe.study.tables import Analysis, Tables, joined, records, stacked
-from beliefprobe.tasks.targets import Site
+from beliefprobe.tasks.targets import TRACED, Site
 
 TARGETS = {"h": "h", "p": "p"}
 
@@ -32,16 +32,16 @@ def trace(
 
 
 def store_stages(run: Run, sites: Sequence[Site], *, device: str, seed: int) -> dict[str, Any]:
-    stages = run.reasoning.stages + 1
+    stages, controls = run.reasoning.stages + 1, run.controls()
     fit_if_absent(run)
-    work = len(sites) * stages * run.manifest.subject.layers * (1 + len(run.controls()))
+    work = len(sites) * stages * run.manifest.subject.layers * (1 + len(controls))
     with progress("Probing the traces", work) as advance:
         found = {site: _follow(run, site, advance, device=device, seed=seed) for site in sites}
     tables = joined("site", found)
-    if (stored := run.analysis("trace")) and stored.summary["controls"] == run.controls():
+    if (stored := run.analysis("trace")) and stored.summary["controls"] == controls:
         for name, old in stored.tables.items():
             tables[name] = pd.concat([old[~old.site.isin(sites)], tables[name]], ignore_index=True)
-    summary = {"beta": run.fit["beta"], "controls": run.controls(), "seed": seed}
+    summary = {"beta": run.fit["beta"], "controls": controls, "seed": seed}
     summary |= {name: records(tables[name]) for name in ("stages", "forks")}
     run.store("trace", Analysis(summary, tables))
     return summary

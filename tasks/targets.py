@@ -20,6 +20,7 @@ from beliefprobe.tasks.history import GREEN, MISSING, RED, History
 
 Site = Literal["decision", "outcome", "answer"]
 SITES: tuple[Site, ...] = get_args(Site)
+TRACED: tuple[Site, ...] = ("decision", "answer")  # where a model that reasons writes first
 TARGETS = ("h", "p", "logp", "pbar", "dh", "policy", "entropy", "map")
 
 
