@@ -58,15 +58,20 @@ class Latents:
         return probes.Sample(x, self.values[target], self.games, self.rounds)
 
     def decode(
-        self, layers: Iterable[np.ndarray], targets: Mapping[str, str | OwnTarget], **options: Any
+        self,
+        layers: Iterable[np.ndarray],
+        targets: Mapping[str, str | OwnTarget],
+        *,
+        baselines: Mapping[str, np.ndarray] | None = None,
+        **options: Any,
     ) -> probes.Decoding:
-        """The options are those of `probes.decode`."""
+        """The options are those of `probes.decode`. Any `baselines` join the usual ones."""
         return probes.decode(
             layers,
             {name: self.target(target) for name, target in targets.items()},
             self.games,
             rounds=self.rounds,
-            baselines=baseline_features(self.history, self.site),
+            baselines={**baseline_features(self.history, self.site), **(baselines or {})},
             classes=_CLASSES & set(targets),
             **options,
         )

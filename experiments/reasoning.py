@@ -20,7 +20,7 @@ from beliefprobe.tasks.history import OTHER
 from beliefprobe.tasks.prompts import Prompt, Script
 from beliefprobe.tasks.reasoning import Ending, Reasoning, Trace
 from beliefprobe.tasks.replies import Listener, sentence_ends
-from beliefprobe.tasks.targets import TRACED, Site
+from beliefprobe.tasks.targets import CHOOSING, Site
 
 _TAIL = 32  # tokens that show how a text ends
 
@@ -76,14 +76,14 @@ class Thinker(Player):
     ) -> None:
         self._how, self._draw = how, Draw(how.temperature)
         super().__init__(engine, game, prompt, **options)
-        ends = (self.transcripts.forced(site, [], opened=False) for site in TRACED)
+        ends = (self.transcripts.forced(site, [], opened=False) for site in CHOOSING)
         self.longest += how.budget + max(map(len, ends)) + 2  # Line breaks may split otherwise.
         engine.network.check_length(
             self.longest, "With its budget, the longest game", "Lower the budget or the rounds."
         )
         closing = self.dialogue.follow(self.transcripts.markup.closing).tolist()
         self._stops = (engine.stops | self.dialogue.turn_ends()) - set(closing)
-        self._listeners = {x: Listener(self.script.stem(x), self.script.labels) for x in TRACED}
+        self._listeners = {x: Listener(self.script.stem(x), self.script.labels) for x in CHOOSING}
 
     def games_at_once(self, *, patching: bool = False) -> int:
         """A game and its fork write side by side."""

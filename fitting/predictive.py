@@ -31,7 +31,7 @@ def predictive_checks(history: History, game: Game, fit: Fit, *, seed: int) -> d
     observed = _statistics(history, game, optimum)
     predicted = {name: np.array([x[name] for x in replicates]) for name in observed}
     return {
-        "sampled": fit.fitted_to == "choices" or _sampled(history),
+        "sampled": fit.fitted_to == "choices" or sampled(history),
         "checks": {
             name: _check(float(observed[name]), predicted[name])
             for name in (*_METRICS, "belief_in_press", "belief_in_answer")
@@ -47,7 +47,7 @@ def predictive_checks(history: History, game: Game, fit: Fit, *, seed: int) -> d
     }
 
 
-def _sampled(history: History) -> bool:
+def sampled(history: History) -> bool:
     """Whether the presses can have been drawn from their probabilities, as the replicates' are."""
     rows = (history.choices >= 0) & (history.sample_probs.sum(-1) > 0)
     probs = history.sample_probs[rows] / history.sample_probs[rows].sum(1, keepdims=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,7 @@ class Decoding:
     # of the same rows under one seed share their resamples, so their differences are paired.
     samples: np.ndarray = field(default_factory=lambda: np.empty(0))
     classified: "Decoding | None" = None  # the same for `classes`, with accuracy in place of r2
+    subsets: dict[str, "Decoding"] = field(default_factory=dict)  # the same, scored on some rows
 
 
 def sweep(x: Layers, y: Any, groups: Any, *, rounds: Any = None, **options: Any) -> pd.DataFrame:
@@ -52,6 +54,7 @@ def decode(
     baselines: Mapping[str, Any] | None = None,
     controls: Mapping[str, Layers] | None = None,
     classes: Collection[str] = (),
+    subsets: Mapping[str, Any] | None = None,
     shuffled: bool = True,
     alphas: Sequence[float] = ALPHAS,
     standardise: bool = True,
@@ -65,6 +68,7 @@ def decode(
     `baselines` are other features, (row, feature), and `controls` other networks' layers; both
     are probed in the same way. The targets in `classes`, which are positive in the right columns
     and 0 elsewhere, are also scored by how often the largest prediction is a right one.
+    Each of `subsets` weighs the rows, (row,), for one more score of the same probes.
     """
     groups, rounds = labels(groups, rounds)
     if unknown := set(classes) - set(targets):
@@ -100,6 +104,11 @@ def decode(
             name: _cross_fitted(fits[network], i, nested.columns[i], fold)
             for i, name in enumerate(names)
         }
+    for name, given in (subsets or {}).items():
+        pooled, weights = _pooled(design, nested, name, matrix(name, given, len(groups)))
+        scorer = Scorer(pooled, weights * nested.totals, weights.sum(0)[None] > 0, seed=seed)
+        errors = partial(_weighted, weights)
+        result.subsets[name] = _tabulate(names, every, "r2", fits, errors, pooled, scorer)
     if not classes:
         return result
 
@@ -115,6 +124,24 @@ def decode(
     return replace(
         result, classified=_tabulate(named, chosen, "accuracy", fits, misses, design, scorer)
     )
+
+
+def _pooled(
+    design: Design, nested: Nested, name: str, weights: np.ndarray
+) -> tuple[Design, np.ndarray]:
+    """A subset leaves some rounds too few rows for an R² of their own. So its rows are scored as
+    one round, with errors in units of their round's variance. The weights are (row, target)."""
+    if weights.shape[1] > 1 or weights.min() < 0 or not weights[design.rows].any():
+        raise ValueError(
+            f"Subset {name} needs a weight of 0 or more for each row, and scored rows."
+        )
+    variance = pd.DataFrame(nested.totals).groupby(design.round).transform("mean").to_numpy()
+    scaled = weights[design.rows] / np.where(nested.varies[design.round], variance, np.inf)
+    return replace(design, round=np.zeros_like(design.round), rounds=None), scaled
+
+
+def _weighted(weights: np.ndarray, held: HeldOut) -> np.ndarray:
+    return weights * held.errors
 
 
 def _best_layers(layers: list[HeldOut]) -> np.ndarray:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from beliefprobe.study.records import Experiment
     from beliefprobe.study.reference import agents, optimal, ppo, simulate
     from beliefprobe.study.shifts import compare
+    from beliefprobe.study.strategies import switching
     from beliefprobe.study.tracing import trace
     from beliefprobe.study.transfers import transfer
 
@@ -52,6 +53,7 @@ __all__ = [
     "run",
     "simulate",
     "steer",
+    "switching",
     "to_lens",
     "trace",
     "transfer",
@@ -83,6 +85,7 @@ _HOMES = {
     "run": "pipeline",
     "simulate": "reference",
     "steer": "interventions",
+    "switching": "strategies",
     "to_lens": "lens",
     "trace": "tracing",
     "transfer": "transfers",

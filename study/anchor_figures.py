@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from beliefprobe.study.figures import GREEN, GREY, INK, ORANGE, legend, panels, series
+from beliefprobe.study.figures import GREEN, GREY, INK, ORANGE, legend, literal, panels, series
 from beliefprobe.study.order_sentences import FORMS
 from beliefprobe.study.tables import Analysis, Tables, where
 
@@ -42,7 +42,7 @@ def side_by_side(runs: Mapping[str, Tables]) -> Figure:
     figure, grid = panels(1, 2, height=3.4)
     for axes, measure in zip(grid, ("shift", "shift_without_copies"), strict=True):
         for i, (name, tables) in enumerate(runs.items()):
-            label = name.replace("$", r"\$").lstrip("_")
+            label = literal(name)
             series(axes, _line(tables, measure), "position", color=f"C{i}", label=label)
         axes.axhline(0, color=GREY, linewidth=0.6)
         axes.set(xlabel="the anchor's position", ylabel=measure.replace("_", " "))

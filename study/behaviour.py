@@ -14,7 +14,7 @@ from beliefprobe.fitting.gate import FLOOR
 from beliefprobe.fitting.performance import performance
 from beliefprobe.study import defaults
 from beliefprobe.study.folder import Run
-from beliefprobe.study.sources import Source, Subject, subjects_of
+from beliefprobe.study.sources import Source, Subject, listed, subjects_of
 from beliefprobe.study.storage import page_path
 from beliefprobe.study.tables import Analysis
 from beliefprobe.study.workers import run_all
@@ -37,8 +37,7 @@ def fit(
     identified. `example` names the game to show round by round, and `report` a page to write.
     """
     page = page_path(report) if report else None
-    sources = [*(source if isinstance(source, list | tuple) else [source]), *more]
-    subjects, not_fitted = _fittable(subjects_of(sources, game, seed))
+    subjects, not_fitted = _fittable(subjects_of(listed(source, *more), game, seed))
     for name, history, *_ in subjects:
         if example is not None and str(example) not in history.games.astype(str):
             raise ValueError(f"{name} has no game '{example}'. Its first is '{history.games[0]}'.")

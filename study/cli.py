@@ -138,6 +138,33 @@ def fit(
 
 
 @app.command()
+def switching(
+    source: Annotated[
+        list[Path],
+        Argument(metavar="RUN_OR_TABLE...", help="As for `fit`; or tables of motion estimates."),
+    ],
+    game: Rules = None,
+    habit: Annotated[
+        bool, Option("--habit", help="Let both states also repeat or avoid their own presses.")
+    ] = False,
+    probe: Annotated[
+        bool | None,
+        Option("--probe/--no-probe", help="Probe a run by state.  [default: if it switches]"),
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="TABLE", help="Write each trial's posterior: .csv or .parquet.")
+    ] = None,
+    report: Page = None,
+    device: Solver = "auto",
+    seed: Reseed = None,
+    show: Open = True,
+    as_json: Json = False,
+) -> None:
+    """Ask whether an agent blends bias and evidence, or switches."""
+    call("switching", **locals())
+
+
+@app.command()
 def controls(
     run: Folder,
     only: Annotated[

@@ -22,7 +22,7 @@ from beliefprobe.study.storage import locked, write_file
 from beliefprobe.tasks import History
 from beliefprobe.tasks.counterfactuals import flip_places, flipped, order_twins, replayed
 from beliefprobe.tasks.game import Deal
-from beliefprobe.tasks.targets import TRACED
+from beliefprobe.tasks.targets import CHOOSING
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.play import Played, Player
@@ -123,10 +123,10 @@ def _reread(run: Run, player: "Player", dealt: Deal) -> Iterator[list["Played"]]
     """A control that wrote thoughts of its own would differ in its text as well as its weights."""
     from beliefprobe.experiments.rereading import Stored, reread
 
-    stages = {x: run.traces(x).set_index(["game", "round"]).positions for x in TRACED}
+    stages = {x: run.traces(x).set_index(["game", "round"]).positions for x in CHOOSING}
 
     def stored(game: int) -> Stored:
-        own = {(x, round): at for x in TRACED for round, at in stages[x][game].items()}
+        own = {(x, round): at for x in CHOOSING for round, at in stages[x][game].items()}
         return Stored(
             run.history.take(np.flatnonzero(run.history.games == game)), run.texts(game), own
         )

@@ -55,6 +55,11 @@ def heatmap(axes: Any, cells: pd.DataFrame, **colours: Any) -> Any:
     return image
 
 
+def literal(name: str) -> str:
+    """A user's name as a label. matplotlib reads $ as mathematics, and hides what starts with _."""
+    return name.replace("$", r"\$").lstrip("_")
+
+
 def legend(figure: Figure, **place: Any) -> None:
     """One for all panels, with each label once."""
     lines = {str(line.get_label()): line for axes in figure.axes for line in axes.lines}

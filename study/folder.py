@@ -13,16 +13,26 @@ from beliefprobe.study.choosing import numbered, one_of
 from beliefprobe.study.manifest import Manifest
 from beliefprobe.study.shards import FLIPS, TRACES, Shards
 from beliefprobe.study.storage import locked, write_folder
-from beliefprobe.study.tables import Analysis, read_analysis
+from beliefprobe.study.tables import Analysis, read_analysis, where
 from beliefprobe.tasks import Agent, History, Reasoning, from_table
 from beliefprobe.tasks.agents import agent_from
 from beliefprobe.tasks.counterfactuals import digest, order_twins
-from beliefprobe.tasks.targets import SITES, TRACED, Site, target_table
+from beliefprobe.tasks.targets import CHOOSING, SITES, Site, target_table
 
 HOOKS = ("resid_post", "attn_out", "mlp_out", "z")
 NETWORKS = ("irrelevant", "untrained")  # controls that replay the run's games
 SOURCES = (*SITES, "path")  # of attention; `path` is every token of a game, without its forks
-_ON_THE_FIT = ("probe", "kernel", "transfer", "patch", "interventions", "trace", "compare")  # by β
+# These are out of date once a refit has moved β.
+_ON_THE_FIT = (
+    "probe",
+    "kernel",
+    "transfer",
+    "patch",
+    "interventions",
+    "trace",
+    "compare",
+    "switching",
+)
 
 
 class Run:
@@ -109,6 +119,13 @@ class Run:
         one_of("site", site, SITES)
         return target_table(self.history, self.settings.game, self.agent, site)
 
+    def states(self, site: Site) -> pd.DataFrame:
+        """game, round, evidence: the posterior that the choice there followed the evidence."""
+        if not (stored := self.analysis("switching")):
+            raise ValueError(f"{self.path} has no states. Run `switching` on it first.")
+        rows = where(stored.tables["states"], site=one_of("site", site, CHOOSING))
+        return rows[["game", "round", "evidence"]].reset_index(drop=True)
+
     def hook(self, name: str) -> str:
         """The short name of a hook point that this run stored."""
         if (hook := hook_named(name)) not in (HOOKS[0], *self.settings.hooks):
@@ -161,8 +178,8 @@ class Run:
         return self.settings.reasoning
 
     def _traced(self, site: Site) -> Site:
-        if self.reasoning and site not in TRACED:
-            raise ValueError(f"There are no traces at '{site}'; only at {' and '.join(TRACED)}.")
+        if self.reasoning and site not in CHOOSING:
+            raise ValueError(f"There are no traces at '{site}'; only at {' and '.join(CHOOSING)}.")
         return site
 
     def attention(self, source: str, layer: int) -> tuple[np.ndarray, np.ndarray]:

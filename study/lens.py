@@ -9,7 +9,7 @@ import pandas as pd
 
 from beliefprobe.study.folder import Run
 from beliefprobe.study.seating import reload
-from beliefprobe.tasks.targets import TRACED, Site
+from beliefprobe.tasks.targets import CHOOSING, Site
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -44,7 +44,7 @@ def to_lens(
         for (name, number), text in texts.items()
         if np.array_equal(text, tokens[: len(text)])
     ]
-    if run.settings.reasoning and site in TRACED:
+    if run.settings.reasoning and site in CHOOSING:
         along = run.traces(site).set_index(["game", "round"]).positions[game, round]
         rows += [
             {"site": "trace", "round": round, "position": at, "stage": stage}

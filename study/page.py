@@ -12,6 +12,7 @@ from beliefprobe.study import (
     kernel_figures,
     order_figures,
     probe_figures,
+    switching_figures,
     trace_figures,
 )
 from beliefprobe.study.claims import ladder
@@ -22,7 +23,7 @@ from beliefprobe.study.records import Experiment, is_experiment
 from beliefprobe.study.rendering import drawn, image, write_page
 from beliefprobe.study.space import cognitive_space, comparable
 from beliefprobe.study.storage import figure_path, page_path, write_file
-from beliefprobe.study.tables import Analysis
+from beliefprobe.study.tables import Analysis, Tables
 from beliefprobe.study.viewer import examples
 from beliefprobe.tasks import Game
 
@@ -85,6 +86,12 @@ def write_fits(path: Path, result: Summary, games: Mapping[str, Game]) -> dict[s
     )
 
 
+def write_switching(path: Path, result: Summary, tables: Mapping[str, Tables]) -> dict[str, Any]:
+    sections = [_switching(name, x, tables[name]) for name, x in result["subjects"].items()]
+    overview = image(switching_figures.comparison, result["subjects"])
+    return write_page(path, "switchers", result=result, sections=sections, overview=overview)
+
+
 def write_recovery(path: Path, result: Summary) -> dict[str, Any]:
     return write_page(path, "recovery", result=result, image=image(fit_figures.recovery, result))
 
@@ -123,7 +130,13 @@ def _section(number: int, run: Run, name: str, seed: int | None) -> dict[str, An
     if shift:
         images["shift"] = image(trace_figures.shift, shift)
         images["shift_space"] = image(cognitive_space, shift.summary["fits"], run.settings.game)
+    strategies = None
+    if switched := run.analysis("switching"):
+        [subject] = switched.summary["subjects"].values()
+        strategies = _switching(name, subject, switched.tables)
+        images["strategies"] = image(switching_figures.comparison, {name: subject})
     return {
+        "switching": strategies,
         "trace": trace,
         "replies": reasons and replies(run),
         "examples": reasons and examples(run, trace),
@@ -141,6 +154,15 @@ def _section(number: int, run: Run, name: str, seed: int | None) -> dict[str, An
         "privilege": privilege,
         "length": length,
         "images": images,
+    }
+
+
+def _switching(name: str, subject: Summary, tables: Tables) -> dict[str, Any]:
+    return {
+        "name": name,
+        "subject": subject,
+        "posterior": image(switching_figures.posterior, tables["states"], subject),
+        "probes": "layers" in tables and image(switching_figures.probes, tables),
     }
 
 

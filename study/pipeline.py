@@ -16,11 +16,12 @@ from beliefprobe.study.patches import patch, unpatched
 from beliefprobe.study.probing import best_layer, probe
 from beliefprobe.study.progress import say
 from beliefprobe.study.recording import play
+from beliefprobe.study.strategies import store_switching
 from beliefprobe.study.tracing import store_stages
 from beliefprobe.tasks.counterfactuals import NoPairsError
 from beliefprobe.tasks.targets import SITES
 
-_REPORTED = ("fit", "probe", "privilege", "kernel", "patch", "trace")
+_REPORTED = ("fit", "probe", "privilege", "kernel", "patch", "trace", "switching")
 _LOADING = ("tokenizer", "device", "batch_size", "trust_remote_code")
 
 
@@ -65,6 +66,8 @@ def run(
             store_stages(stored, ["answer"], device=device, seed=stored.seed())
     except TooFewGamesError as error:
         say(f"No probes: {error}")
+    if stored.fit["identified"] and not _switched(stored):
+        store_switching(stored, device=device)
     # Without a fitted memory, no change is predicted that a patch could bring about.
     if controls and not reasons and stored.fit["identified"] and unpatched(stored):
         try:
@@ -100,6 +103,11 @@ def _probed(run: Run, hook: str) -> bool:
 def _traced(run: Run) -> bool:
     stored = run.analysis("trace")
     return stored is not None and stored.summary["controls"] == run.controls()
+
+
+def _switched(run: Run) -> bool:
+    stored = run.analysis("switching")
+    return stored is not None and stored.summary["controls"] in (None, run.controls())
 
 
 def _privileged(run: Run) -> bool:

@@ -30,7 +30,7 @@ from beliefprobe.tasks import Game, History, Prompt, Reasoning
 from beliefprobe.tasks.counterfactuals import check_replayable, digest, replayed, same_deals
 from beliefprobe.tasks.game import Deal, deal
 from beliefprobe.tasks.reasoning import Ending
-from beliefprobe.tasks.targets import TRACED
+from beliefprobe.tasks.targets import CHOOSING
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.play import Played, Player
@@ -149,7 +149,7 @@ def record(
 
 def replies(run: Run) -> dict[str, Any]:
     """How a reasoning run's replies ended, and how long they were."""
-    traces = pd.concat(map(run.traces, TRACED))
+    traces = pd.concat(map(run.traces, CHOOSING))
     counts = {name: int((traces.ending == name).sum()) for name in get_args(Ending)}
     thoughtless = int(sum(at[0] == at[-1] for at in traces.positions))
     return counts | {"thoughtless": thoughtless, "median_tokens": float(traces.tokens.median())}

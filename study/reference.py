@@ -12,7 +12,7 @@ from beliefprobe.fitting.performance import nll, performance
 from beliefprobe.fitting.resampling import Estimate, flatten
 from beliefprobe.study import defaults
 from beliefprobe.study.progress import progress
-from beliefprobe.study.storage import as_parquet, write_file
+from beliefprobe.study.storage import table_path, write_file, write_table
 from beliefprobe.tasks import Game
 from beliefprobe.tasks.agents import SAMPLERS
 from beliefprobe.tasks.cognition import Seen, posterior
@@ -78,8 +78,7 @@ def simulate(
         # A spreadsheet would run a file's name that starts like a formula.
         table = tasks.to_table(recorded, game, agent=name.lstrip("=+-@\t\r ") or "agent")
         table = table.dropna(axis=1, how="all").assign(**{_MARK: seed})
-        parquet = path.suffix.lower() == ".parquet"
-        write_file(path, as_parquet(table) if parquet else table.to_csv(index=False).encode())
+        write_table(path, table)
     return {
         "agent": name,
         "games": games,
@@ -91,9 +90,7 @@ def simulate(
 
 def _table_path(out: str | Path) -> Path:
     """Simulated games can be made again, so only they may be replaced."""
-    path = Path(out)
-    if path.suffix.lower() not in (".csv", ".parquet"):
-        raise ValueError(f"Give the table a name that ends in .csv or .parquet, not {path}.")
+    path = table_path(out)
     if path.exists() and path.stat().st_size:
         try:
             simulated = (read_table(path, REQUIRED)[_MARK].astype("string").fillna("") != "").all()

@@ -18,6 +18,7 @@ from beliefprobe.study import (
     fit_sentences,
     order_sentences,
     sentences,
+    switching_sentences,
     trace_sentences,
 )
 from beliefprobe.study.storage import write_file
@@ -28,6 +29,7 @@ _WORDS = {
     "tell": causal_sentences,
     "anchoring": anchor_sentences,
     "tracing": trace_sentences,
+    "switched": switching_sentences,
     "ordering": order_sentences,
 }
 

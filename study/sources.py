@@ -1,14 +1,15 @@
-"""What `fit` is given, as a list of agents: runs, tables, logs, folders of them, or a DataFrame."""
+"""What a fit is given, as its subjects: runs, tables, logs, folders of them, or a DataFrame."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import pandas as pd
 
 from beliefprobe.study.folder import Run, run_names
 from beliefprobe.study.manifest import FILE
 from beliefprobe.tasks import Game, History, from_table
+from beliefprobe.tasks.motion import read_estimates
 from beliefprobe.tasks.pooling import files_at, read_all
 
 Source: TypeAlias = str | Path | Run | pd.DataFrame
@@ -22,14 +23,41 @@ class Subject(NamedTuple):
     run: Run | None = None
 
 
-def subjects_of(sources: Sequence[Source], game: Game | None, seed: int | None) -> list[Subject]:
-    """Files that name one agent are pooled; runs never are."""
-    tables = [x for x in sources if isinstance(x, pd.DataFrame)]
-    places = [
+def listed(source: Source | Sequence[Source], *more: Source) -> list[Source]:
+    return [*(source if isinstance(source, list | tuple) else [source]), *more]
+
+
+def estimates_of(sources: Sequence[Source]) -> dict[str, pd.DataFrame]:
+    """Each subject's motion estimates. There are none in runs, logs and games tables."""
+    tables: list[Any] = [x for x in sources if isinstance(x, pd.DataFrame)]
+    found = [x for place in _places(sources) for x in files_at(place)]
+    if any(file.suffix.lower() == ".json" or not file.is_file() for file in found):
+        return {}  # A run has its manifest, and `subjects_of` names a file that is missing.
+    subjects: dict[str, pd.DataFrame] = {}
+    for i, table in enumerate(tables + sorted(set(found))):
+        own, name = read_estimates(table), table if isinstance(table, Path) else "A DataFrame"
+        if i and bool(own) != bool(subjects):
+            raise ValueError(f"{name}: give games or motion estimates, not both.")
+        if twice := own.keys() & subjects.keys():
+            raise ValueError(
+                f"{name}: subject {min(twice)} is in another table too. Join or renumber them."
+            )
+        subjects |= own
+    return subjects
+
+
+def _places(sources: Sequence[Source]) -> list[Path]:
+    return [
         x.path if isinstance(x, Run) else Path(x)
         for x in sources
         if not isinstance(x, pd.DataFrame)
     ]
+
+
+def subjects_of(sources: Sequence[Source], game: Game | None, seed: int | None) -> list[Subject]:
+    """Files that name one agent are pooled; runs never are."""
+    tables = [x for x in sources if isinstance(x, pd.DataFrame)]
+    places = _places(sources)
     found = [file for place in places for file in files_at(place)]
     folders = list(
         dict.fromkeys(file.parent for file in found if file.name == FILE and file not in places)

@@ -32,6 +32,14 @@ def figure_path(out: str | Path) -> Path:
     return _output(out, (".svg", ".pdf", ".png"), "A figure's name ends in .svg, .pdf or .png")
 
 
+def table_path(out: str | Path) -> Path:
+    return _output(out, (".csv", ".parquet"), "Give the table a name that ends in .csv or .parquet")
+
+
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    write_file(path, as_parquet(table) if path.suffix.lower() == ".parquet" else as_csv(table))
+
+
 def _output(out: str | Path, suffixes: tuple[str, ...], rule: str) -> Path:
     """So that a slip of the hand cannot write a page or a figure over a table."""
     path = Path(out)
@@ -81,6 +89,11 @@ def contents(folder: Path) -> list[Path]:
 
 def as_json(value: Any) -> bytes:
     return json.dumps(value, indent=2, allow_nan=False).encode()
+
+
+def as_csv(table: pd.DataFrame) -> bytes:
+    """An apostrophe goes before any text that a spreadsheet would run as a formula."""
+    return table.replace(r"^(\s*[=+\-@])", r"'\1", regex=True).to_csv(index=False).encode()
 
 
 def as_parquet(table: pd.DataFrame) -> bytes:

@@ -10,6 +10,7 @@ from beliefprobe.study import (
     fit_sentences,
     order_sentences,
     sentences,
+    switching_sentences,
     trace_sentences,
 )
 from beliefprobe.study.fit_sentences import rate
@@ -25,6 +26,8 @@ def run(result: Result) -> Iterator[str]:
         yield from trace_sentences.describe_stages(result["trace"])
     if result["kernel"]:
         yield from sentences.describe_kernels(result["kernel"])
+    if result["switching"]:
+        yield from map(switching_sentences.verdict, result["switching"]["subjects"].values())
     yield from report(result)
 
 
@@ -69,6 +72,15 @@ def fit(result: Result) -> Iterator[str]:
     for name, metrics in result.get("not_fitted", {}).items():
         yield f"{name} (not fitted)"
         yield f"  {metrics['reason']} {fit_sentences.describe_invalid(metrics)}"
+    yield from report(result)
+
+
+def switching(result: Result) -> Iterator[str]:
+    for name, subject in result["subjects"].items():
+        yield switching_sentences.title(name, subject)
+        yield from (f"  {sentence}" for sentence in switching_sentences.describe_subject(subject))
+    yield from result["not_fitted"].values()
+    yield from switching_sentences.describe_together(result)
     yield from report(result)
 
 
@@ -138,7 +150,7 @@ def order(result: Result) -> Iterator[str]:
 
 
 def report(result: Result) -> Iterator[str]:
-    yield from (f"{x.title()}: {result[x]}" for x in ("figure", "report") if x in result)
+    yield from (f"{x.title()}: {result[x]}" for x in ("table", "figure", "report") if x in result)
 
 
 def optimal(result: Result) -> Iterator[str]:

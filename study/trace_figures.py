@@ -12,6 +12,7 @@ from beliefprobe.study.figures import (
     band,
     heatmap,
     legend,
+    literal,
     panels,
     series,
 )
@@ -66,7 +67,7 @@ def stages(trace: Analysis) -> Figure:
 def shift(compared: Analysis) -> Figure:
     """The kernels above, and the probes by depth below."""
     figure, grid = panels(2, 3, height=5.6)
-    names = [name.replace("$", r"\$").lstrip("_") for name in compared.summary["fits"]]
+    names = map(literal, compared.summary["fits"])
     styles: dict[str, Any] = {
         run: {"color": colour, "label": name}
         for run, colour, name in zip(("before", "after"), (GREY, INK), names, strict=True)

@@ -14,7 +14,7 @@ from beliefprobe.study.page import report
 from beliefprobe.study.probing import OWN
 from beliefprobe.study.progress import Advance, counted, progress
 from beliefprobe.study.tables import Analysis, Tables, joined, records, stacked
-from beliefprobe.tasks.targets import TRACED, Site
+from beliefprobe.tasks.targets import CHOOSING, Site
 
 TARGETS = {"h": "h", "p": "p"}
 
@@ -27,7 +27,7 @@ def trace(
     seed: int | None = None,
 ) -> dict[str, Any]:
     """Probe every layer for h and p at each stage, and rewrite the report. Other sites are kept."""
-    run, sites = Run.open(run).require_complete(), several_of("site", sites, TRACED)
+    run, sites = Run.open(run).require_complete(), several_of("site", sites, CHOOSING)
     return store_stages(run, sites, device=device, seed=run.seed(seed)) | report(run)
 
 

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -31,17 +31,17 @@ def reading(path: Path, *, max_bytes: int, fix: str) -> Iterator[None]:
         raise ValueError(f"{path}: {error}") from error
 
 
-def read_table(path: Path, columns: Collection[str]) -> pd.DataFrame:
+def read_table(path: Path, *kinds: Collection[str]) -> pd.DataFrame:
     """The table's cells, indexed by the row numbers that its user sees.
 
-    Its header is the line that has most of the `columns`. A CSV's separator is in `attrs`.
+    Its header is the line that has most of one kind's columns. A CSV's separator is in `attrs`.
     """
     if path.suffix.lower() == ".parquet":
         table = pd.read_parquet(path)
         return table.set_axis(range(1, len(table) + 1))
 
     text = path.read_text(encoding="utf-8-sig")
-    title_lines, separator = _find_header(text, columns)
+    title_lines, separator = _find_header(text, kinds)
     table = pd.read_csv(
         io.StringIO(text),
         sep=separator,
@@ -60,17 +60,19 @@ def read_table(path: Path, columns: Collection[str]) -> pd.DataFrame:
 
 
 def column_name(cell: object) -> str:
-    return "_".join(str(cell).strip(' "').lower().split())
+    return "_".join(str(cell).strip(' "').lower().replace("-", " ").split())
 
 
-def _find_header(text: str, columns: Collection[str]) -> tuple[int, str]:
+def _find_header(text: str, kinds: Sequence[Collection[str]]) -> tuple[int, str]:
     """The lines above the header, and the separator."""
     found = [
         (len(set(columns) & set(map(column_name, line.split(separator)))), -i, separator)
         for i, line in enumerate(map(str.strip, islice(io.StringIO(text), _TITLE_LINES)))
         for separator in _SEPARATORS
+        for columns in kinds
     ]
     matches, above, separator = max(found, default=(0, 0, ""))
     if matches < 2:
-        raise ValueError(f"found no header line with the columns {', '.join(columns)}.")
+        wanted = "; or ".join(", ".join(columns) for columns in kinds)
+        raise ValueError(f"found no header line with the columns {wanted}.")
     return -above, separator

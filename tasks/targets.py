@@ -20,7 +20,7 @@ from beliefprobe.tasks.history import GREEN, MISSING, RED, History
 
 Site = Literal["decision", "outcome", "answer"]
 SITES: tuple[Site, ...] = get_args(Site)
-TRACED: tuple[Site, ...] = ("decision", "answer")  # where a model that reasons writes first
+CHOOSING: tuple[Site, ...] = ("decision", "answer")  # A model that reasons writes there first.
 TARGETS = ("h", "p", "logp", "pbar", "dh", "policy", "entropy", "map")
 
 

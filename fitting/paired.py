@@ -1,0 +1,24 @@
+"""Student's intervals, for units that are too few to resample: runs, subjects and folds."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+
+def paired(gains: np.ndarray, counts: np.ndarray) -> dict[str, Any]:
+    """Σ gains / Σ counts over two or more units, with its 95% interval and two-sided test.
+
+    With counts of 1, this is the paired t-test. Gains that do not vary have no t.
+    """
+    gains, counts = gains[counts > 0], counts[counts > 0]
+    value, df = float(gains.sum() / counts.sum()), len(gains) - 1
+    error = float(np.linalg.norm(gains - value * counts) * np.sqrt(1 + 1 / df) / counts.sum())
+    reach, t = float(stdtrit(df, 0.975)) * error, value / error if error else None
+    p = None if t is None else float(2 * stdtr(df, -abs(t)))
+    return {"value": value, "low": value - reach, "high": value + reach, "t": t, "df": df, "p": p}
+
+
+def jackknife(without: np.ndarray) -> np.ndarray:
+    """(fold, ...) -> (...): half of a 95% interval, from a statistic with each fold left out."""
+    return stdtrit(len(without) - 1, 0.975) * np.sqrt((len(without) - 1) * without.var(0))

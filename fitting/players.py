@@ -1,0 +1,88 @@
+"""Switching in the game, with the checks that keep other behaviour from passing for it.
+
+Wherever the cognitive model is wrong about a choice, a bias state can take the blame. So a habit,
+or another use of the evidence, also lets the mixture beat the blend.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from beliefprobe.fitting.buttons import Buttons, as_choices, button_trials
+from beliefprobe.fitting.choices import Choices
+from beliefprobe.fitting.dwelling import STATES
+from beliefprobe.fitting.gate import FLOOR, weigh_evidence
+from beliefprobe.fitting.predictive import sampled
+from beliefprobe.fitting.resampling import flatten, means
+from beliefprobe.fitting.rivals import held_out_by_game
+from beliefprobe.fitting.switching import Switching
+from beliefprobe.fitting.threads import one_thread
+from beliefprobe.tasks.game import Game
+from beliefprobe.tasks.history import History
+from beliefprobe.tasks.targets import CHOOSING, readouts
+
+SURE = 0.8  # the posterior from which a choice counts as made in a state
+
+
+@one_thread()
+def switching_in_games(
+    history: History, game: Game, *, habit: bool = False, replayed: bool = False, seed: int = 0
+) -> tuple[dict[str, Any], pd.DataFrame]:
+    """The summary; and each choice's site, game, round and posterior of the `evidence` state.
+
+    The models are of single choices. If the recorded ones cannot have been drawn from the agent's
+    probabilities, as in a replay, others are.
+    """
+    recorded, rng = Choices.of(history, game), np.random.default_rng([seed, 2])
+    redrawn = recorded.soft and (replayed or not sampled(history))
+    chosen = as_choices(history, rng if redrawn else None)
+    found = Switching.of(button_trials(chosen, game, habit=habit), grouped=True, seed=seed)
+    summary = found.summary()
+
+    gates = (weigh_evidence(recorded, x, floor=FLOOR, seed=seed) for x in recorded.phases[::-1])
+    uses_evidence = any(gate.gain.low > FLOOR for gate in gates)
+    rivals = held_out_by_game(Choices.of(chosen, game), found.training)
+    rival = max(rivals, key=lambda name: rivals[name].sum())
+    gain = found.gain(found.preferred, rivals[rival])
+    summary |= {
+        "switches": summary["switches"] and uses_evidence and gain["reliable"],
+        "uses_evidence": uses_evidence,
+        "rival": {"name": rival, **gain},
+        "fitted_to": "draws from the probabilities" if redrawn else "choices",
+        "habit": habit,
+    }
+    if recorded.soft:
+        for state, leaning in _leanings(
+            found, button_trials(history, game, habit=habit).emission, rng
+        ).items():
+            summary["states"][state] |= leaning
+    rows = {site: np.nonzero(readouts(history, site)) for site in CHOOSING}
+    places = [
+        pd.DataFrame({"site": site, "game": history.games[i], "round": t + 1})
+        for site, (i, t) in rows.items()
+    ]
+    return summary, pd.concat(places, ignore_index=True).assign(evidence=found.posterior)
+
+
+def sure(posterior: np.ndarray) -> dict[str, np.ndarray]:
+    """By state: which choices count as made in it."""
+    return dict(zip(STATES, [posterior <= 1 - SURE, posterior >= SURE], strict=True))
+
+
+def _leanings(found: Switching, probabilities: Any, rng: np.random.Generator) -> dict[str, Any]:
+    """How far the agent's own probabilities follow the evidence, on each state's choices.
+
+    Choices cannot tell an agent with two states from one whose every policy is the same mixture.
+    The first leans 0 and 1; the second leans alike on both, as only luck tells its choices apart.
+    """
+    assert isinstance(probabilities, Buttons)
+    parts = probabilities.leaning(found.fits["hmm"].x[found.hmm.own])
+    sums = {
+        state: (
+            found.trials.chain.by_run(parts[0] * rows),
+            found.trials.chain.by_run(parts[1] * rows),
+        )
+        for state, rows in sure(found.posterior).items()
+    }
+    return {state: flatten({"leaning": x}) for state, x in means(sums, rng).items()}

@@ -1,0 +1,150 @@
+"""Does an agent blend its bias with the evidence, switch between them, or stay in each a while?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from beliefprobe.fitting.dwelling import dwelling
+from beliefprobe.fitting.folds import training_sets
+from beliefprobe.fitting.paired import paired
+from beliefprobe.fitting.search import Fitted, Peak, search
+from beliefprobe.fitting.strategies import HiddenMarkov, Mixture, Trials, WeightedMean
+from beliefprobe.fitting.threads import one_thread
+
+MODELS = ("wm", "pm", "hmm")  # from the simplest
+SHUFFLED = "shuffled"  # the HMM, fitted again with the trials of each run in a random order
+GAINS = (("pm", "wm"), ("hmm", "pm"), ("hmm", "wm"), (SHUFFLED, "pm"), ("hmm", SHUFFLED))
+MIN_RESPONSES = 20
+MAX_FOLDS = 100  # With more runs, leaving each out would take time that grows as their square.
+# Nats in all. Where a state is never used the models coincide, and differ only by their rounding.
+_LEAST_GAIN = 1.0
+
+
+@one_thread()
+def fit_models(trials: Trials, *, seed: int = 0) -> dict[str, Fitted]:
+    """The three models, fitted to all the trials."""
+    rng = np.random.default_rng([seed, 0])
+    fits = {"wm": search(WeightedMean(trials), rng), "pm": search(Mixture(trials), rng)}
+    return fits | {"hmm": _persisting(HiddenMarkov(trials), fits["pm"], rng)}
+
+
+def _persisting(model: HiddenMarkov, mixture: Fitted, rng: np.random.Generator) -> Fitted:
+    """The mixture is an HMM whose intercepts are equal, so that is one of the starts."""
+    return search(model, rng, also=[np.append(mixture.x[0], mixture.x)])
+
+
+@dataclass(frozen=True)
+class Switching:
+    trials: Trials
+    fits: dict[str, Fitted]  # the MODELS, and SHUFFLED
+    training: np.ndarray  # (fold, run); no folds unless two runs have responses
+    folds: dict[str, list[Peak]]
+
+    @classmethod
+    @one_thread()
+    def of(cls, trials: Trials, *, grouped: bool = False, seed: int = 0) -> Self:
+        """Each run is left out by itself, unless they are `grouped` into five folds."""
+        fits, rng = fit_models(trials, seed=seed), np.random.default_rng([seed, 1])
+        fits[SHUFFLED] = _persisting(
+            HiddenMarkov(trials, trials.chain.shuffled(rng)), fits["pm"], rng
+        )
+        runs = np.flatnonzero(trials.chain.by_run(trials.responded))
+        sets = (
+            training_sets(len(runs), rng)
+            if grouped or len(runs) > MAX_FOLDS
+            else 1 - np.eye(len(runs))
+        )
+        training = np.ones((len(sets) * (len(runs) > 1), trials.chain.runs))
+        training[:, runs] = sets
+        return cls(trials, fits, training, {name: x.without(training) for name, x in fits.items()})
+
+    @cached_property
+    def responses(self) -> np.ndarray:
+        """(run,)."""
+        return self.trials.chain.by_run(self.trials.responded)
+
+    @cached_property
+    def held_out(self) -> dict[str, np.ndarray]:
+        """Each model's log-likelihood of each run, from the fit that has not seen it."""
+        return {
+            name: ((1 - self.training) * [peak.by_run for peak in peaks]).sum(0)
+            for name, peaks in self.folds.items()
+            if peaks
+        }
+
+    @cached_property
+    def hmm(self) -> HiddenMarkov:
+        return HiddenMarkov(self.trials)
+
+    @cached_property
+    def posterior(self) -> np.ndarray:
+        """(trial,): the HMM's probability of the evidence state, given the whole run."""
+        return self.hmm.smooth(self.fits["hmm"].x).evidence.clip(0, 1)
+
+    def gain(self, model: str, over: np.ndarray) -> dict[str, Any]:
+        """Held-out nats per response, with their paired test over runs."""
+        gains = self.held_out[model] - over
+        test = paired(gains, self.responses)
+        return test | {"reliable": bool(test["low"] > 0 and gains.sum() > _LEAST_GAIN)}
+
+    @cached_property
+    def preferred(self) -> str:
+        """The simplest model that the best does not reliably beat. Without folds, by BIC."""
+        if not self.held_out:
+            return min(MODELS, key=lambda name: self._model(name)["bic"])
+        best = max(MODELS, key=lambda name: self.held_out[name].sum())
+        return next(name for name in MODELS if not self.gain(best, self.held_out[name])["reliable"])
+
+    def summary(self) -> dict[str, Any]:
+        """Plain values for JSON."""
+        return {
+            **{name: self.fits[name].log_likelihood for name in MODELS},
+            "responses": int(self.responses.sum()),
+            "missing": int((~self.trials.responded).sum()),
+            "runs": len(self.responses),
+            "folds": len(self.training),
+            "models": {name: self._model(name) for name in self.fits},
+            "gains": {
+                f"{a}_over_{b}": self.gain(a, self.held_out[b]) for a, b in GAINS if self.held_out
+            },
+            "preferred": self.preferred,
+            "switches": self.preferred != "wm",
+            "states": dwelling(self.hmm, self.fits["hmm"].x, self.folds["hmm"], self.training),
+        }
+
+    def _model(self, name: str) -> dict[str, Any]:
+        fit, n = self.fits[name], float(self.responses.sum())
+        size, deviance = fit.model.free_parameters, -2 * fit.log_likelihood
+        return {
+            "log_likelihood": fit.log_likelihood,
+            "free_parameters": size,
+            "aic": deviance + 2 * size,
+            "bic": deviance + size * float(np.log(n)),
+            "held_out_nll": -float(self.held_out[name].sum()) / n if self.held_out else None,
+            "starts": fit.starts,
+            "hits": fit.hits,
+            "settled": fit.settled,
+            "parameters": fit.model.parameters(fit.x),
+        }
+
+
+def together(subjects: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """From their summaries: the totals, and each gain's paired test over subjects."""
+    tested = [x["gains"] for x in subjects if x["gains"]]
+
+    def gain(name: str) -> dict[str, Any]:
+        values = np.array([gains[name]["value"] for gains in tested])
+        return paired(values, np.ones(len(values))) | {"positive": int((values > 0).sum())}
+
+    return {
+        **{name: sum(x[name] for x in subjects) for name in MODELS},
+        **{
+            score: {name: sum(x["models"][name][score] for x in subjects) for name in MODELS}
+            for score in ("aic", "bic")
+        },
+        "tested": len(tested),
+        "gains": {f"{a}_over_{b}": gain(f"{a}_over_{b}") for a, b in GAINS if len(tested) > 1},
+    }

@@ -1,0 +1,176 @@
+"""`switching`: whether agents blend their bias with the evidence, or switch between the two."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from beliefprobe.fitting.angles import switching_in_estimates
+from beliefprobe.fitting.cognitive import unfittable
+from beliefprobe.fitting.players import switching_in_games
+from beliefprobe.fitting.switching import MIN_RESPONSES, together
+from beliefprobe.study.behaviour import fit_if_absent
+from beliefprobe.study.folder import NETWORKS, Run
+from beliefprobe.study.progress import counted, progress, say
+from beliefprobe.study.sources import Source, Subject, estimates_of, listed, subjects_of
+from beliefprobe.study.storage import page_path, table_path, write_table
+from beliefprobe.study.tables import Analysis, Tables, stacked, where
+from beliefprobe.study.workers import run_all
+from beliefprobe.tasks import Game
+from beliefprobe.tasks.sheets import read_table
+from beliefprobe.tasks.targets import CHOOSING
+
+Summary = dict[str, Any]
+
+
+class _Job(NamedTuple):
+    fit: Callable[[], tuple[Summary, pd.DataFrame]]
+    obstacle: str | None  # why it cannot be fitted
+    seed: int
+    run: Run | None = None
+
+
+def switching(
+    source: Source | Sequence[Source],
+    *more: Source,
+    game: Game | None = None,
+    habit: bool = False,
+    probe: bool | None = None,
+    out: str | Path | None = None,
+    report: str | Path | None = None,
+    device: str = "auto",
+    seed: int | None = None,
+) -> Summary:
+    """Fit the weighted mean, the mixture and the HMM to each subject, and compare them.
+
+    The sources are those of `fit`, or tables of motion estimates. With `habit`, both states also
+    repeat or avoid their own presses. A run stores its result, and is probed by state if it
+    switches, or as `probe` says. `out` is a table for each trial's posterior, and `report` a page.
+    """
+    page, table = page_path(report) if report else None, _table_path(out) if out else None
+    jobs = _jobs(listed(source, *more), game, habit, seed)
+    if probe and not any(job.run for job in jobs.values()):
+        raise ValueError("--probe needs a run: a table has no activations.")
+    not_fitted = {name: job.obstacle for name, job in jobs.items() if job.obstacle}
+    if len(not_fitted) == len(jobs):
+        raise ValueError(next(iter(not_fitted.values())))
+    jobs = {name: job for name, job in jobs.items() if not job.obstacle}
+
+    subjects, tables, written = {}, {}, {}
+    fits = run_all("Fitting", [job.fit for job in jobs.values()])
+    for (name, job), (summary, states) in zip(jobs.items(), fits, strict=True):
+        subjects[name], tables[name] = summary, {"states": states}
+        if job.run:
+            from beliefprobe.study import page as pages
+
+            subjects[name], tables[name] = _store(job, summary, states, probe, device)
+            written = pages.report(job.run)
+    seeds = {job.seed for job in jobs.values()}
+    result = {
+        "subjects": subjects,
+        "together": together(list(subjects.values())),
+        "not_fitted": not_fitted,
+        "seed": seeds.pop() if len(seeds) == 1 else None,
+        **(written if len(jobs) == 1 else {}),
+    }
+    if table:
+        states = stacked("subject", {name: own["states"] for name, own in tables.items()})
+        # Games may be numbered for one agent and named for another.
+        write_table(table, states.astype(dict.fromkeys(states.columns[states.dtypes == "O"], str)))
+        result["table"] = str(table)
+    if page:
+        from beliefprobe.study.page import write_switching
+
+        result |= write_switching(page, result, tables)
+    return result
+
+
+def store_switching(run: Run, *, device: str) -> None:
+    """As `switching` does by default, but with the `habit` of any stored result, and no report."""
+    stored = run.analysis("switching")
+    habit = bool(stored) and next(iter(stored.summary["subjects"].values()))["habit"]  # type: ignore[union-attr]
+    [job] = _jobs([run], None, habit, None).values()
+    _store(job, *job.fit(), None, device)
+
+
+def _jobs(
+    sources: list[Source], game: Game | None, habit: bool, seed: int | None
+) -> dict[str, _Job]:
+    if not (estimates := estimates_of(sources)):
+        return {x.name: _of_games(x, habit) for x in subjects_of(sources, game, seed)}
+    if game or habit:
+        raise ValueError("--setting and --habit are for games, but these are motion estimates.")
+    return {name: _of_estimates(name, rows, seed or 0) for name, rows in estimates.items()}
+
+
+def _of_games(subject: Subject, habit: bool) -> _Job:
+    name, history, game, seed, run = subject
+    replayed = bool(run and run.settings.replay)
+    fit = partial(switching_in_games, history, game, habit=habit, replayed=replayed, seed=seed)
+    return _Job(fit, unfittable(history, name), seed, run)
+
+
+def _of_estimates(name: str, rows: pd.DataFrame, seed: int) -> _Job:
+    obstacle = None
+    if (count := rows.response.count()) < MIN_RESPONSES:
+        obstacle = f"A fit needs {MIN_RESPONSES} estimates; subject {name} has {count}."
+    elif np.allclose(rows.stimulus[rows.response.notna()], 0):
+        obstacle = (
+            f"Subject {name}'s stimuli all lie at the prior's mean, so both states look alike."
+        )
+    return _Job(partial(switching_in_estimates, rows, seed=seed), obstacle, seed)
+
+
+def _store(
+    job: _Job, subject: Summary, states: pd.DataFrame, probe: bool | None, device: str
+) -> tuple[Summary, Tables]:
+    run = job.run
+    assert run is not None
+    fit_if_absent(run)
+    probes, tables = None, {"states": states}
+    if subject["switches"] if probe is None else probe:
+        from beliefprobe.probes.design import TooFewGamesError
+
+        try:
+            probes, tables["layers"] = _probe(run, states, device=device, seed=job.seed)
+        except TooFewGamesError as error:
+            say(f"No probes by state: {error}")
+    subject = subject | {"probes": probes}
+    summary = {"subjects": {run.settings.model: subject}, "beta": run.fit["beta"], "seed": job.seed}
+    run.store("switching", Analysis(summary | {"controls": probes and run.controls()}, tables))
+    return subject, tables
+
+
+def _probe(run: Run, states: pd.DataFrame, **options: Any) -> tuple[Summary, pd.DataFrame]:
+    from beliefprobe.experiments.latents import Latents
+    from beliefprobe.experiments.states import by_state
+
+    others = {name: other for name in NETWORKS if (other := run.control(name))}
+    summaries: Summary = {}
+    curves = {}
+    work = len(CHOOSING) * (1 + len(others)) * run.manifest.subject.layers
+    with progress("Probing by state", work) as advance:
+        for site in CHOOSING:
+            summaries[site], curves[site] = by_state(
+                Latents(run.history, run.settings.game, run.agent, site),
+                counted(run.layers(site), advance),
+                where(states, site=site).evidence.to_numpy(),
+                controls={name: counted(x.layers(site), advance) for name, x in others.items()},
+                **options,
+            )
+    return summaries, stacked("site", curves)
+
+
+def _table_path(out: str | Path) -> Path:
+    """A table of posteriors can be made again, so only such a one may be replaced."""
+    if (path := table_path(out)).exists() and path.stat().st_size:
+        try:
+            columns = list(read_table(path, ("subject", "evidence")))
+        except ValueError:
+            columns = []
+        if columns[:1] + columns[-1:] != ["subject", "evidence"]:
+            raise FileExistsError(f"{path} exists and is not a table of states. Choose another.")
+    return path

@@ -1,0 +1,164 @@
+"""Figures of switching: the models compared, the state over time, and probes by state."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+
+from beliefprobe.study.figures import (
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    WIDTH,
+    band,
+    heatmap,
+    legend,
+    literal,
+    panels,
+)
+from beliefprobe.study.tables import Tables, where
+
+_STATES = {"bias": ORANGE, "evidence": INK}
+_COLOURS = LinearSegmentedColormap.from_list("states", [ORANGE, "white", INK])
+_POSTERIOR = "P(evidence state)"
+_SHOWN_RUNS, _NAMED = 50, 60
+_BASELINES = {"belief": (GREEN, "-."), "last_and_own": (GREY, ":"), "untrained": ("black", "--")}
+
+
+def comparison(subjects: Mapping[str, Any]) -> Figure:
+    """A row for each subject."""
+    figure = Figure(figsize=(WIDTH, 1.7 + 0.26 * min(len(subjects), _NAMED)), layout="constrained")
+    mixing, lasting, criteria, staying = grid = figure.subplots(1, 4, sharey=True)
+
+    def dot(axes: Any, y: float, value: float, ends: Any, **style: Any) -> None:
+        axes.plot(ends or [], [y] * len(ends or []), color=style["color"], linewidth=1)
+        axes.plot(value, y, **{"marker": "o", "markersize": 4, "linestyle": ""} | style)
+
+    for y, subject in enumerate(subjects.values()):
+        gains = [
+            (mixing, "pm_over_wm", 0, {"color": "black"}),
+            (lasting, "hmm_over_pm", -0.15, {"color": "black"}),
+            (
+                lasting,
+                "shuffled_over_pm",
+                0.15,
+                {"color": GREY, "marker": "x", "label": "shuffled trials"},
+            ),
+        ]
+        for axes, name, shift, style in gains if subject["gains"] else ():
+            gain = subject["gains"][name]
+            dot(axes, y + shift, gain["value"], [gain["low"], gain["high"]], **style)
+        for name, marker in (("pm", "s"), ("hmm", "D")):
+            lead = subject["models"]["wm"]["bic"] - subject["models"][name]["bic"]
+            fill = GREEN if name == "hmm" else "none"
+            dot(criteria, y, lead, None, color=GREEN, marker=marker, mfc=fill, label=name.upper())
+        for shift, (name, colour) in zip((-0.15, 0.15), _STATES.items(), strict=True):
+            if subject["switches"] and (state := subject["states"][name])["stay"] is not None:
+                dot(
+                    staying,
+                    y + shift,
+                    state["stay"],
+                    state["stay_interval"],
+                    color=colour,
+                    label=f"{name} state",
+                )
+                dot(
+                    staying, y + shift, state["share"], None, color=colour, marker="|", markersize=7
+                )
+
+    for axes in grid[:3]:
+        axes.axvline(0, color=GREY, linewidth=0.6)
+        axes.locator_params(axis="x", nbins=4)
+    mixing.set(title="Mixture over blend", xlabel="held-out nats per response")
+    lasting.set(title="HMM over mixture", xlabel="held-out nats per response")
+    criteria.set(title="Lead over the blend", xlabel="BIC")
+    switches = any(x["switches"] for x in subjects.values())
+    staying.set(
+        title="Self-transition" if switches else "No states found",
+        xlabel="probability",
+        xlim=(0, 1.02),
+    )
+    names = [literal(name[-30:]) for name in subjects] if 1 < len(subjects) <= _NAMED else []
+    mixing.set_yticks(range(len(names)), names)
+    mixing.set(ylim=(len(subjects) - 0.5, -0.5))
+    legend(figure, loc="outside lower center", ncols=5)
+    return figure
+
+
+def posterior(states: pd.DataFrame, subject: Mapping[str, Any]) -> Figure:
+    """The longest run on the left, and many runs on the right."""
+    figure, (one, many) = panels(1, 2, height=2.7)
+    if "game" in states:
+        trunk, unit, step = where(states, site="decision"), "game", "round"
+    else:
+        number = states.groupby(["session", "run"], sort=False).ngroup() + 1
+        trunk, unit, step = states.assign(run=number), "run", "trial"
+        trunk["trial"] = trunk.groupby("run").cumcount() + 1
+    lengths = trunk.groupby(unit).size()
+    rows = trunk[trunk[unit] == lengths.idxmax()]
+    one.plot(
+        rows[step], rows.evidence, ".-", color=INK, linewidth=0.8, markersize=3, label="presses"
+    )
+    if unit == "game":
+        answers = where(states, site="answer", game=lengths.idxmax())
+        one.plot(answers[step] + 0.5, answers.evidence, "o", color=INK, mfc="none", label="answers")
+        one.legend(loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=2)
+    one.set(title=f"The longest {unit}", xlabel=step, ylabel=_POSTERIOR, ylim=(-0.03, 1.03))
+
+    shown = trunk[trunk[unit].isin(lengths.index[:_SHOWN_RUNS])]
+    cells = shown.assign(**{unit: pd.factorize(shown[unit])[0] + 1}).pivot(
+        index=unit, columns=step, values="evidence"
+    )
+    figure.colorbar(heatmap(many, cells, vmin=0, vmax=1, cmap=_COLOURS), ax=many, label=_POSTERIOR)
+    many.set(
+        title=f"Every {unit}" if len(lengths) <= _SHOWN_RUNS else f"The first {len(cells)} {unit}s"
+    )
+    if not subject["switches"]:
+        figure.suptitle(
+            "No switching is shown: these states may be an artefact of the fit", color=ORANGE
+        )
+    return figure
+
+
+def probes(tables: Tables) -> Figure:
+    """A row for each site: the state on the left, and h within each state on the right."""
+    layers, sites = tables["layers"], tables["states"].site.unique()
+    figure, grid = panels(len(sites), 2, height=0.6 + 2.3 * len(sites))
+    for site, left, right in zip(sites, grid[::2], grid[1::2], strict=True):
+        curves = [
+            (left, "state", "black"),
+            *((right, name, colour) for name, colour in _STATES.items()),
+        ]
+        for axes, curve, colour in curves:
+            if len(rows := where(layers, site=site, curve=curve)):
+                label = "the state" if curve == "state" else f"h in the {curve} state"
+                band(
+                    axes,
+                    rows.layer,
+                    rows.r2,
+                    rows.low,
+                    rows.high,
+                    color=colour,
+                    marker="",
+                    label=label,
+                )
+            for name, (shade, line) in _BASELINES.items() if curve != "evidence" else ():
+                if name in rows and rows[name].notna().any():
+                    axes.plot(
+                        rows.layer,
+                        rows[name],
+                        line,
+                        color=shade,
+                        linewidth=1,
+                        label=name.replace("_", " "),
+                    )
+        for axes, title in ((left, "The state"), (right, "h within each state")):
+            lowest = np.clip(axes.get_ylim()[0], -1, -0.1)
+            title += f", at the {site} token" if axes.lines else ": too few choices"
+            axes.set(title=title, xlabel="layer", ylabel="held-out R²", ylim=(lowest, 1.03))
+    legend(figure, loc="outside lower center", ncols=6)
+    return figure

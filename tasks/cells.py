@@ -1,0 +1,80 @@
+"""A table's columns as text, codes and numbers, with messages that name the row.
+
+A table's index names its rows in messages; `read_table` makes it the line numbers of the file.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from beliefprobe.tasks.sheets import column_name
+
+
+def with_columns(table: pd.DataFrame, required: Sequence[str]) -> pd.DataFrame:
+    """The table with its columns' names in lower case, if it has rows and those columns."""
+    table = table.rename(columns=column_name)
+    if missing := [name for name in required if name not in table]:
+        raise ValueError(f"the table has no column '{missing[0]}'.")
+    if table.columns.duplicated().any():
+        raise ValueError(
+            f"the column '{table.columns[table.columns.duplicated()][0]}' is repeated."
+        )
+    if table.empty:
+        raise ValueError("the table has no rows.")
+    return table
+
+
+def text(rows: pd.DataFrame, column: str) -> pd.Series:
+    if column not in rows:
+        return pd.Series("", index=rows.index, dtype="string")
+    return rows[column].astype("string").fillna("").str.strip()
+
+
+def labels(rows: pd.DataFrame, column: str) -> np.ndarray:
+    """Whole numbers if they all are, and otherwise text."""
+    names = text(rows, column)
+    refuse(rows, names == "", lambda _: f"the {column} is empty")
+    whole = names.str.fullmatch(r"\d{1,15}(\.0+)?").all()
+    return names.to_numpy(float).astype(int) if whole else names.to_numpy(str)
+
+
+def spelt_alike(rows: pd.DataFrame, column: str, names: np.ndarray) -> np.ndarray:
+    """The names, unless one has two spellings, which would split its rows between two fits."""
+    spellings = pd.Series(pd.unique(names))
+    alike = spellings.astype("string").str.normalize("NFKC").str.casefold().str.rstrip(".")
+    first = dict(zip(spellings, spellings.groupby(alike).transform("first"), strict=True))
+    others = [name for name in first if first[name] != name]
+    refuse(
+        rows,
+        np.isin(names, others),
+        lambda i: f"{column} '{names[i]}' is also spelt '{first[names[i]]}'",
+    )
+    return names
+
+
+def codes(rows: pd.DataFrame, column: str, known: dict[str, int]) -> np.ndarray:
+    given = text(rows, column)
+    found = given.str.upper().map(known)
+    options = ", ".join(code or "or empty" for code in known)
+    refuse(rows, found.isna(), lambda i: f"{column} '{given.iloc[i]}' is not one of {options}")
+    return found.to_numpy(int)
+
+
+def numbers(rows: pd.DataFrame, column: str) -> np.ndarray:
+    """NaN where empty. No value here reaches a thousand, so a comma is a decimal comma."""
+    if column in rows and pd.api.types.is_numeric_dtype(rows[column]):
+        return rows[column].to_numpy(float, na_value=np.nan)
+    given = text(rows, column)
+    values = pd.to_numeric(given.str.replace(",", "."), errors="coerce").to_numpy(
+        float, na_value=np.nan
+    )
+    unread = np.isnan(values) & ~given.str.upper().isin(["", "NA", "N/A", "NAN"]).to_numpy(bool)
+    refuse(rows, unread, lambda i: f"{column} '{given.iloc[i]}' is not a number")
+    return values
+
+
+def refuse(rows: pd.DataFrame, wrong: np.ndarray | pd.Series, cause: Callable[[int], str]) -> None:
+    if len(found := np.flatnonzero(np.asarray(wrong, dtype=bool))):
+        place = f"{rows.index.name or 'row'} {rows.index[found[0]]}"
+        raise ValueError(f"{place}: {cause(int(found[0]))}.")

@@ -1,0 +1,90 @@
+"""A table of motion estimates, a row per trial. See docs/switching.md for its columns."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from beliefprobe.tasks import cells, table
+from beliefprobe.tasks.sheets import column_name, read_table, reading
+
+MAX_BYTES = 100_000_000
+_LABELS = {"subject": "subject_id", "session": "session_id", "run": "run_id"}
+_NUMBERS = ("trial_index", "motion_direction", "motion_coherence", "prior_mean")
+REQUIRED = ("run_id", *_NUMBERS, "estimate_deg")
+
+
+def read_estimates(source: str | Path | pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """Each subject's trials in their order: session, run, trial, coherence, stimulus, response.
+
+    The last two are in degrees from the prior's mean, and a missing response is NaN. A table that
+    has more of a games table's columns than of these has no such subjects.
+    """
+    if isinstance(source, pd.DataFrame):
+        names = set(map(column_name, source.columns))
+        return (
+            _subjects(source)
+            if len(names & set(REQUIRED)) > len(names & set(table.REQUIRED))
+            else {}
+        )
+    with reading(Path(source), max_bytes=MAX_BYTES, fix="split it by subject"):
+        return read_estimates(read_table(Path(source), REQUIRED, table.REQUIRED))
+
+
+def _subjects(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    rows = cells.with_columns(rows, REQUIRED)
+    trial, direction, coherence, prior = (_filled(rows, name) for name in _NUMBERS)
+    estimate = cells.numbers(rows, "estimate_deg")
+    cells.refuse(rows, trial % 1 != 0, lambda i: f"trial_index {trial[i]:g} is not a whole number")
+    for name, angles in (
+        ("motion_direction", direction),
+        ("estimate_deg", estimate),
+        ("prior_mean", prior),
+    ):
+        _check_degrees(rows, name, angles)
+
+    trials = pd.DataFrame({name: _labels(rows, column) for name, column in _LABELS.items()})
+    trials["trial"] = trial.astype(int)
+    hint = (
+        ""
+        if {"subject_id", "session_id"} <= set(rows)
+        else "; is subject_id or session_id missing?"
+    )
+    cells.refuse(
+        rows, trials.duplicated(), lambda i: f"trial {trial[i]:g} of this run is repeated{hint}"
+    )
+    trials = trials.assign(
+        coherence=coherence,
+        stimulus=(direction - prior + 180) % 360 - 180,
+        response=(estimate - prior + 180) % 360 - 180,
+    ).sort_values([*_LABELS, "trial"])
+    return {
+        str(name): own.drop(columns="subject").reset_index(drop=True)
+        for name, own in trials.groupby("subject")
+    }
+
+
+def _labels(rows: pd.DataFrame, column: str) -> np.ndarray:
+    if column not in rows:
+        return np.ones(len(rows), int)
+    return cells.spelt_alike(rows, column, cells.labels(rows, column))
+
+
+def _filled(rows: pd.DataFrame, column: str) -> np.ndarray:
+    values = cells.numbers(rows, column)
+    cells.refuse(rows, ~np.isfinite(values), lambda _: f"{column} must be a number")
+    return values
+
+
+def _check_degrees(rows: pd.DataFrame, name: str, angles: np.ndarray) -> None:
+    """Radians, or a code such as 999 for no response, would give a plausible fit."""
+    cells.refuse(
+        rows,
+        np.abs(angles) > 360,
+        lambda i: (
+            f"{name} {angles[i]:g} is not from −360 to 360 degrees; leave a missing estimate empty"
+        ),
+    )
+    known = angles[np.isfinite(angles)]
+    if len(np.unique(known)) > 1 and np.abs(known).max() <= 2 * np.pi + 0.01:
+        raise ValueError(f"{name} never exceeds 2π. Give all angles in degrees, not radians.")
