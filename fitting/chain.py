@@ -1,7 +1,7 @@
 """Forward-backward for a hidden state with two values: 0 follows the bias, and 1 the evidence.
 
 Runs lie end to end, with no padding. A run's first trial does not depend on the state before it,
-which cuts the chain there. Neither pass loops over trials, so one long run is as fast as many.
+which cuts the chain there. Each pass is one call to LAPACK, so one long run is as fast as many.
 """
 
 from dataclasses import dataclass, field
@@ -10,8 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import dtbsv
+from scipy.linalg.lapack import dgttrf
 
-_LIMIT = 25.0  # on log-odds. No move is then impossible, so no product of moves underflows.
+# All in log-odds. At this inertia a state lasts 20,000 trials, and half of the digits remain.
+MAX_INERTIA = 20.0
+_MAX_ODDS, _MAX_LOG_RATIO = 30.0, 100.0  # Beyond these nothing changes, but something overflows.
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,11 @@ class Chain:
     @property
     def runs(self) -> int:
         return int(self.trunk[-1]) + 1
+
+    @property
+    def parts(self) -> tuple[slice, slice]:
+        """The trunk and the leaves, among the trials."""
+        return slice(len(self.trunk)), slice(len(self.trunk), None)
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -64,46 +72,56 @@ class Smoothed(NamedTuple):
 
 def smooth(chain: Chain, emissions: np.ndarray, odds: np.ndarray) -> Smoothed:
     """`emissions` is (state, trial), the log-likelihood of each response. `odds` is (state before,
-    trial), the log-odds of state 1; at a run's first trial its two rows must be equal.
+    trial), the log-odds of state 1. Its rows are equal at a run's first trial, and elsewhere differ
+    by at most MAX_INERTIA.
 
-    A trial's message is the likelihood of it and of all that follows it, by the state before.
+    With g = exp(odds), and L the likelihood ratio of the states for a trial's response,
+
+        λ[t] = L[t] · μ[t + 1]                        for that trial and all that follows it
+        μ[t] = (1 + g₁λ) / (1 + g₀λ) · (1 + g₀) / (1 + g₁)        the same, by the state before
+
+    A leaf has λ = L, and its μ is one more factor in its parent's L.
     """
-    trunk, top = len(chain.trunk), emissions.max(0)
-    own, ratio = np.exp(emissions - top), np.exp(odds.clip(-_LIMIT, _LIMIT))
-    moves = np.empty((2, *odds.shape))  # (from, to, trial)
-    np.reciprocal(1 + ratio, out=moves[:, 0])
-    np.multiply(moves[:, 0], ratio, out=moves[:, 1])
+    trunk, leaves = chain.parts
+    base = np.maximum(emissions[0], emissions[1] - _MAX_LOG_RATIO)
+    ratio = np.exp(np.maximum(emissions[1] - base, -_MAX_LOG_RATIO))
+    g = np.exp(np.maximum(np.minimum(odds, _MAX_ODDS), -_MAX_ODDS))
+    totals = 1 + g
+    inertia, balance = g[1] / g[0], totals[0] / totals[1]
 
-    leaves = np.einsum("jkt,kt->jt", moves[..., trunk:], own[:, trunk:])
-    own[:, chain.parents] *= leaves / leaves.mean(0)
-    later = _messages(moves[..., :trunk] * own[:, :trunk])[:, 1:]
-    own[:, :trunk] *= later / later.mean(0)
-    messages = np.einsum("jkt,kt->jt", moves, own)
-    observed = moves[:, 1] * own[1] / messages
+    x = g * ratio  # In the end, gλ.
+    x[0, chain.parents] *= balance[leaves] * (1 + x[1, leaves]) / (1 + x[0, leaves])
+    x[0, trunk] = _backward(x[0, trunk], inertia[trunk], balance[trunk])
+    np.multiply(x[0], inertia, out=x[1])
+    sums = 1 + x
+    observed = np.divide(x, sums, out=x)
 
-    # evidence[t] = observed[0, t] + (observed[1, t] − observed[0, t]) · evidence[t − 1]
-    pull = observed[1] - observed[0]
-    bands = np.zeros((2, trunk), order="F")
-    bands[1, :-1] = -pull[1:trunk]
-    along = dtbsv(1, bands, observed[0, :trunk], lower=1, diag=1)
-    before = np.empty_like(odds)
-    before[1] = np.concatenate([[0.5], along[:-1], along[chain.parents]])
-    before[0] = 1 - before[1]
-    evidence = observed[0] + pull * before[1]
-    return Smoothed(np.log(messages.mean(0)) + top, evidence, before, moves[:, 1], observed)
+    pull, before = observed[1] - observed[0], np.empty_like(g)
+    along = _forward(observed[0, trunk], pull[trunk])
+    np.concatenate([[0.5], along[:-1], along[chain.parents]], out=before[1])
+    np.subtract(1, before[1], out=before[0])
+    log_likelihood = base + np.log(sums[0] / totals[0])
+    return Smoothed(log_likelihood, observed[0] + pull * before[1], before, g / totals, observed)
 
 
-def _messages(steps: np.ndarray) -> np.ndarray:
-    """steps[t] @ steps[t + 1] @ … @ (1, 1) for each t, up to a factor. (2, 2, n) -> (2, n + 1).
+def _backward(own: np.ndarray, inertia: np.ndarray, balance: np.ndarray) -> np.ndarray:
+    """g₀λ, from g₀L. With s = 1 + g₀λ and r = g₁/g₀, the recursion is a continued fraction:
 
-    The products of neighbours make a problem of half the size, whose answer gives every other one.
+        s[t − 1] = 1 + c·r[t] − c·(r[t] − 1) / s[t],    c = g₀L[t − 1] · balance[t]
+
+    Its terms are the pivots of a tridiagonal matrix. They are at least 1, so with ½ under the
+    diagonal LAPACK exchanges no rows. Two idle rows make up the three that scipy asks for.
     """
-    count = steps.shape[-1]
-    messages, odd = np.ones((2, count + 1)), count % 2
-    if count > 1:
-        pairs = np.einsum("ijt,jkt->ikt", steps[..., odd::2], steps[..., odd + 1 :: 2])
-        pairs /= pairs.sum((0, 1))
-        messages[:, odd::2] = _messages(pairs)
-    between = np.s_[..., 1 - odd :: 2]
-    np.einsum("jkt,kt->jt", steps[between], messages[:, 2 - odd :: 2], out=messages[between])
-    return messages
+    diagonal, above = np.ones(len(own) + 2), np.zeros(len(own) + 1)
+    c, r = own[-2::-1] * balance[:0:-1], inertia[:0:-1]
+    diagonal[2] += own[-1]
+    diagonal[3:] += c * r
+    above[2:] = 2 * c * (r - 1)
+    return dgttrf(np.full(len(above), 0.5), diagonal, above, True, True, True)[1][:1:-1] - 1
+
+
+def _forward(offset: np.ndarray, slope: np.ndarray) -> np.ndarray:
+    """y[t] = offset[t] + slope[t] · y[t − 1], which is a bidiagonal system."""
+    bands = np.empty((2, len(offset)), order="F")
+    np.negative(slope[1:], out=bands[1, :-1])
+    return dtbsv(1, bands, offset, lower=1, diag=1)

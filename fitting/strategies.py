@@ -9,7 +9,7 @@ task". With two states, its softmax over V_jk + W_k·u is that logistic function
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -17,9 +17,11 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 from scipy.special import expit, log_expit
 
-from beliefprobe.fitting.chain import Chain, Smoothed, smooth
+from beliefprobe.fitting.chain import MAX_INERTIA, Chain, Smoothed, smooth
 
 Pullback = Callable[[np.ndarray], Any]  # from a weight for each value to the weighted gradient
+_SIDES = np.array([-0.5, 0.5])
+_ODDS, _INERTIA = [-np.inf, -2, 2, np.inf], [-MAX_INERTIA, -1, 5, MAX_INERTIA]  # See `ranges`.
 
 
 class Emission(Protocol):
@@ -66,16 +68,15 @@ class Scored(NamedTuple):
 
 
 class Model(ABC):
-    """Its parameters are the `intercepts`, then b, then the emission's."""
+    """Its parameters are the intercept, any inertias, b, then the emission's."""
 
     blending: ClassVar[bool] = False
-    intercepts: ClassVar[tuple[str, ...]] = ("intercept",)
 
-    def __init__(self, trials: Trials) -> None:
-        self.trials, first = trials, len(self.intercepts)
-        self._b = slice(first, first + len(trials.design))
+    def __init__(self, trials: Trials, inertias: Sequence[str] = ()) -> None:
+        self.trials, self._inertias = trials, inertias
+        self._b = slice(1 + len(inertias), 1 + len(inertias) + len(trials.design))
         self.own = slice(self._b.stop, None)
-        odds = np.tile([[-np.inf], [-2.0], [2.0], [np.inf]], self._b.stop)
+        odds = np.transpose([_ODDS] + [_INERTIA] * len(inertias) + [_ODDS] * len(trials.design))
         self.ranges = np.hstack([odds, trials.emission.ranges(blending=self.blending)])
         self.free_parameters = self.ranges.shape[1] - trials.emission.redundant()
 
@@ -87,9 +88,11 @@ class Model(ABC):
         """By name, for inputs in their own units."""
         inputs = self.trials.varying
         b = x[self._b] / [u.std() for u in inputs.values()]
-        intercepts = x[: self._b.start] - b @ [u.mean() for u in inputs.values()]
-        names = [*self.intercepts, *(f"b_{name}" for name in inputs)]
-        odds = dict(zip(names, [*intercepts.tolist(), *b.tolist()], strict=True))
+        intercept = float(x[0] - b @ [u.mean() for u in inputs.values()])
+        names = ["intercept", *self._inertias, *(f"b_{name}" for name in inputs)]
+        odds = dict(
+            zip(names, [intercept, *x[1 : self._b.start].tolist(), *b.tolist()], strict=True)
+        )
         return odds | self.trials.emission.named(x[self.own])
 
     def _w(self, x: np.ndarray) -> np.ndarray:
@@ -119,35 +122,46 @@ class Mixture(Model):
 
 
 class HiddenMarkov(Model):
-    intercepts = ("after_bias", "after_evidence")
+    """The two v_j are the intercept ∓ half of the inertia, so without inertia it is the mixture.
+
+    Leaves have an inertia of their own. A shared one would bend the trunk's dwell times to them.
+    """
 
     def __init__(self, trials: Trials, order: np.ndarray | None = None) -> None:
         """With an `order`, that is how the trials are laid along the chain."""
-        super().__init__(trials)
+        self._parts = trials.chain.parts[: 1 + bool(len(trials.chain.parents))]
+        super().__init__(trials, ["inertia", "answer_inertia"][: len(self._parts)])
         self._order = np.s_[:] if order is None else order
         self._back = np.s_[:] if order is None else order.argsort()
         self._design = trials.design[:, self._order]
 
+    def like(self, mixture: np.ndarray) -> np.ndarray:
+        """Its parameters for those of a mixture."""
+        return np.insert(mixture, 1, np.zeros(len(self._parts)))
+
     def score(self, x: np.ndarray, weights: np.ndarray) -> Scored:
-        found, pull = self._smooth(x)
+        found, pull, by_start = self._smooth(x)
         by_odds, starts = found.by_odds * weights, self.trials.chain.starts
-        by_odds[:, starts] = by_odds[:, starts].sum(0) * self._start(x)[1]
+        by_odds[:, starts] = by_odds[:, starts].sum(0) * by_start
+        by_both, by_inertia = by_odds[0] + by_odds[1], _SIDES @ by_odds
         by_state = np.array([1 - found.evidence, found.evidence]) * weights
-        gradient = [by_odds.sum(1), self._design @ by_odds.sum(0), pull(by_state[:, self._back])]
+        by_intercepts = [by_both.sum(), *(by_inertia[part].sum() for part in self._parts)]
+        gradient = [by_intercepts, self._design @ by_both, pull(by_state[:, self._back])]
         return Scored(found.log_likelihood, np.concatenate(gradient))
 
     def smooth(self, x: np.ndarray) -> Smoothed:
         return self._smooth(x)[0]
 
-    def _smooth(self, x: np.ndarray) -> tuple[Smoothed, Pullback]:
+    def _smooth(self, x: np.ndarray) -> tuple[Smoothed, Pullback, np.ndarray | int]:
+        """The last is (2, run): the gradient of a first state's log-odds by those of its moves."""
         emissions, pull = self.trials.emission.states(x[self.own])
-        odds = x[:2, None] + x[self._b] @ self._design
-        odds[:, self.trials.chain.starts] = self._start(x)[0]
-        return smooth(self.trials.chain, emissions[:, self._order], odds), pull
-
-    def _start(self, x: np.ndarray) -> tuple[Any, Any]:
-        """(run,): the log-odds of its first state. (2, run): their gradient by those of a move."""
+        driven, odds = x[self._b] @ self._design, np.empty_like(emissions)
+        for part, inertia in zip(self._parts, x[1:], strict=False):
+            np.add(driven[part], (x[0] + _SIDES * inertia)[:, None], out=odds[:, part])
+        starts = self.trials.chain.starts
         if self.trials.even_start:
-            return 0.0, 0.0
-        enter, stay = x[:2, None] + x[self._b] @ self._design[:, self.trials.chain.starts]
-        return log_expit(enter) - log_expit(-stay), expit([-enter, stay])
+            odds[:, starts] = by_start = 0
+        else:
+            enter, stay = odds[:, starts]
+            odds[:, starts], by_start = log_expit(enter) - log_expit(-stay), expit([-enter, stay])
+        return smooth(self.trials.chain, emissions[:, self._order], odds), pull, by_start

@@ -32,8 +32,8 @@ def fit_models(trials: Trials, *, seed: int = 0) -> dict[str, Fitted]:
 
 
 def _persisting(model: HiddenMarkov, mixture: Fitted, rng: np.random.Generator) -> Fitted:
-    """The mixture is an HMM whose intercepts are equal, so that is one of the starts."""
-    return search(model, rng, also=[np.append(mixture.x[0], mixture.x)])
+    """The mixture is an HMM without inertia, so that is one of the starts."""
+    return search(model, rng, also=[model.like(mixture.x)])
 
 
 @dataclass(frozen=True)
