@@ -21,7 +21,7 @@ from jax.scipy.special import i0e
 from timing import interleave, show
 
 from beliefprobe import study
-from beliefprobe.fitting.angles import angle_trials
+from beliefprobe.fitting.observers import angle_trials
 from beliefprobe.fitting.strategies import HiddenMarkov
 from beliefprobe.fitting.switching import fit_models
 from beliefprobe.fitting.threads import one_thread

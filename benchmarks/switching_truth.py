@@ -20,9 +20,9 @@ from beliefprobe.experiments.latents import Latents
 from beliefprobe.experiments.organism import PROMPT, Organism
 from beliefprobe.experiments.states import by_state
 from beliefprobe.fitting import point_fit
-from beliefprobe.fitting.angles import switching_in_estimates
 from beliefprobe.fitting.models import MODELS, Term, own_choices, red_and_green_weights
 from beliefprobe.fitting.models import Strategy as Single
+from beliefprobe.fitting.observers import switching_in_estimates
 from beliefprobe.fitting.players import switching_in_games
 from beliefprobe.fitting.recovery import PLANTED
 from beliefprobe.study.switching_sentences import describe_subject
@@ -72,7 +72,7 @@ def games(kind: str, seed: int) -> dict:
 
 
 def impostors(name: str, seed: int) -> dict:
-    agent = UNLISTED.get(name) or Single(MODELS[name], PLANTED[name])
+    agent = UNLISTED.get(name) or Single(MODELS[name], PLANTED[name] | {"log_theta": 3.0})
     history = simulate(agent, GAME, games=400, seed=seed).without_probabilities()
     summary, _ = switching_in_games(history, GAME, seed=seed)
     return {"beats the blend": summary["preferred"] != "wm", "switches": summary["switches"]}

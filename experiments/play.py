@@ -16,7 +16,7 @@ from beliefprobe.tasks.game import Deal, Game
 from beliefprobe.tasks.history import History, Match
 from beliefprobe.tasks.prompts import Prompt, Script
 from beliefprobe.tasks.reasoning import Trace
-from beliefprobe.tasks.targets import Site
+from beliefprobe.tasks.targets import Site, average_readouts
 
 _OPENINGS = 256  # first-round branches held in the tree for later games, which repeat them
 
@@ -123,11 +123,13 @@ class Player:
         if not any(query.placed for query in queries):
             raise ValueError("These edits touch no token, even in the longest game.")
 
-    def bytes_per_game(self) -> float:
-        """The size of an average game's tensors."""
-        attention = self.engine.attention_bytes(self._n_spans)
-        readouts = sum(self._average_game())
-        return readouts * (self.engine.reading_bytes(self._hooks) + attention) + 2 * attention
+    def bytes_per_game(self, sites: Sequence[Site]) -> tuple[float, float]:
+        """The size of an average game's activations at those sites, and of its attention."""
+        readouts = average_readouts(self.game, forks=self.forks)
+        activations = sum(readouts[site] for site in sites) * self.engine.reading_bytes(self._hooks)
+        return activations, (sum(readouts.values()) + 2) * self.engine.attention_bytes(
+            self._n_spans
+        )
 
     def reader(self, games: int = 0) -> Reader:
         """A new reader, with room set aside for that many games."""
@@ -147,11 +149,6 @@ class Player:
         played.past.append(
             self.transcripts.round(done + 1, history.available[0, done], press, outcome)
         )
-
-    def _average_game(self) -> tuple[float, float]:
-        """Its outcomes, and its presses and answers."""
-        rounds = (self.game.min_rounds + self.game.max_rounds) / 2
-        return rounds, rounds + (rounds if self.forks else 1)
 
     def _transcribe(self, edits: Edits | None) -> Transcripts:
         return Transcripts(self.dialogue, self.script, self.game, edits)

@@ -20,7 +20,7 @@ from beliefprobe.tasks.history import OTHER
 from beliefprobe.tasks.prompts import Prompt, Script
 from beliefprobe.tasks.reasoning import Ending, Reasoning, Trace
 from beliefprobe.tasks.replies import Listener, sentence_ends
-from beliefprobe.tasks.targets import CHOOSING, Site
+from beliefprobe.tasks.targets import CHOOSING, Site, average_readouts
 
 _TAIL = 32  # tokens that show how a text ends
 
@@ -93,10 +93,11 @@ class Thinker(Player):
     def reader(self, games: int = 0) -> Reader:
         return super().reader(games * (1 + self.forks))
 
-    def bytes_per_game(self) -> float:
-        _, choices = self._average_game()
-        stages = (self._how.stages + 1) * self.engine.reading_bytes(())
-        return super().bytes_per_game() + choices * stages
+    def bytes_per_game(self, sites: Sequence[Site]) -> tuple[float, float]:
+        readouts = average_readouts(self.game, forks=self.forks)
+        stages = (self._how.stages + 1) * sum(readouts[x] for x in sites if x in CHOOSING)
+        activations, attention = super().bytes_per_game(sites)
+        return activations + stages * self.engine.reading_bytes(()), attention
 
     def _transcribe(self, edits: Any) -> Invitations:
         return Invitations(self.dialogue, self.script, self.game, self._how)

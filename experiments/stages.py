@@ -52,14 +52,20 @@ def developed(decodings: Sequence[Decoding]) -> pd.DataFrame:
     )
 
 
-def shifted(decodings: Mapping[str, Decoding], untrained: Mapping[str, Decoding]) -> pd.DataFrame:
+def shifted(
+    decodings: Mapping[str, Decoding], untrained: Mapping[str, Decoding], depths: Mapping[str, int]
+) -> pd.DataFrame:
     """run, target, layer, depth and R² for `before` and `after`, and for their `change`.
 
-    The layer is empty for each run's best. Runs of different depths have a change only there.
+    The layer is empty for each run's best. Runs with other layers have a change only there.
     With the same for untrained networks, `beyond` is the best layers' change less theirs.
     """
     samples = {name: one.samples for name, one in decodings.items()}
-    shared = None if len(samples["before"]) == len(samples["after"]) else 1
+    places = {
+        name: [(np.nan, np.nan), *((i, (i + 1) / depths[name]) for i in one.layers.layer.unique())]
+        for name, one in decodings.items()
+    }
+    shared = None if places["before"][1:] == places["after"][1:] else 1
     samples["change"] = samples["after"][:shared] - samples["before"][:shared]
     if untrained:
         theirs = untrained["after"].samples[:1] - untrained["before"].samples[:1]
@@ -68,10 +74,12 @@ def shifted(decodings: Mapping[str, Decoding], untrained: Mapping[str, Decoding]
     return pd.concat(
         [
             pd.DataFrame({"run": name, "target": targets, **columns(ENDS, scores)}).assign(
-                layer=i - 1 if i else np.nan, depth=i / (len(by_layer) - 1) if i else np.nan
+                layer=layer, depth=depth
             )
             for name, by_layer in samples.items()
-            for i, scores in enumerate(by_layer)
+            for (layer, depth), scores in zip(
+                places.get(name, places["after"]), by_layer, strict=False
+            )
         ],
         ignore_index=True,
     )

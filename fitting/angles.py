@@ -3,16 +3,14 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy.special import i0e, i1e
+from scipy.special import expit, i0e, i1e
 
-from beliefprobe.fitting.chain import Chain
-from beliefprobe.fitting.strategies import Pullback, Trials
-from beliefprobe.fitting.switching import Switching
+from beliefprobe.fitting.strategies import Pullback
 
 # A state that sits on a few equal responses has an unbounded likelihood. This is an SD of 0.6°.
 MAX_KAPPA = 1e4
 _LOG_KAPPA = np.log([[1e-3], [1.0], [100.0], [MAX_KAPPA]])
+_LOOSE = np.transpose([[-4, -0.5, 1, 4], [-15, -5, -2, 3]])
 
 
 class Angles:
@@ -26,15 +24,15 @@ class Angles:
         return np.tile(_LOG_KAPPA, 1 if blending else 2)
 
     def states(self, x: np.ndarray) -> tuple[np.ndarray, Pullback]:
-        return self._von_mises(x, self._cosines)
+        return self._density(x, self._cosines)[:2]
 
     def blend(self, x: np.ndarray, w: np.ndarray) -> tuple[np.ndarray, Pullback]:
         """The mean is the direction of the vector (1 − w) + w·e^(iθ)."""
         length = np.sqrt((1 - 2 * w * (1 - w) * self._apart).clip(min=1e-14))
         gap = self._cosines[1] - self._cosines[0]
         cosine = (self._cosines[0] + w * gap) / length
-        [values], pull = self._von_mises(x, cosine[None])
-        by_w = np.exp(x) * (gap + cosine * (1 - 2 * w) * self._apart / length) / length
+        [values], pull, by_cosine = self._density(x, cosine[None])
+        by_w = by_cosine[0] * (gap + cosine * (1 - 2 * w) * self._apart / length) / length
         return values, lambda weights: (pull(weights[None]), weights * by_w)
 
     def named(self, x: np.ndarray) -> dict[str, Any]:
@@ -45,29 +43,55 @@ class Angles:
     def redundant(self) -> int:
         return 0
 
-    def _von_mises(self, x: np.ndarray, cosines: np.ndarray) -> tuple[np.ndarray, Pullback]:
-        """κ cos(y − μ) − log 2πI₀(κ), with a row for each κ."""
-        kappa = np.exp(x)
-        normaliser, mean = np.log(2 * np.pi * i0e(kappa)) + kappa, i1e(kappa) / i0e(kappa)
+    def _density(
+        self, x: np.ndarray, cosines: np.ndarray
+    ) -> tuple[np.ndarray, Pullback, np.ndarray]:
+        """κ cos(y − μ) − log 2πI₀(κ), with a row for each κ. The last is its slope by cos."""
+        kappa, normaliser, mean = _von_mises(x)
         values = kappa[:, None] * cosines - normaliser[:, None] * self._responded
-        return values, lambda by: kappa * (np.vecdot(by, cosines) - mean * (by @ self._responded))
+        return (
+            values,
+            lambda by: kappa * (np.vecdot(by, cosines) - mean * (by @ self._responded)),
+            kappa,
+        )
 
 
-def switching_in_estimates(
-    rows: pd.DataFrame, *, seed: int = 0
-) -> tuple[dict[str, Any], pd.DataFrame]:
-    """The summary; and each trial's session, run, number and posterior of the `evidence` state."""
-    found = Switching.of(angle_trials(rows), seed=seed)
-    return found.summary(), rows[["session", "run", "trial"]].assign(evidence=found.posterior)
+class LooseAngles(Angles):
+    """With two faults that people have, and that a second state would otherwise stand in for:
+    the last κ changes with the coherence, and some estimates are blind guesses.
+
+    After the log κ come its slope by the coherence's rank, and the log-odds of a guess.
+    """
+
+    def __init__(self, stimulus: np.ndarray, response: np.ndarray, coherence: np.ndarray) -> None:
+        super().__init__(stimulus, response)
+        levels, self._level = np.unique(coherence, return_inverse=True)
+        self._ranks = np.linspace(-1, 1, len(levels)) * (len(levels) > 1)
+
+    def ranges(self, *, blending: bool) -> np.ndarray:
+        return np.hstack([super().ranges(blending=blending), _LOOSE])
+
+    def _density(
+        self, x: np.ndarray, cosines: np.ndarray
+    ) -> tuple[np.ndarray, Pullback, np.ndarray]:
+        *logs, slope, odds = x
+        tilt = np.outer(np.arange(len(logs)) == len(logs) - 1, self._ranks)  # (row, level)
+        parts = _von_mises(np.array(logs)[:, None] + slope * tilt)
+        kappa, normaliser, mean, tilt = (part.take(self._level, 1) for part in (*parts, tilt))
+        guess = expit(odds)
+        aimed = (1 - guess) * np.exp(kappa * cosines - normaliser)
+        total = aimed + guess / (2 * np.pi)
+        meant = aimed / total * self._responded
+
+        def pull(by: np.ndarray) -> np.ndarray:
+            by_log = by * meant * kappa * (cosines - mean)
+            by_odds = np.vdot(by, (1 - guess) * self._responded - meant)
+            return np.append(by_log.sum(1), [np.vdot(by_log, tilt), by_odds])
+
+        return np.log(total) * self._responded, pull, meant * kappa
 
 
-def angle_trials(rows: pd.DataFrame) -> Trials:
-    """From one subject's table, as `read_estimates` gives it."""
-    stimulus, response = (np.radians(rows[x].to_numpy()) for x in ("stimulus", "response"))
-    return Trials(
-        Chain(rows.groupby(["session", "run"], sort=False).ngroup().to_numpy()),
-        Angles(stimulus, response),
-        {"coherence": rows.coherence.to_numpy(), "distance": np.abs(stimulus)},
-        responded=np.isfinite(response),
-        even_start=True,
-    )
+def _von_mises(log_kappa: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """κ, log 2πI₀(κ), and the mean cosine."""
+    kappa = np.exp(log_kappa)
+    return kappa, np.log(2 * np.pi * i0e(kappa)) + kappa, i1e(kappa) / i0e(kappa)

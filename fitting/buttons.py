@@ -113,14 +113,18 @@ class Buttons:
         shared[self._phases[0]] -= theta * self._occluded
 
         def pull(by_shared: np.ndarray, by_evidence: np.ndarray) -> np.ndarray:
-            by_term = list(zip(traces, [by_evidence, by_shared], strict=False))
-            by_gains, by_slopes = np.transpose(
-                [[np.vecdot(t[:, *at], by[at]).sum(1) for t, by in by_term] for at in self._phases],
-                (2, 0, 1),
-            )
+            by_terms = [by_evidence, by_shared][: len(traces)]
+            by_leaks, by_phases = np.zeros(len(traces)), []
+            for at, gain in zip(self._phases, gains, strict=True):
+                sums = [
+                    np.vecdot(t[:, *at], by[at]).sum(1)
+                    for t, by in zip(traces, by_terms, strict=True)
+                ]
+                by_gains, by_slopes = np.transpose(sums)
+                by_leaks += gain * by_slopes
+                by_phases += [by_shared[at].sum(1), by_gains]
             by_theta = -np.vecdot(by_shared[self._phases[0]], self._occluded).sum()
-            by_phase = np.hstack([[by_shared[at].sum(1) for at in self._phases], by_gains])
-            return np.concatenate([(by_slopes * gains).sum(0), [by_theta], by_phase.ravel()])
+            return np.concatenate([by_leaks, [by_theta], *by_phases])
 
         return shared, evidence, pull
 

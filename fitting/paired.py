@@ -9,11 +9,13 @@ from scipy.special import stdtr, stdtrit
 def paired(gains: np.ndarray, counts: np.ndarray) -> dict[str, Any]:
     """Σ gains / Σ counts over two or more units, with its 95% interval and two-sided test.
 
-    With counts of 1, this is the paired t-test. Gains that do not vary have no t.
+    With equal counts this is the paired t-test. A unit that holds most of the counts pulls the
+    value toward itself, so its residual is scaled up, and the degrees of freedom go by the
+    effective number of units. Gains that do not vary have no t.
     """
-    gains, counts = gains[counts > 0], counts[counts > 0]
-    value, df = float(gains.sum() / counts.sum()), len(gains) - 1
-    error = float(np.linalg.norm(gains - value * counts) * np.sqrt(1 + 1 / df) / counts.sum())
+    gains, shares = gains[counts > 0] / counts.sum(), counts[counts > 0] / counts.sum()
+    value, df = float(gains.sum()), max(1, round(1 / (shares @ shares)) - 1)
+    error = float(np.linalg.norm((gains - value * shares) / np.sqrt(1 - shares)))
     reach, t = float(stdtrit(df, 0.975)) * error, value / error if error else None
     p = None if t is None else float(2 * stdtr(df, -abs(t)))
     return {"value": value, "low": value - reach, "high": value + reach, "t": t, "df": df, "p": p}

@@ -12,17 +12,23 @@ import pandas as pd
 from beliefprobe.fitting.buttons import Buttons, as_choices, button_trials
 from beliefprobe.fitting.choices import Choices
 from beliefprobe.fitting.dwelling import STATES
+from beliefprobe.fitting.folds import hold_out
 from beliefprobe.fitting.gate import FLOOR, weigh_evidence
+from beliefprobe.fitting.logit import Logit
+from beliefprobe.fitting.models import MODELS, Term, cognitive
 from beliefprobe.fitting.predictive import sampled
 from beliefprobe.fitting.resampling import flatten, means
-from beliefprobe.fitting.rivals import held_out_by_game
 from beliefprobe.fitting.switching import Switching
 from beliefprobe.fitting.threads import one_thread
+from beliefprobe.tasks.cognition import posterior as bayesian
 from beliefprobe.tasks.game import Game
 from beliefprobe.tasks.history import History
 from beliefprobe.tasks.targets import CHOOSING, readouts
 
 SURE = 0.8  # the posterior from which a choice counts as made in a state
+_APART = 0.25  # between the leanings of two real states
+# A policy that levels off as the evidence grows is the nearest thing to a mixture.
+_RIVALS = MODELS | {"levelling off": lambda seen: [*cognitive(seen), Term("p", bayesian(seen.dh))]}
 
 
 @one_thread()
@@ -38,25 +44,25 @@ def switching_in_games(
     redrawn = recorded.soft and (replayed or not sampled(history))
     chosen = as_choices(history, rng if redrawn else None)
     found = Switching.of(button_trials(chosen, game, habit=habit), grouped=True, seed=seed)
-    summary = found.summary()
 
     gates = (weigh_evidence(recorded, x, floor=FLOOR, seed=seed) for x in recorded.phases[::-1])
     uses_evidence = any(gate.gain.low > FLOOR for gate in gates)
-    rivals = held_out_by_game(Choices.of(chosen, game), found.training)
-    rival = max(rivals, key=lambda name: rivals[name].sum())
-    gain = found.gain(found.preferred, rivals[rival])
-    summary |= {
-        "switches": summary["switches"] and uses_evidence and gain["reliable"],
-        "uses_evidence": uses_evidence,
-        "rival": {"name": rival, **gain},
-        "fitted_to": "draws from the probabilities" if redrawn else "choices",
-        "habit": habit,
+    rival = _rival(found, Choices.of(chosen, game))
+    probabilities = button_trials(history, game, habit=habit).emission
+    leanings = _leanings(found, probabilities, rng) if recorded.soft else {}
+    bias, evidence = (leanings.get(state) for state in STATES)
+    objections = {
+        "no evidence": not uses_evidence,
+        "single strategy": not rival["reliable"],
+        "sampling luck": bias and evidence and evidence.value - bias.value < _APART,
     }
-    if recorded.soft:
-        for state, leaning in _leanings(
-            found, button_trials(history, game, habit=habit).emission, rng
-        ).items():
-            summary["states"][state] |= leaning
+    summary = found.summary(next((name for name, holds in objections.items() if holds), None))
+    summary |= {"data": "games", "uses_evidence": uses_evidence, "rival": rival, "habit": habit}
+    summary["fitted_to"] = "draws from the probabilities" if redrawn else "choices"
+    if not uses_evidence:  # Then not even the blend has anything to weigh.
+        summary["reading"] = "no evidence"
+    for state, leaning in leanings.items():
+        summary["states"][state] |= flatten({"leaning": leaning})
     rows = {site: np.nonzero(readouts(history, site)) for site in CHOOSING}
     places = [
         pd.DataFrame({"site": site, "game": history.games[i], "round": t + 1})
@@ -68,6 +74,24 @@ def switching_in_games(
 def sure(posterior: np.ndarray) -> dict[str, np.ndarray]:
     """By state: which choices count as made in it."""
     return dict(zip(STATES, [posterior <= 1 - SURE, posterior >= SURE], strict=True))
+
+
+def _rival(found: Switching, choices: Choices) -> dict[str, Any]:
+    """The best single strategy, and the preferred model's gain over it."""
+    if not len(found.training):
+        return {
+            "name": "none could be tested",
+            "value": 0.0,
+            "low": None,
+            "high": None,
+            "reliable": False,
+        }
+    scores = {}
+    for name, terms in _RIVALS.items():
+        losses = hold_out(Logit(choices.phases, terms(choices.seen)), found.training).losses
+        scores[name] = -np.sum([*map(choices.by_game, choices.phases, losses)], axis=0)
+    best = max(scores, key=lambda name: scores[name].sum())
+    return {"name": best, **found.gain(found.preferred, scores[best])}
 
 
 def _leanings(found: Switching, probabilities: Any, rng: np.random.Generator) -> dict[str, Any]:
@@ -85,4 +109,4 @@ def _leanings(found: Switching, probabilities: Any, rng: np.random.Generator) ->
         )
         for state, rows in sure(found.posterior).items()
     }
-    return {state: flatten({"leaning": x}) for state, x in means(sums, rng).items()}
+    return means(sums, rng)

@@ -86,11 +86,6 @@ def preferred_weights(
     return flatten({name: found.estimate(name) for name in found.values if name not in shared})
 
 
-def held_out_by_game(choices: Choices, training: np.ndarray) -> dict[str, np.ndarray]:
-    """Each model's log-likelihood of each game, from the training set that lacks it."""
-    return {name: -_score(choices, name, training).held_out.sum(0) for name in MODELS}
-
-
 @dataclass(frozen=True)
 class _Score:
     parameters: int

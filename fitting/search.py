@@ -46,6 +46,10 @@ class Fitted:
     def log_likelihood(self) -> float:
         return float(self.peaks[0].by_run.sum())
 
+    def bic(self) -> float:
+        responses = self.model.trials.responded.sum()
+        return float(self.model.free_parameters * np.log(responses) - 2 * self.log_likelihood)
+
     def without(self, training: np.ndarray) -> list[Peak]:
         """The fit to each training set, (fold, run). Each chooses among the optima by itself."""
         fits = []
@@ -55,6 +59,11 @@ class Fitted:
             tried = [climb(self.model, x.x, counts) for x in near if x.height(counts) > floor]
             fits.append(max(tried, key=lambda peak: peak.height(counts)))
         return fits
+
+
+def held_out(folds: Sequence[Peak], training: np.ndarray) -> np.ndarray:
+    """(run,): the log-likelihood of each, from the fit that has not seen it."""
+    return ((1 - training) * [peak.by_run for peak in folds]).sum(0)
 
 
 def search(model: Model, rng: np.random.Generator, *, also: Sequence[np.ndarray] = ()) -> Fitted:

@@ -122,7 +122,7 @@ class Mixture(Model):
 
 
 class HiddenMarkov(Model):
-    """The two v_j are the intercept ∓ half of the inertia, so without inertia it is the mixture.
+    """The two v_j are the intercept ∓ half of the inertia.
 
     Leaves have an inertia of their own. A shared one would bend the trunk's dwell times to them.
     """

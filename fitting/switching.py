@@ -10,7 +10,7 @@ import numpy as np
 from beliefprobe.fitting.dwelling import dwelling
 from beliefprobe.fitting.folds import training_sets
 from beliefprobe.fitting.paired import paired
-from beliefprobe.fitting.search import Fitted, Peak, search
+from beliefprobe.fitting.search import Fitted, Peak, held_out, search
 from beliefprobe.fitting.strategies import HiddenMarkov, Mixture, Trials, WeightedMean
 from beliefprobe.fitting.threads import one_thread
 
@@ -21,6 +21,7 @@ MIN_RESPONSES = 20
 MAX_FOLDS = 100  # With more runs, leaving each out would take time that grows as their square.
 # Nats in all. Where a state is never used the models coincide, and differ only by their rounding.
 _LEAST_GAIN = 1.0
+_LEAST_PERSISTENCE = 0.05
 
 
 @one_thread()
@@ -32,15 +33,25 @@ def fit_models(trials: Trials, *, seed: int = 0) -> dict[str, Fitted]:
 
 
 def _persisting(model: HiddenMarkov, mixture: Fitted, rng: np.random.Generator) -> Fitted:
-    """The mixture is an HMM without inertia, so that is one of the starts."""
+    """One of the starts is the mixture: but for any even start, an HMM without inertia."""
     return search(model, rng, also=[model.like(mixture.x)])
+
+
+def _training_sets(responses: np.ndarray, grouped: bool, rng: np.random.Generator) -> np.ndarray:
+    """(fold, run). There are none if a fold would be fitted to a scrap, such as an aborted run."""
+    runs = np.flatnonzero(responses)
+    few = not grouped and len(runs) <= MAX_FOLDS
+    sets = 1 - np.eye(len(runs)) if few else training_sets(len(runs), rng)
+    training = np.ones((len(sets), len(responses)))
+    training[:, runs] = sets
+    return training if (training @ responses).min() >= responses.sum() / 3 else training[:0]
 
 
 @dataclass(frozen=True)
 class Switching:
     trials: Trials
     fits: dict[str, Fitted]  # the MODELS, and SHUFFLED
-    training: np.ndarray  # (fold, run); no folds unless two runs have responses
+    training: np.ndarray  # (fold, run)
     folds: dict[str, list[Peak]]
 
     @classmethod
@@ -51,14 +62,7 @@ class Switching:
         fits[SHUFFLED] = _persisting(
             HiddenMarkov(trials, trials.chain.shuffled(rng)), fits["pm"], rng
         )
-        runs = np.flatnonzero(trials.chain.by_run(trials.responded))
-        sets = (
-            training_sets(len(runs), rng)
-            if grouped or len(runs) > MAX_FOLDS
-            else 1 - np.eye(len(runs))
-        )
-        training = np.ones((len(sets) * (len(runs) > 1), trials.chain.runs))
-        training[:, runs] = sets
+        training = _training_sets(trials.chain.by_run(trials.responded), grouped, rng)
         return cls(trials, fits, training, {name: x.without(training) for name, x in fits.items()})
 
     @cached_property
@@ -69,11 +73,7 @@ class Switching:
     @cached_property
     def held_out(self) -> dict[str, np.ndarray]:
         """Each model's log-likelihood of each run, from the fit that has not seen it."""
-        return {
-            name: ((1 - self.training) * [peak.by_run for peak in peaks]).sum(0)
-            for name, peaks in self.folds.items()
-            if peaks
-        }
+        return {name: held_out(peaks, self.training) for name, peaks in self.folds.items() if peaks}
 
     @cached_property
     def hmm(self) -> HiddenMarkov:
@@ -84,9 +84,10 @@ class Switching:
         """(trial,): the HMM's probability of the evidence state, given the whole run."""
         return self.hmm.smooth(self.fits["hmm"].x).evidence.clip(0, 1)
 
-    def gain(self, model: str, over: np.ndarray) -> dict[str, Any]:
-        """Held-out nats per response, with their paired test over runs."""
-        gains = self.held_out[model] - over
+    def gain(self, model: str | np.ndarray, over: str | np.ndarray) -> dict[str, Any]:
+        """Held-out nats per response, with their paired test over runs. A model other than those
+        here is given by its `held_out`."""
+        gains = np.subtract(*(self.held_out[x] if isinstance(x, str) else x for x in (model, over)))
         test = paired(gains, self.responses)
         return test | {"reliable": bool(test["low"] > 0 and gains.sum() > _LEAST_GAIN)}
 
@@ -94,12 +95,32 @@ class Switching:
     def preferred(self) -> str:
         """The simplest model that the best does not reliably beat. Without folds, by BIC."""
         if not self.held_out:
-            return min(MODELS, key=lambda name: self._model(name)["bic"])
+            return min(MODELS, key=lambda name: self.fits[name].bic())
         best = max(MODELS, key=lambda name: self.held_out[name].sum())
-        return next(name for name in MODELS if not self.gain(best, self.held_out[name])["reliable"])
+        return next(name for name in MODELS if not self.gain(best, name)["reliable"])
 
-    def summary(self) -> dict[str, Any]:
-        """Plain values for JSON."""
+    @cached_property
+    def states(self) -> dict[str, Any]:
+        return dwelling(self.hmm, self.fits["hmm"].x, self.folds["hmm"], self.training)
+
+    @cached_property
+    def reading(self) -> str:
+        """What the three models show. Persistence is only one way for the HMM to win."""
+        if self.preferred == "wm":
+            better = self.held_out and all(self.gain("wm", x)["reliable"] for x in MODELS[1:])
+            return "blend is better" if better else "not shown"
+        if self.preferred == "pm":
+            return "mixes"
+        if self.held_out and not self.gain("hmm", SHUFFLED)["reliable"]:
+            return "runs differ"
+        low, high = self.states["persistence_interval"] or [self.states["persistence"] or 0] * 2
+        if low > _LEAST_PERSISTENCE or high < -_LEAST_PERSISTENCE:
+            return "persists" if low > 0 else "alternates"
+        return "linked"
+
+    def summary(self, objection: str | None = None) -> dict[str, Any]:
+        """Plain values for JSON. An `objection` is a reading that overrules any states."""
+        switches = self.preferred != "wm"
         return {
             **{name: self.fits[name].log_likelihood for name in MODELS},
             "responses": int(self.responses.sum()),
@@ -107,22 +128,20 @@ class Switching:
             "runs": len(self.responses),
             "folds": len(self.training),
             "models": {name: self._model(name) for name in self.fits},
-            "gains": {
-                f"{a}_over_{b}": self.gain(a, self.held_out[b]) for a, b in GAINS if self.held_out
-            },
+            "gains": {f"{a}_over_{b}": self.gain(a, b) for a, b in GAINS if self.held_out},
             "preferred": self.preferred,
-            "switches": self.preferred != "wm",
-            "states": dwelling(self.hmm, self.fits["hmm"].x, self.folds["hmm"], self.training),
+            "reading": (objection if switches else None) or self.reading,
+            "switches": switches and not objection,
+            "states": self.states,
         }
 
     def _model(self, name: str) -> dict[str, Any]:
         fit, n = self.fits[name], float(self.responses.sum())
-        size, deviance = fit.model.free_parameters, -2 * fit.log_likelihood
         return {
             "log_likelihood": fit.log_likelihood,
-            "free_parameters": size,
-            "aic": deviance + 2 * size,
-            "bic": deviance + size * float(np.log(n)),
+            "free_parameters": fit.model.free_parameters,
+            "aic": 2 * (fit.model.free_parameters - fit.log_likelihood),
+            "bic": fit.bic(),
             "held_out_nll": -float(self.held_out[name].sum()) / n if self.held_out else None,
             "starts": fit.starts,
             "hits": fit.hits,

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import finalize
 
 import torch
@@ -27,6 +27,16 @@ from transformers import (
     BitsAndBytesConfig,
 )
 from transformers.utils import cached_file
+
+
+class Outline(NamedTuple):
+    """A model's sizes, from its config alone."""
+
+    parameters: int
+    layers: int
+    d_model: int
+    heads: int
+    cached: int  # numbers in one token's keys and values
 
 
 class Checkpoint:
@@ -68,10 +78,29 @@ class Checkpoint:
             raise ValueError(f"{self.name} does not fit {self._base.name}, as at {odd[0]}.")
         return model
 
-    def _whole_model(self, device_map: Any, dtype: torch.dtype, bits: int | None) -> Any:
+    def outline(self) -> Outline:
+        if self._base:
+            return self._base.outline()
+        config, kind = self._architecture()
+        with torch.device("meta"):
+            model = kind.from_config(config, trust_remote_code=self._options["trust_remote_code"])
+        text = config.get_text_config()
+        layers, d_model, heads = (
+            text.num_hidden_layers,
+            text.hidden_size,
+            getattr(text, "num_attention_heads", 0),
+        )
+        d_head = getattr(text, "head_dim", None) or d_model // max(heads, 1)
+        cached = 2 * layers * (getattr(text, "num_key_value_heads", None) or heads) * d_head
+        return Outline(model.num_parameters(), layers, d_model, heads, cached)
+
+    def _architecture(self) -> tuple[Any, Any]:
         with _explained(self.name):
             config = AutoConfig.from_pretrained(self.name, **self._options)
-        kind = _model_class(self.name, config, self._options["trust_remote_code"])
+        return config, _model_class(self.name, config, self._options["trust_remote_code"])
+
+    def _whole_model(self, device_map: Any, dtype: torch.dtype, bits: int | None) -> Any:
+        config, kind = self._architecture()
         if bits and getattr(config, "quantization_config", None):
             raise ValueError(f"{self.name} is quantised already. Leave {bits}bit out of the dtype.")
         options, scratch = self._options | _quantisation(bits, dtype), TemporaryDirectory()

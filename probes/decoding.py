@@ -56,6 +56,7 @@ def decode(
     classes: Collection[str] = (),
     subsets: Mapping[str, Any] | None = None,
     shuffled: bool = True,
+    numbers: Sequence[int] | None = None,
     alphas: Sequence[float] = ALPHAS,
     standardise: bool = True,
     first_round: int = FIRST_ROUND,
@@ -69,6 +70,7 @@ def decode(
     are probed in the same way. The targets in `classes`, which are positive in the right columns
     and 0 elsewhere, are also scored by how often the largest prediction is a right one.
     Each of `subsets` weighs the rows, (row,), for one more score of the same probes.
+    Layers are labelled by `numbers`: by default those of a run's layers, or else from 0.
     """
     groups, rounds = labels(groups, rounds)
     if unknown := set(classes) - set(targets):
@@ -96,19 +98,24 @@ def decode(
             )
 
     names, every = list(targets), np.arange(len(ys))
+    depth = len(fits[_OWN])
+    numbered = np.array(getattr(x, "numbers", range(depth)) if numbers is None else numbers)
+    if numbered.shape != (depth,):
+        raise ValueError(f"numbers needs one for each of the {depth} layers.")
+    tabulate = partial(_tabulate, fits, numbered)
     scorer = Scorer(design, nested.totals, nested.varies, seed=seed)
-    result = _tabulate(names, every, "r2", fits, lambda held: held.errors, design, scorer)
+    result = tabulate(names, every, "r2", lambda held: held.errors, design, scorer)
     fold = pd.Series(design.fold).groupby(groups[design.rows]).first()
     for network in networks:
         result.probes[network] = {
-            name: _cross_fitted(fits[network], i, nested.columns[i], fold)
+            name: _cross_fitted(fits[network], numbered, i, nested.columns[i], fold)
             for i, name in enumerate(names)
         }
     for name, given in (subsets or {}).items():
         pooled, weights = _pooled(design, nested, name, matrix(name, given, len(groups)))
         scorer = Scorer(pooled, weights * nested.totals, weights.sum(0)[None] > 0, seed=seed)
         errors = partial(_weighted, weights)
-        result.subsets[name] = _tabulate(names, every, "r2", fits, errors, pooled, scorer)
+        result.subsets[name] = tabulate(names, every, "r2", errors, pooled, scorer)
     if not classes:
         return result
 
@@ -121,9 +128,7 @@ def decode(
     ones = np.ones((len(design.rows), len(chosen)))
     scorer = Scorer(design, ones, nested.varies[:, chosen], seed=seed)
     named = [name for name in names if name in classes]
-    return replace(
-        result, classified=_tabulate(named, chosen, "accuracy", fits, misses, design, scorer)
-    )
+    return replace(result, classified=tabulate(named, chosen, "accuracy", misses, design, scorer))
 
 
 def _pooled(
@@ -149,16 +154,20 @@ def _best_layers(layers: list[HeldOut]) -> np.ndarray:
     return np.argmax([held.inner for held in layers], axis=0)
 
 
-def _cross_fitted(layers: list[HeldOut], target: int, own: slice, fold: pd.Series) -> CrossFitted:
+def _cross_fitted(
+    layers: list[HeldOut], numbers: np.ndarray, target: int, own: slice, fold: pd.Series
+) -> CrossFitted:
     best = _best_layers(layers)[:, target].tolist()
-    return CrossFitted(fold, best, [layers[at].probes[i].only(own) for i, at in enumerate(best)])
+    probes = [layers[at].probes[i].only(own) for i, at in enumerate(best)]
+    return CrossFitted(fold, numbers[best].tolist(), probes)
 
 
 def _tabulate(
+    fits: dict[str, list[HeldOut]],
+    numbers: np.ndarray,
     names: list[str],
     targets: np.ndarray,
     score: str,
-    fits: dict[str, list[HeldOut]],
     loss: Callable[[HeldOut], np.ndarray],
     design: Design,
     scorer: Scorer,
@@ -173,7 +182,7 @@ def _tabulate(
 
     def table(scores: dict[str, np.ndarray], layer: Any) -> pd.DataFrame:
         own, shuffled = np.hsplit(scores[_OWN], [n])
-        rows = {"target": names, "layer": layer} | columns([score, "low", "high"], own)
+        rows = {"target": names, "layer": numbers[layer]} | columns([score, "low", "high"], own)
         for name, other in ({"shuffled": shuffled} | scores).items():
             if name != _OWN and other.size:
                 gains = [f"gain_{name}{end}" for end in ("", "_low", "_high")]
@@ -190,7 +199,7 @@ def _tabulate(
     ]
 
     rounds = [pd.NA] if design.rounds is None else design.rounds
-    index = pd.MultiIndex.from_product([range(len(tables)), rounds, names])
+    index = pd.MultiIndex.from_product([numbers, rounds, names])
     values = np.ravel([scorer.by_round(loss(held))[:, :n] for held in fits[_OWN]])
     by_round = pd.Series(values, index, name=score).rename_axis(["layer", "round", "target"])
     return Decoding(

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from beliefprobe.study.reference import agents, optimal, ppo, simulate
     from beliefprobe.study.shifts import compare
     from beliefprobe.study.strategies import switching
+    from beliefprobe.study.sweeping import sweep
     from beliefprobe.study.tracing import trace
     from beliefprobe.study.transfers import transfer
 
@@ -53,6 +54,7 @@ __all__ = [
     "run",
     "simulate",
     "steer",
+    "sweep",
     "switching",
     "to_lens",
     "trace",
@@ -85,6 +87,7 @@ _HOMES = {
     "run": "pipeline",
     "simulate": "reference",
     "steer": "interventions",
+    "sweep": "sweeping",
     "switching": "strategies",
     "to_lens": "lens",
     "trace": "tracing",

@@ -1,6 +1,6 @@
 """`anchor`: how far an irrelevant number moves an estimate, from where, through which layers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -51,21 +51,7 @@ def anchor(
     estimates are kept. It takes `tokenizer`, `device`, `dtype` and `trust_remote_code` as `play`
     does. See docs/anchoring.md for the rest.
     """
-    chosen = {"positions", *several_of("design", designs, DESIGNS)}
-    plan = Plan.parse(
-        {
-            "items": load_items(items),
-            "wording": prompt if isinstance(prompt, Wording) else Wording.load_from(prompt),
-            "comparison": comparison,
-            "calibrated": one_of("anchors", anchors, ("calibrated", "given")) == "calibrated",
-            "designs": [name for name in DESIGNS if name in chosen],
-            "sentences": sentences,
-            "rotations": rotations,
-            "candidates": candidates,
-            "samples": samples,
-            "seed": seed,
-        }
-    )
+    plan = plan_of(locals())
     position = plan.middle.position if position is None else position
     if position not in range(1, sentences + 1) or windows < 1 or heads < 0:
         raise ValueError(
@@ -92,6 +78,22 @@ def anchor(
             )
             _probe(probe, estimator, position)
         return job.finish(stored, partial(anchor_results.analyse, stages=stages, scale=scale))
+
+
+def plan_of(options: Mapping[str, Any]) -> Plan:
+    """From options of `anchor`, with its defaults for the rest."""
+    given = {**(anchor.__kwdefaults__ or {}), **options}
+    prompt, chosen = (
+        given["prompt"],
+        {"positions", *several_of("design", given["designs"], DESIGNS)},
+    )
+    values = {
+        "items": load_items(given["items"]),
+        "wording": prompt if isinstance(prompt, Wording) else Wording.load_from(prompt),
+        "calibrated": one_of("anchors", given["anchors"], ("calibrated", "given")) == "calibrated",
+        "designs": [name for name in DESIGNS if name in chosen],
+    }
+    return Plan.parse({name: given.get(name) for name in Plan.model_fields} | values)
 
 
 def _measure(stage: Stage, estimator: "Estimator") -> None:

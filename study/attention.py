@@ -43,7 +43,7 @@ def privilege(
 
 def _of_games(run: Run, seed: int | None) -> dict[str, Any]:
     if not (layers := run.manifest.subject.attention_layers):
-        raise ValueError(f"{run.settings.model} gave no attention weights, so it has no privilege.")
+        raise ValueError(f"{run.path} has no attention weights, so it has no privilege.")
     from beliefprobe import probes
 
     seed, results = run.seed(seed), {}

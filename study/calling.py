@@ -13,6 +13,7 @@ import typer
 
 from beliefprobe import study
 from beliefprobe.study import terminal
+from beliefprobe.study.crew import launched
 
 _REASONING = ("budget", "effort", "temperature", "stages")
 
@@ -33,7 +34,13 @@ def call(
             if "reasoning" not in given:
                 raise ValueError(f"--{next(iter(how))} needs --reasoning think or steps.")
             given["reasoning"] = {"mode": given["reasoning"], **how}
+        if launched():
+            if name not in ("play", "run"):
+                raise ValueError(f"Only play and run share their work. Start {name} by itself.")
+            given["distributed"] = True
         result = getattr(study, name)(*runs, **given)
+    if result.get("rank"):  # The first process speaks for all.
+        return
     print(
         json.dumps(result, allow_nan=False)
         if as_json

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+_RANGE = r" *(\d+) *(?:([-–]) *(\d*) *(?:/ *([1-9]\d*) *)?)?"  # first, dash, last and step
+
 
 def one_of(kind: str, name: str, names: Sequence[str]) -> str:
     if name not in names:
@@ -25,14 +27,19 @@ def numbered(kind: str, number: int, count: int) -> int:
 
 
 def window(kind: str, given: str | Sequence[int] | None, count: int) -> list[int]:
-    """From numbers, or from text such as "4", "4-8", "4-" or "0,4-8". By default, all."""
+    """From numbers, or from text such as "4", "4-8", "4-", "0,4-8" or "3-/4". By default, all."""
     if isinstance(given, str):
-        parts = [re.fullmatch(r" *(\d+) *(?:([-–]) *(\d*) *)?", x) for x in given.split(",")]
+        parts = [re.fullmatch(_RANGE, x) for x in given.split(",")]
         if not all(parts):
-            raise ValueError(f"Write {kind}s as 4, 4-8, 4- or 0,4-8; not '{given}'.")
+            raise ValueError(f"Write {kind}s as 4, 4-8, 4-, 0,4-8 or 3-/4; not '{given}'.")
         ends = [(x[1], (x[3] or count - 1) if x[2] else x[1]) for x in parts if x]
         bounds = [sorted(numbered(kind, int(end), count) for end in pair) for pair in ends]
-        given = [number for low, high in bounds for number in range(low, high + 1)]
+        steps = [int(x[4] or 1) for x in parts if x]
+        given = [
+            n
+            for (low, high), step in zip(bounds, steps, strict=True)
+            for n in range(low, high + 1, step)
+        ]
     numbers = range(count) if given is None else np.ravel(given).tolist()
     if not numbers:
         raise ValueError(f"Give at least one {kind}.")

@@ -1,4 +1,4 @@
-"""The command line, and the commands that make, analyse and report a run."""
+"""The command line, and the commands that make and analyse a run."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,9 +6,17 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from beliefprobe.study import cli_agents, cli_causes, cli_models, cli_positions, defaults
+from beliefprobe.study import (
+    cli_agents,
+    cli_causes,
+    cli_models,
+    cli_positions,
+    cli_studies,
+    defaults,
+)
 from beliefprobe.study.calling import call
 from beliefprobe.study.options import (
+    Attention,
     Batch,
     Budget,
     Chat,
@@ -21,6 +29,7 @@ from beliefprobe.study.options import (
     Forks,
     Hooks,
     Json,
+    Kept,
     Layer,
     Mode,
     Model,
@@ -33,6 +42,7 @@ from beliefprobe.study.options import (
     Reseed,
     Rules,
     Seed,
+    Sites,
     Solver,
     Stages,
     Temperature,
@@ -47,6 +57,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(cli_studies.app)
 app.add_typer(cli_causes.app)
 app.add_typer(cli_models.app)
 app.add_typer(cli_positions.app)
@@ -61,6 +72,9 @@ def run(
     forks: Forks = True,
     replay: Replay = None,
     hooks: Hooks = None,
+    layers: Kept = None,
+    sites: Sites = None,
+    attention: Attention = True,
     prompt: Wording = None,
     chat: Chat = None,
     reasoning: Mode = None,
@@ -93,6 +107,9 @@ def play(
     forks: Forks = True,
     replay: Replay = None,
     hooks: Hooks = None,
+    layers: Kept = None,
+    sites: Sites = None,
+    attention: Attention = True,
     prompt: Wording = None,
     chat: Chat = None,
     reasoning: Mode = None,
@@ -108,7 +125,7 @@ def play(
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Play games and store their activations. Repeat to resume."""
+    """Play games and store their activations. Repeat to resume, or to add games."""
     call("play", **locals())
 
 
@@ -243,16 +260,3 @@ def transfer(
 ) -> None:
     """Test probes in other layers, rounds, sites and wordings."""
     call("transfer", **locals())
-
-
-@app.command()
-def report(
-    runs: Annotated[list[Path], Argument(metavar="RUN...", help="One run folder or several.")],
-    out: Annotated[Path | None, Option(help="The page.  [default: RUN/report.html]")] = None,
-    figure: Drawing = None,
-    seed: Reseed = None,
-    show: Open = True,
-    as_json: Json = False,
-) -> None:
-    """Write one self-contained HTML page."""
-    call("report", **locals())

@@ -79,7 +79,13 @@ def controls(
     )
     seated = partial(seat, run, hooks=run.settings.hooks, batch_size=batch_size)
     games = sum(run.settings.games - len(run.part(name).finished) for name in networks)
-    check_disk(run.path, seated(engine), games, fix="Free some, or leave them out: --no-controls.")
+    check_disk(
+        run.path,
+        run.manifest,
+        seated(engine),
+        games,
+        fix="Free some, or leave them out: --no-controls.",
+    )
     with locked(run.path):
         counting(_counterfactuals, seated(engine), places, twins)
         if attention:
@@ -163,5 +169,5 @@ def _counterfactuals(
                 effects = flip_effects(run.history.take(games[flips]), answered, columns[flips])
                 write_flips(run.part("flips").path, effects)
             if reordered := [played for i, played in batch.items() if i >= len(games)]:
-                write_shard(run.part("twins").path, reordered, settings.game, agent=settings.model)
+                write_shard(run.part("twins").path, reordered, settings)
             advance(len(batch))

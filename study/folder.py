@@ -1,7 +1,6 @@
 """`Run`: read a run folder. Needs neither the model nor transformers."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
@@ -9,10 +8,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from beliefprobe.study.choosing import numbered, one_of
+from beliefprobe.study.choosing import numbered, one_of, several_of, window
+from beliefprobe.study.layers import Layers
 from beliefprobe.study.manifest import Manifest
+from beliefprobe.study.results import ANALYSES, ON_THE_FIT, updating
+from beliefprobe.study.sentences import ranges
 from beliefprobe.study.shards import FLIPS, TRACES, Shards
-from beliefprobe.study.storage import locked, write_folder
+from beliefprobe.study.storage import write_folder
 from beliefprobe.study.tables import Analysis, read_analysis, where
 from beliefprobe.tasks import Agent, History, Reasoning, from_table
 from beliefprobe.tasks.agents import agent_from
@@ -22,17 +24,6 @@ from beliefprobe.tasks.targets import CHOOSING, SITES, Site, target_table
 HOOKS = ("resid_post", "attn_out", "mlp_out", "z")
 NETWORKS = ("irrelevant", "untrained")  # controls that replay the run's games
 SOURCES = (*SITES, "path")  # of attention; `path` is every token of a game, without its forks
-# These are out of date once a refit has moved β.
-_ON_THE_FIT = (
-    "probe",
-    "kernel",
-    "transfer",
-    "patch",
-    "interventions",
-    "trace",
-    "compare",
-    "switching",
-)
 
 
 class Run:
@@ -68,6 +59,10 @@ class Run:
                 "Repeat its `play` or `run` command to finish it."
             )
         return self
+
+    def verify(self) -> None:
+        """Name any shard that is damaged."""
+        self._shards.verify()
 
     def require_direct(self) -> Self:
         """Flips, twins and edits compare probabilities, and a sampled thought leaves none."""
@@ -133,7 +128,24 @@ class Run:
         return hook
 
     def layer(self, layer: int) -> int:
-        return numbered("layer", layer, self.manifest.subject.layers)
+        """The number of a layer that this run stored."""
+        if numbered("layer", layer, self.manifest.subject.layers) not in self.manifest.layers:
+            raise ValueError(
+                f"{self.path} stored layers {ranges(self.manifest.layers)}, not {layer}."
+            )
+        return int(layer)
+
+    def window(self, layers: str | Sequence[int] | None) -> list[int]:
+        """Stored layers, as `--layers` gives them. By default, all."""
+        given = self.manifest.layers if layers is None else layers
+        return list(map(self.layer, window("layer", given, self.manifest.subject.layers)))
+
+    def sites(self, sites: Sequence[str] | None = None) -> list[Site]:
+        """Sites whose activations this run stored. By default, all."""
+        wanted = several_of("site", self.settings.sites if sites is None else sites, SITES)
+        if absent := [site for site in wanted if site not in self.settings.sites]:
+            raise ValueError(f"{self.path} has no activations at the {absent[0]} token.")
+        return wanted
 
     def activations(
         self, site: Site, layer: int, *, hook: str = "resid_post", head: int | None = None
@@ -142,15 +154,16 @@ class Run:
 
         `hook` picks a point inside it. z is (row, head, d_head), or (row, d_head) for one `head`.
         """
-        [x] = self._shards.layer(one_of("site", site, SITES), [self.hook(hook)], self.layer(layer))
+        at = self.manifest.layers.index(self.layer(layer))
+        [x] = self._shards.layer(self.sites([site])[0], [self.hook(hook)], at)
         if head is not None and (x.ndim < 3 or head not in range(x.shape[1])):
             heads = f"it has heads 0 to {x.shape[1] - 1}" if x.ndim == 3 else "only z has heads"
             raise ValueError(f"There is no head {head} in {hook}; {heads}.")
         return x if head is None else x[:, int(head)]
 
-    def layers(self, site: Site, *, hook: str = "resid_post") -> "Layers":
-        """The `activations` of every layer, each read from disk when it is asked for."""
-        return Layers(partial(self.activations, site, hook=hook), self.manifest.subject.layers)
+    def layers(self, site: Site, *, hook: str = "resid_post") -> Layers:
+        """The `activations` of every stored layer, each read from disk when it is asked for."""
+        return Layers(partial(self.activations, site, hook=hook), self.manifest.layers)
 
     def traces(self, site: Site) -> pd.DataFrame:
         """What a reasoning model wrote: game, round, text, tokens, ending, choice, and stages."""
@@ -158,7 +171,7 @@ class Run:
         rows = self._shards.table(TRACES).query("site == @site").drop(columns="site")
         return rows.sort_values(["game", "round"], ignore_index=True)
 
-    def stage(self, site: Site, stage: int) -> "Layers":
+    def stage(self, site: Site, stage: int) -> Layers:
         """Like `layers`, at one stage of the traces. Stage 0 is before the thought."""
         site = self._traced(site)
         if stage not in range(self.reasoning.stages + 1):
@@ -167,9 +180,10 @@ class Run:
             )
 
         def read(layer: int) -> np.ndarray:
-            return self._shards.layer(site, ["trace"], np.s_[self.layer(layer), :, int(stage)])[0]
+            at = np.s_[self.manifest.layers.index(self.layer(layer)), :, int(stage)]
+            return self._shards.layer(self.sites([site])[0], ["trace"], at)[0]
 
-        return Layers(read, self.manifest.subject.layers)
+        return Layers(read, self.manifest.layers)
 
     @property
     def reasoning(self) -> Reasoning:
@@ -237,38 +251,19 @@ class Run:
     def analysis(self, name: str, *, hook: str = "resid_post") -> Analysis | None:
         """What the command of that name stored. None if nothing, or if a refit outdated it."""
         found = read_analysis(self._folder(name, hook), f"`{name}`")
-        if (
-            found
-            and name in _ON_THE_FIT
-            and not _same_beta(found.summary["beta"], self.fit["beta"])
-        ):
+        if found and name in ON_THE_FIT and not _same_beta(found.summary["beta"], self.fit["beta"]):
             return None
         return found
 
     def store(self, name: str, analysis: Analysis, *, hook: str = "resid_post") -> None:
-        with locked(self.path):
+        with updating(self.path):
+            if Manifest.read(self.path).settings.games != self.settings.games:
+                raise ValueError(f"Games were added to {self.path} meanwhile. Repeat `{name}`.")
             write_folder(self._folder(name, hook), analysis.files())
 
     def _folder(self, name: str, hook: str) -> Path:
-        one_of("analysis", name, ("fit", "privilege", *_ON_THE_FIT))
+        one_of("analysis", name, ANALYSES)
         return self.path / (name if self.hook(hook) == HOOKS[0] else f"{name}-{self.hook(hook)}")
-
-
-@dataclass(frozen=True)
-class Layers(Sequence[np.ndarray]):
-    """A site's activations, lazy by layer."""
-
-    read: Callable[[int], np.ndarray]
-    depth: int
-
-    def __len__(self) -> int:
-        return self.depth
-
-    def __getitem__(self, layer: Any) -> Any:
-        return self.read(layer)
-
-    def __iter__(self) -> Iterator[np.ndarray]:
-        return map(self.__getitem__, range(len(self)))
 
 
 def run_names(runs: Sequence[Run], taken: Sequence[str] = ()) -> list[str]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from beliefprobe.study import defaults
-from beliefprobe.study.choosing import one_of, several_of, window
+from beliefprobe.study.choosing import window
 from beliefprobe.study.folder import Run
 from beliefprobe.study.probing import best_layer
 from beliefprobe.study.refitting import Condition, play_and_refit
@@ -37,7 +37,7 @@ def steer(
     of the same norm. The other options are those of `intervene`.
     """
     run = Run.open(run).require_complete().require_direct()
-    one_of("site", site, SITES)
+    run.sites([site])
     along, belief = _belief(toward, run.settings.game.letters)
     if not len(doses) or not np.isfinite(doses).all():
         raise ValueError("Give at least one dose, each a finite number.")
@@ -71,19 +71,21 @@ def erase(
     run: str | Path | Run,
     *,
     layers: str | Sequence[int] | None = None,
-    sites: Sequence[Site] = SITES,
+    sites: Sequence[Site] | None = None,
     seed: int | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Erase h with LEACE, by default from its best layer onward, beside random erasure."""
-    run, sites = Run.open(run).require_complete().require_direct(), several_of("site", sites, SITES)
-    onward = f"{best_layer(run, None)}-" if layers is None else layers
-    layers = window("layer", onward, run.manifest.subject.layers)
+    run = Run.open(run).require_complete().require_direct()
+    if layers is None:
+        layers = run.manifest.layers[run.manifest.layers.index(best_layer(run, None)) :]
+    sites, layers = run.sites(sites), run.window(layers)
     direct = _feeds_logits(run, layers, sites)
     from beliefprobe.experiments.interventions import erasure
     from beliefprobe.probes.directions import leace, random_like
 
-    erasers, rng = {}, np.random.default_rng([run.seed(seed), 6])
+    erasers: dict[Any, Any] = {}
+    rng = np.random.default_rng([run.seed(seed), 6])
     for site in sites:
         latents = _latents(run, site)
         for layer in layers:
@@ -112,9 +114,7 @@ def knockout(
     run = Run.open(run).require_complete().require_direct()
     attending, most = run.manifest.subject.attention_layers, run.settings.game.max_rounds
     if not attending:
-        raise ValueError(
-            f"{run.settings.model} gave no attention weights, so it has none to block."
-        )
+        raise ValueError(f"{run.path} has no attention weights, so none can be blocked.")
     layers = window("layer", attending if layers is None else layers, run.manifest.subject.layers)
     if heads is not None:
         heads = window("head", heads, run.attention("answer", attending[0])[0].shape[1])

@@ -103,10 +103,15 @@ def _encoded(run: Run, layer: int, seed: int) -> "tuple[Encoded | None, Tables]"
         return None, {}
     layers = run.layers("answer")
     with progress("Encoding", len(layers)) as advance:
-        every = [regressions.measure(x, intervals=False) for x in counted(layers, advance)]
-    shapes = pd.DataFrame([{name: getattr(x, name).value for name in _SHAPE} for x in every])
-    gains = {i: x.kernel.by_lag()[["lag", "value"]] for i, x in enumerate(every)}
-    tables = {"layers": shapes.rename_axis("layer").reset_index(), "gains": stacked("layer", gains)}
+        every = {
+            i: regressions.measure(layers[i], intervals=False)
+            for i in counted(layers.numbers, advance)
+        }
+    shapes = [
+        {"layer": i} | {name: getattr(x, name).value for name in _SHAPE} for i, x in every.items()
+    ]
+    gains = {i: x.kernel.by_lag()[["lag", "value"]] for i, x in every.items()}
+    tables = {"layers": pd.DataFrame(shapes), "gains": stacked("layer", gains)}
     return regressions.measure(layers[layer]), tables
 
 

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic import Field
 
 from beliefprobe.tasks import Game, Prompt, Reasoning
+from beliefprobe.tasks.targets import SITES, Site
 from beliefprobe.tasks.validation import Checked
 
 if TYPE_CHECKING:
     from beliefprobe.hooks import Engine
 
 _PACKAGES = ("beliefprobe", "numpy", "tokenizers", "torch", "transformers")
-FORMAT_VERSION = 3  # Earlier ones lack only settings that have a default.
+FORMAT_VERSION = 4  # Earlier ones lack only settings that have a default.
 FILE = "manifest.json"
 _QUOTED = 200  # characters of a setting, in a message
 
@@ -32,6 +33,9 @@ class Settings(Checked):
     hooks: list[str] = Field(default_factory=list)  # stored beside resid_post
     replay: str | None = None  # a hash of the games, if their presses were given
     reasoning: Reasoning | None = None
+    layers: list[int] | None = None  # whose activations are stored; None for all
+    sites: list[Site] = Field(default_factory=lambda: list(SITES))  # the same
+    attention: bool = True
 
 
 class Subject(Checked):
@@ -76,6 +80,11 @@ class Manifest(Checked):
     prompt_hash: str
     subject: Subject
     execution: Execution
+
+    @property
+    def layers(self) -> list[int]:
+        """Those whose activations are stored."""
+        return self.settings.layers or list(range(self.subject.layers))
 
     @classmethod
     def read(cls, folder: Path) -> Self:

@@ -12,7 +12,7 @@ Folder = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
 Out = Annotated[Path | None, Option(help="The run folder.  [default: runs/MODEL]")]
 Games = Annotated[int, Option(help="How many games to play.")]
 Played = Annotated[
-    int | None, Option(help="How many games to play.  [default: 200, or all that are replayed]")
+    int | None, Option(help="How many games to play.  [default: the run's, 200, or all replayed]")
 ]
 Replay = Annotated[
     Path | None, Option(metavar="TABLE", help="Show the presses and outcomes of this table or run.")
@@ -20,6 +20,14 @@ Replay = Annotated[
 Hooks = Annotated[
     list[str] | None, Option("--hook", help="Also store attn_out, mlp_out or z (single heads).")
 ]
+Kept = Annotated[
+    str | None,
+    Option(metavar="3-/4", help="Store only these layers: 4-8, 0,4-8, or every fourth from 3."),
+]
+Sites = Annotated[
+    list[str] | None, Option("--site", help="Store only these sites; answer is always kept.")
+]
+Attention = Annotated[bool, Option(help="Record attention, for privilege and its kernel.")]
 Flips = Annotated[int, Option(min=1, help="Outcomes to flip in each game.")]
 Moved = Annotated[str | None, Option(help="The run's model, if it has moved.")]
 Drawing = Annotated[

@@ -11,9 +11,10 @@ import pandas as pd
 from beliefprobe.study import defaults
 from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.causal_sentences import PATCHED
-from beliefprobe.study.choosing import several_of, window
+from beliefprobe.study.choosing import several_of
 from beliefprobe.study.folder import Run
 from beliefprobe.study.progress import progress, say
+from beliefprobe.study.results import updating
 from beliefprobe.study.seating import reload, seat
 from beliefprobe.study.tables import Analysis, records
 from beliefprobe.tasks.counterfactuals import MIN_PAIRS, interchange_pairs
@@ -26,7 +27,7 @@ def patch(
     run: str | Path | Run,
     *,
     layers: str | Sequence[int] | None = None,
-    sites: Sequence[str] = PLACES,
+    sites: Sequence[str] | None = None,
     pairs: int = defaults.PAIRS,
     lag: int = defaults.LAG,
     batch_size: int | None = None,
@@ -38,11 +39,10 @@ def patch(
     Half the run's games give the belief subspaces, and the other half up to `pairs` pairs. The
     options for loading the model are those of `controls`.
     """
-    run, sites = (
-        Run.open(run).require_complete().require_direct(),
-        several_of("site", sites, PLACES),
-    )
-    seed, layers = run.seed(seed), window("layer", layers, run.manifest.subject.layers)
+    run = Run.open(run).require_complete().require_direct()
+    sites = several_of("site", _places(run) if sites is None else sites, PLACES)
+    run.sites(SITES if "span" in sites else sites)
+    seed, layers = run.seed(seed), run.window(layers)
     if pairs < MIN_PAIRS or lag < 1:
         raise ValueError(f"pairs must be at least {MIN_PAIRS}, and lag must be at least 1.")
     fit_if_absent(run)
@@ -63,15 +63,20 @@ def patch(
             parts.append(part)
             advance(part.game.nunique())
     design = {"pairs": len(chosen.rounds), "lag": lag, "seed": seed}
-    table = _with_stored(run, pd.concat(parts, ignore_index=True), design)
-    last = run.manifest.subject.layers - 1
+    with updating(run.path):
+        table = _with_stored(run, pd.concat(parts, ignore_index=True), design)
+        return _store(run, table, design | {"pairing": "swap" if swap else "flip"})
 
+
+def _store(run: Run, table: pd.DataFrame, design: dict[str, Any]) -> dict[str, Any]:
+    from beliefprobe.experiments import patching
+
+    last, seed = run.manifest.subject.layers - 1, design["seed"]
     by_layer = patching.slopes(table, ["site", "patch", "layer"], seed=seed)
     calibration = by_layer.query("site == 'answer' and patch == 'whole' and layer == @last")
     summary = {
         "beta": run.fit["beta"],
         **design,
-        "pairing": "swap" if swap else "flip",
         "noise": float(np.sqrt(np.square(table[table.patch == "noise"].observed).mean())),
         "text": records(patching.slopes(table[table.patch == "text"], ["patch"], seed=seed))[0],
         "calibration": next(iter(records(calibration)), None),
@@ -87,7 +92,12 @@ def unpatched(run: Run) -> bool:
     """Whether any site and layer is missing from the stored sweep."""
     stored = run.analysis("patch")
     places = {(row["site"], row["layer"]) for row in stored.summary["slopes"]} if stored else set()
-    return len(places) < len(PLACES) * run.manifest.subject.layers
+    return len(places) < len(_places(run)) * len(run.manifest.layers)
+
+
+def _places(run: Run) -> Sequence[str]:
+    """A subspace comes from stored activations, and a span needs those of every site."""
+    return PLACES if len(run.sites()) == len(SITES) else run.sites()
 
 
 def _with_stored(run: Run, table: pd.DataFrame, design: dict[str, Any]) -> pd.DataFrame:
@@ -107,14 +117,14 @@ def _subspaces(run: Run, games: np.ndarray, layers: Sequence[int], seed: int) ->
     from beliefprobe.probes.directions import Subspace
 
     found: dict[Any, Subspace] = {}
-    for site in SITES:
+    for site in run.sites():
         latents = Latents(run.history, run.settings.game, run.agent, site)
         rows = np.isin(latents.games, games)
         h, rounds = latents.values["h"][rows], latents.rounds[rows]
         for layer in layers:
             x = run.activations(site, layer)[rows]
             found[site, layer] = Subspace.encoding(x, h, rounds, seed=seed)
-    for layer in layers:
+    for layer in layers if "span" in _places(run) else ():
         parts = zip(*(found[site, layer] for site in SITES), strict=True)
         found["span", layer] = Subspace(*map(np.vstack, parts))
     return found

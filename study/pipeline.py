@@ -16,10 +16,9 @@ from beliefprobe.study.patches import patch, unpatched
 from beliefprobe.study.probing import best_layer, probe
 from beliefprobe.study.progress import say
 from beliefprobe.study.recording import play
-from beliefprobe.study.strategies import store_switching
+from beliefprobe.study.strategies import store_switching, subject_of
 from beliefprobe.study.tracing import store_stages
 from beliefprobe.tasks.counterfactuals import NoPairsError
-from beliefprobe.tasks.targets import SITES
 
 _REPORTED = ("fit", "probe", "privilege", "kernel", "patch", "trace", "switching")
 _LOADING = ("tokenizer", "device", "batch_size", "trust_remote_code")
@@ -44,6 +43,8 @@ def run(
     if flips < 1:
         raise ValueError("flips must be at least 1.")
     played = play(model, out, games=games, **options)
+    if played.get("rank"):  # The first process goes on alone.
+        return played
     from beliefprobe.probes.design import TooFewGamesError  # With torch, which is loaded by now.
 
     stored, recorded = Run.open(played["run"]), None
@@ -97,7 +98,7 @@ def _probed(run: Run, hook: str) -> bool:
         return False
     recorded = run.controls()
     rows = [x for x in stored.summary["best"] if (x.get("controls") or "").split() == recorded]
-    return {(x["site"], x["target"]) for x in rows} >= set(product(SITES, defaults.TARGETS))
+    return {(x["site"], x["target"]) for x in rows} >= set(product(run.sites(), defaults.TARGETS))
 
 
 def _traced(run: Run) -> bool:
@@ -107,7 +108,9 @@ def _traced(run: Run) -> bool:
 
 def _switched(run: Run) -> bool:
     stored = run.analysis("switching")
-    return stored is not None and stored.summary["controls"] in (None, run.controls())
+    return stored is not None and (
+        stored.summary["controls"] == run.controls() or not subject_of(stored)["switches"]
+    )
 
 
 def _privileged(run: Run) -> bool:

@@ -10,10 +10,12 @@ import pandas as pd
 from beliefprobe.study import defaults
 from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.choosing import several_of
-from beliefprobe.study.folder import NETWORKS, Layers, Run
+from beliefprobe.study.folder import NETWORKS, Run
+from beliefprobe.study.layers import Layers
 from beliefprobe.study.progress import Advance, counted, progress
+from beliefprobe.study.results import updating
 from beliefprobe.study.tables import Analysis, Tables, joined, records, stacked
-from beliefprobe.tasks.targets import SITES, TARGETS, Site
+from beliefprobe.tasks.targets import TARGETS, Site
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.latents import Latents, OwnTarget
@@ -26,7 +28,7 @@ HEADLINE: tuple[Site, str] = ("answer", "h")  # Fixed, so that nothing is picked
 def probe(
     run: str | Path | Run,
     *,
-    sites: Sequence[Site] = SITES,
+    sites: Sequence[Site] | None = None,
     targets: Sequence[str] = defaults.TARGETS,
     own_targets: "Mapping[str, OwnTarget] | None" = None,
     hook: str = "resid_post",
@@ -34,14 +36,14 @@ def probe(
     device: str = "auto",
     seed: int | None = None,
 ) -> dict[str, Any]:
-    """Probe every layer for the targets at the sites. Fits the run first, if need be.
+    """Probe every stored layer for the targets at the sites. Fits the run first, if need be.
 
     Each of `own_targets` is a function from `run.targets(site)` to a value for each row. `save` is
     a folder for the best layers' estimators. Stored probes of other sites and targets are kept.
     """
-    sites, wanted = several_of("site", sites, SITES), _targets(targets, own_targets or {})
-    run = Run.open(run).require_complete()
-    hook, seed = run.hook(hook), run.seed(seed)
+    run, wanted = Run.open(run).require_complete(), _targets(targets, own_targets or {})
+    sites, hook, seed = run.sites(sites), run.hook(hook), run.seed(seed)
+    layers = run.manifest.layers
     files = {
         (site, name): _file(save, site, name, hook) for site in sites for name in wanted if save
     }
@@ -51,14 +53,18 @@ def probe(
     networks = {OWN: run} | {name: other for name in NETWORKS if (other := run.control(name))}
     options: dict[str, Any] = {"device": device, "seed": seed}
     results = {}
-    with progress("Probing", len(sites) * len(networks) * run.manifest.subject.layers) as advance:
+    with progress("Probing", len(sites) * len(networks) * len(layers)) as advance:
         for site in sites:
             latents = Latents(run.history, run.settings.game, run.agent, site)
             units = {
                 name: _units(x.layers(site, hook=hook), advance) for name, x in networks.items()
             }
-            decoding = latents.decode(units.pop(OWN), wanted, controls=units, **options)
-            results[site] = _tables(decoding, run.activations(site, 0, hook=hook).shape[1:-1])
+            heads = run.activations(site, layers[0], hook=hook).shape[1:-1]
+            numbers = np.add.outer(np.multiply(layers, *heads), range(*heads)) if heads else layers
+            decoding = latents.decode(
+                units.pop(OWN), wanted, controls=units, numbers=np.ravel(numbers), **options
+            )
+            results[site] = _tables(decoding, heads)
             if hook == "resid_post" and site == HEADLINE[0] and HEADLINE[1] in wanted:
                 results[site] |= _headline(latents, decoding, networks, options)
             for best in records(results[site]["best"]) if save else ():
@@ -79,13 +85,14 @@ def probe(
 
     tables = joined("site", results)
     tables["best"] = tables["best"].assign(seed=seed, controls=" ".join(run.controls()))
-    if stored := run.analysis("probe", hook=hook):
-        for name, old in stored.tables.items():
-            kept = old[~(old.site.isin(sites) & old.target.isin(wanted))]
-            tables[name] = pd.concat([kept, tables.get(name)], ignore_index=True)
-    summary = {"beta": run.fit["beta"], "hook": hook, **_summary(tables)}
-    summary["latest"] = {"sites": sites, "targets": list(wanted)}
-    run.store("probe", Analysis(summary, tables), hook=hook)
+    with updating(run.path):
+        if stored := run.analysis("probe", hook=hook):
+            for name, old in stored.tables.items():
+                kept = old[~(old.site.isin(sites) & old.target.isin(wanted))]
+                tables[name] = pd.concat([kept, tables.get(name)], ignore_index=True)
+        summary = {"beta": run.fit["beta"], "hook": hook, **_summary(tables)}
+        summary["latest"] = {"sites": sites, "targets": list(wanted)}
+        run.store("probe", Analysis(summary, tables), hook=hook)
     return summary | ({"saved": [str(path) for path in files.values()]} if save else {})
 
 

@@ -3,16 +3,15 @@
 import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from itertools import combinations
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 import pandas as pd
 
-from beliefprobe.study import defaults
-from beliefprobe.study.folder import HOOKS, Run, hook_named
+from beliefprobe.study.crew import Crew
+from beliefprobe.study.folder import Run
 from beliefprobe.study.manifest import (
     FILE,
     Execution,
@@ -21,19 +20,20 @@ from beliefprobe.study.manifest import (
     Subject,
     refuse_if_different,
 )
-from beliefprobe.study.models import card_of, name_of
+from beliefprobe.study.planning import Plan
 from beliefprobe.study.progress import progress, say
+from beliefprobe.study.results import set_aside, updating
 from beliefprobe.study.shards import write_shard
-from beliefprobe.study.sources import Source, subjects_of
-from beliefprobe.study.storage import as_json, contents, locked, write_file
-from beliefprobe.tasks import Game, History, Prompt, Reasoning
-from beliefprobe.tasks.counterfactuals import check_replayable, digest, replayed, same_deals
-from beliefprobe.tasks.game import Deal, deal
+from beliefprobe.study.sources import Source
+from beliefprobe.study.storage import as_json, locked, write_file
+from beliefprobe.tasks import Game, Prompt, Reasoning
+from beliefprobe.tasks.game import Deal
 from beliefprobe.tasks.reasoning import Ending
-from beliefprobe.tasks.targets import CHOOSING
+from beliefprobe.tasks.targets import CHOOSING, SITES
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.play import Played, Player
+    from beliefprobe.hooks import Engine
 
 
 def play(
@@ -45,6 +45,9 @@ def play(
     forks: bool = True,
     replay: Source | None = None,
     hooks: Sequence[str] = (),
+    layers: str | Sequence[int] | None = None,
+    sites: Sequence[str] = SITES,
+    attention: bool = True,
     game: Game | None = None,
     prompt: str | Path | Prompt | None = None,
     chat: bool | None = None,
@@ -54,84 +57,100 @@ def play(
     dtype: str = "auto",
     batch_size: int | None = None,
     trust_remote_code: bool = False,
+    distributed: bool = False,
 ) -> dict[str, Any]:
-    """Play games under hooks, into the run folder `out`. The same call again resumes.
+    """Play games under hooks, into the run folder `out`. The same call again resumes, and one with
+    more `games` adds them.
 
     `model` is a hub name, a folder, or a loaded model with its `tokenizer`. `chat` defaults to
     whether the tokenizer has a template, and `batch_size`, the games in play at once, to what
     suits the device. With `replay`, a games table or a run, the model is shown those presses and
-    outcomes: by default all of them. `hooks` are stored beside resid_post. `reasoning` is "think",
-    "steps", or all the settings of `Reasoning`.
+    outcomes: by default all of them. `hooks` are stored beside resid_post, for the `layers` and
+    `sites`. `reasoning` is "think", "steps", or all the settings of `Reasoning`. If `distributed`,
+    every process of a launcher makes this call, and plays its share.
     """
     if isinstance(model, tuple):
         model, tokenizer = model
-    card, fixed = card_of(model), None
-    prompt = card.wording(prompt)
-    if replay is not None:
-        fixed, game = _fixed_games(replay, game or card.game, games)
-    if games is None:
-        games = len(fixed.games) if fixed else defaults.GAMES
-    inside = set(map(hook_named, [hooks] if isinstance(hooks, str) else hooks))
-    settings = Settings.parse(
-        {
-            "model": name_of(model),
-            "games": games,
-            "seed": seed,
-            "forks": forks,
-            "game": game or card.game or Game(),
-            "prompt": prompt,
-            "hooks": [name for name in HOOKS[1:] if name in inside],
-            "replay": fixed and digest(fixed),
-            "reasoning": {"mode": reasoning} if isinstance(reasoning, str) else reasoning,
-        }
-    )
-    folder = Path(out or Path("runs", Path(settings.model).name))
-    if (stored := _claim(folder, settings)) and dtype == "auto":
+    kept = {"hooks": hooks, "sites": sites, "attention": attention}
+    asked = {"games": games, "forks": forks, "replay": replay, "game": game, "prompt": prompt}
+    options: dict[str, Any] = kept | asked | {"reasoning": reasoning, "seed": seed}
+    plan = Plan.of(model, out, **options)
+    if (stored := plan.claim(layers)) and dtype == "auto":
         dtype = stored.subject.dtype  # Another machine might pick another.
 
-    say(f"Loading {settings.model}")
-    from beliefprobe.experiments.reasoning import seated
+    say(f"Loading {plan.settings.model}")
     from beliefprobe.hooks import load
 
-    engine = load(model, tokenizer, device=device, dtype=dtype, trust_remote_code=trust_remote_code)
-    player = seated(
-        engine,
-        settings.game,
-        prompt,
-        settings.reasoning,
-        chat=chat,
-        forks=forks,
-        hooks=settings.hooks,
-        batch_size=batch_size,
-    )
-    engine.verify(player.longest_game)
-    manifest = _describe(settings, player)
+    crew = Crew.join() if distributed else Crew()
+    loading: dict[str, Any] = {"dtype": dtype, "trust_remote_code": trust_remote_code}
+    engine = load(model, tokenizer, device=crew.device(device), **loading)
+    plan = plan.with_layers(layers, len(engine.network.blocks))
+    player = _seat(engine, plan.settings, chat=chat, batch_size=batch_size)
+    folder, manifest = plan.folder, _describe(plan.settings, player)
     if reason := manifest.execution.plain_reason:
         say(f"This model takes the plain path, which is exact but slow: {reason}.")
-    missing = games - (len(Run.open(folder).finished) if stored else 0)
-    check_disk(folder, player, missing, fix="Play fewer games, or choose another disk with --out.")
-    rules = settings.game
-    dealt = replayed(fixed, rules, seed=seed) if fixed else deal(rules, range(games), seed=seed)
+    missing = plan.settings.games - (len(Run.open(folder).finished) if stored else 0)
+    check_disk(
+        folder, manifest, player, missing, fix="Choose fewer --games or --layers, or another --out."
+    )
+    crew.gather(None)  # Nobody is still looking at the folder as it was.
 
     folder.mkdir(parents=True, exist_ok=True)
-    with locked(folder):
-        if stored := _claim(folder, settings):
-            refuse_if_different(folder, stored.subject, manifest.subject)
-        else:
-            write_file(folder / FILE, as_json(manifest.model_dump()))
+    with locked(folder) if crew.leads else nullcontext():
+        if crew.leads:
+            _start(plan, manifest)
+        run = _shared(plan, manifest, crew)
         tokens, start = engine.network.tokens_computed, time.perf_counter()
-        played = record(Run.open(folder), player.play, dealt, "Replaying" if fixed else "Playing")
+        dealt = plan.deal().take(np.arange(crew.rank, plan.settings.games, crew.size))
+        played = record(run, player.play, dealt, "Replaying" if plan.fixed else "Playing")
+        totals = np.sum(crew.gather([played, engine.network.tokens_computed - tokens]), axis=0)
     return {
         "run": str(folder),
-        **({"replies": replies(Run.open(folder))} if settings.reasoning else {}),
-        "games": games,
-        "new_games": played,
-        "tokens": engine.network.tokens_computed - tokens,
+        **({"replies": replies(Run.open(folder))} if plan.settings.reasoning else {}),
+        "games": plan.settings.games,
+        "new_games": int(totals[0]),
+        "tokens": int(totals[1]),
         "seconds": time.perf_counter() - start,
         "device": str(engine.device),
         "dtype": engine.precision,
         "path": manifest.execution.path,
+        "processes": crew.size,
+        "rank": crew.rank,
     }
+
+
+def _seat(engine: "Engine", settings: Settings, **options: Any) -> "Player":
+    from beliefprobe.experiments.reasoning import seated
+
+    options |= {"forks": settings.forks, "hooks": settings.hooks, "attention": settings.attention}
+    player = seated(engine, settings.game, settings.prompt, settings.reasoning, **options)
+    engine.verify(player.longest_game)
+    return player
+
+
+def _start(plan: Plan, manifest: Manifest) -> None:
+    """Make the folder hold this run, with no analysis of other games. The caller holds the lock."""
+    if stored := plan.claim(plan.settings.layers):
+        refuse_if_different(plan.folder, stored.subject, manifest.subject)
+        (run := Run.open(plan.folder)).verify()
+        if len(run.finished) == plan.settings.games:
+            return
+        manifest = manifest.model_copy(update={"execution": stored.execution})
+    with updating(plan.folder):
+        set_aside(plan.folder)
+        if not stored or stored.settings != manifest.settings:
+            write_file(plan.folder / FILE, as_json(manifest.model_dump()))
+
+
+def _shared(plan: Plan, manifest: Manifest, crew: Crew) -> Run:
+    """The run, once the first process has started it."""
+    places = crew.gather(str(plan.folder.resolve()))
+    if len(set(places)) > 1 or not (plan.folder / FILE).exists():
+        raise ValueError(f"All processes must see one folder, {places[0]}, on a shared disk.")
+    run = Run.open(plan.folder)
+    refuse_if_different(plan.folder, run.settings, manifest.settings)
+    refuse_if_different(plan.folder, run.manifest.subject, manifest.subject)
+    return run
 
 
 def record(
@@ -139,10 +158,10 @@ def record(
 ) -> int:
     """Play the dealt games that the run lacks, and count them. The caller holds the lock."""
     todo = np.flatnonzero(~np.isin(dealt.games, run.finished))
-    with progress(label, len(dealt.games), done=len(run.finished)) as advance:
+    with progress(label, len(dealt.games), done=len(dealt.games) - len(todo)) as advance:
         for finished in play(dealt.take(todo)):
             if finished:
-                write_shard(run.path, finished, run.settings.game, agent=run.settings.model)
+                write_shard(run.path, finished, run.settings)
                 advance(len(finished))
     return len(todo)
 
@@ -155,40 +174,10 @@ def replies(run: Run) -> dict[str, Any]:
     return counts | {"thoughtless": thoughtless, "median_tokens": float(traces.tokens.median())}
 
 
-def _fixed_games(source: Source, game: Game | None, count: int | None) -> tuple[History, Game]:
-    """Every agent's games in turn. They keep their numbers, unless those clash or are names."""
-    subjects = subjects_of([source], game, None)
-    if len({subject.game for subject in subjects}) > 1:
-        raise ValueError("The runs to replay have different game settings. Give one of them.")
-    for one, other in combinations(subjects, 2):
-        if same_deals(one.history, other.history):
-            raise ValueError(
-                f"{one.name} and {other.name} were dealt the same games, which would then stand on "
-                "both sides of a held-out split. Replay one of them."
-            )
-    history, game = History.join([subject.history for subject in subjects]), subjects[0].game
-    if count is not None and not 1 <= count <= len(history.games):
-        raise ValueError(f"There are {len(history.games)} games to replay, not {count}.")
-    history = history.take(np.arange(count or len(history.games)))
-    check_replayable(history, game)
-    if history.games.dtype.kind != "i" or (np.diff(history.games) <= 0).any():
-        history = replace(history, games=np.arange(len(history.games)))
-    return history, game
-
-
-def _claim(folder: Path, settings: Settings) -> Manifest | None:
-    """The manifest of this same run, or None if the folder is free. Anything else is refused."""
-    if (folder / FILE).exists():
-        stored = Manifest.read(folder)
-        refuse_if_different(folder, stored.settings, settings)
-        return stored
-    if folder.is_file() or contents(folder):
-        raise FileExistsError(f"{folder} is in use and holds no run. Choose another with --out.")
-    return None
-
-
-def check_disk(folder: Path, player: "Player", games: int, *, fix: str) -> None:
-    needed = games * player.bytes_per_game() * 1.1  # The tables, and games longer than average.
+def check_disk(folder: Path, manifest: Manifest, player: "Player", games: int, *, fix: str) -> None:
+    activations, attention = player.bytes_per_game(manifest.settings.sites)
+    per_game = activations * len(manifest.layers) / manifest.subject.layers + attention
+    needed = games * per_game * 1.1  # The tables, and games longer than average.
     existing = next(path for path in (folder.resolve(), *folder.resolve().parents) if path.exists())
     if needed > (free := shutil.disk_usage(existing).free):
         raise OSError(
@@ -211,7 +200,7 @@ def _describe(settings: Settings, player: "Player") -> Manifest:
             tokens_hash=transcripts.digest(),
             layers=layers,
             d_model=d_model,
-            attention_layers=engine.attention_layers,
+            attention_layers=engine.attention_layers * settings.attention,
             press_tokens=list(transcripts.press_tokens),
             answer_tokens=list(transcripts.answer_tokens),
         ),

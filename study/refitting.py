@@ -14,6 +14,7 @@ from beliefprobe.study import defaults
 from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.folder import Run
 from beliefprobe.study.progress import progress
+from beliefprobe.study.results import updating
 from beliefprobe.study.seating import reload, seat
 from beliefprobe.study.tables import Analysis
 from beliefprobe.study.workers import run_all
@@ -79,9 +80,12 @@ def play_and_refit(
     if len(fits) == 2:
         result["over_control"] = changes.changes(fits[1], fits[0])
 
-    stored = run.analysis("interventions")
-    kept = [x for x in stored.summary["results"] if _key(x) != _key(result)] if stored else []
-    run.store("interventions", Analysis({"beta": run.fit["beta"], "results": [*kept, result]}, {}))
+    with updating(run.path):
+        stored = run.analysis("interventions")
+        kept = [x for x in stored.summary["results"] if _key(x) != _key(result)] if stored else []
+        run.store(
+            "interventions", Analysis({"beta": run.fit["beta"], "results": [*kept, result]}, {})
+        )
     return result
 
 

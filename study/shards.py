@@ -12,22 +12,24 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from safetensors import SafetensorError, safe_open
 
+from beliefprobe.study.manifest import Settings
 from beliefprobe.study.storage import as_parquet, contents, write_folder
-from beliefprobe.tasks import Game, History, to_table
+from beliefprobe.tasks import History, to_table
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.play import Played
 
 GAMES, READOUTS, TENSORS = "games.parquet", "readouts.parquet", "tensors.safetensors"
 FLIPS, TRACES = "flips.parquet", "traces.parquet"
+_ATTENTION = ("received", "uniform")  # kept for every layer and site, as privilege sums over them
 
 
-def write_shard(run: Path, games: Sequence["Played"], game: Game, *, agent: str) -> None:
+def write_shard(run: Path, games: Sequence["Played"], settings: Settings) -> None:
     """A shard is named after its first game, which no other shard holds."""
     import torch
     from safetensors.torch import save
 
-    rows, traces = [], []
+    rows, traces, game = [], [], settings.game
     parts: dict[str, list[torch.Tensor]] = {}
     for played in games:
         for readout in played.readouts:
@@ -42,10 +44,14 @@ def write_shard(run: Path, games: Sequence["Played"], game: Game, *, agent: str)
                     place | trace._asdict() | {"choice": choice, "forks": trace.forks.tolist()}
                 )
             for name, tensor in readout.tensors.items():
+                if name not in _ATTENTION:
+                    if site not in settings.sites:
+                        continue
+                    tensor = tensor[settings.layers] if settings.layers else tensor
                 parts.setdefault(f"{site}.{name}", []).append(tensor)
     history = History.join([played.history for played in games])
     files = {
-        GAMES: as_parquet(to_table(history, game, agent=agent)),
+        GAMES: as_parquet(to_table(history, game, agent=settings.model)),
         READOUTS: as_parquet(
             pd.DataFrame(rows, columns=["site", "game", "round", "mass", "tokens"])
         ),
@@ -71,6 +77,15 @@ class Shards:
 
     def __len__(self) -> int:
         return len(self._folders)
+
+    def verify(self) -> None:
+        """Each file's index gives its length, so this finds one that was cut short."""
+        for folder in self._folders:
+            for path in (folder / GAMES, folder / READOUTS, *folder.glob(TRACES)):
+                with _naming(path):
+                    pq.read_metadata(path)
+            with _naming(folder / TENSORS), safe_open(folder / TENSORS, "numpy"):
+                pass
 
     def table(self, name: str = GAMES) -> pd.DataFrame:
         table = pa.concat_tables(self._tables(name)).to_pandas()

@@ -12,7 +12,7 @@ from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.folder import Run, run_names, short_names
 from beliefprobe.study.kernels import attentional
 from beliefprobe.study.page import report
-from beliefprobe.study.progress import counted, progress
+from beliefprobe.study.progress import progress
 from beliefprobe.study.tables import Analysis, records, stacked
 from beliefprobe.study.tracing import TARGETS
 from beliefprobe.tasks.counterfactuals import digest
@@ -50,7 +50,11 @@ def compare(
         if len(controls) == len(runs)
     }
     layers = {name: int(one.best.layer.iloc[0]) for name, one in decodings.items()}
-    tables = {"layers": shifted(decodings, untrained), "kernels": _kernels(runs, layers, seed)}
+    depths = {name: run.manifest.subject.layers for name, run in runs.items()}
+    tables = {
+        "layers": shifted(decodings, untrained, depths),
+        "kernels": _kernels(runs, layers, seed),
+    }
     names = short_names(run_names([base, other]))
     summary = {
         "beta": other.fit["beta"],
@@ -89,7 +93,7 @@ def _decode(run: Run, network: Run, device: str, seed: int) -> "Decoding":
         network.layers("answer"),
     )
     with progress(f"Probing {network.path.name}", len(layers)) as advance:
-        return latents.decode(counted(layers, advance), TARGETS, device=device, seed=seed)
+        return latents.decode(layers.counted(advance), TARGETS, device=device, seed=seed)
 
 
 def _kernels(runs: dict[str, Run], layers: dict[str, int], seed: int) -> pd.DataFrame:

@@ -4,22 +4,24 @@ import io
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import pandas as pd
 from filelock import FileLock, Timeout
 
-_LOCK, _PARTIAL = ".lock", ".partial-"
+LOCK, _PARTIAL = ".lock", ".partial-"
 
 
 def write_file(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(_PARTIAL + path.name)
-    _write(partial, content)
-    partial.replace(path)
+    partial = path.with_name(f"{_PARTIAL}{uuid4().hex[:8]}-{path.name}")  # It may have two writers.
+    with _undone_on_failure(path, lambda: partial.unlink(missing_ok=True)):
+        _write(partial, content)
+        partial.replace(path)
 
 
 def page_path(out: str | Path) -> Path:
@@ -55,13 +57,26 @@ def write_folder(path: Path, files: Mapping[str, bytes]) -> None:
     partial, old = (path.with_name(f"{_PARTIAL}{kind}{path.name}") for kind in ("", "old-"))
     for leftover in (partial, old):
         shutil.rmtree(leftover, ignore_errors=True)
-    partial.mkdir(parents=True)
-    for name, content in files.items():
-        _write(partial / name, content)
+    with _undone_on_failure(path, lambda: shutil.rmtree(partial, ignore_errors=True)):
+        partial.mkdir(parents=True)
+        for name, content in files.items():
+            _write(partial / name, content)
     if path.exists():
         path.rename(old)
     partial.rename(path)
     shutil.rmtree(old, ignore_errors=True)
+
+
+@contextmanager
+def _undone_on_failure(path: Path, undo: Callable[[], None]) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        undo()
+        raise type(error)(
+            f"{path} could not be written: {error.strerror}. What was finished is kept, so put "
+            "that right and repeat the command."
+        ) from error
 
 
 def _write(path: Path, content: bytes) -> None:
@@ -75,7 +90,7 @@ def _write(path: Path, content: bytes) -> None:
 def locked(folder: Path) -> Iterator[None]:
     """One writer at a time. The system drops the lock when its process dies."""
     try:
-        lock = FileLock(folder / _LOCK).acquire(timeout=0)
+        lock = FileLock(folder / LOCK).acquire(timeout=0)
     except Timeout as error:
         raise BlockingIOError(f"Another command is writing to {folder}.") from error
     with lock:
@@ -84,7 +99,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 def contents(folder: Path) -> list[Path]:
     """What the folder holds, apart from our lock and unfinished writes."""
-    return sorted(p for p in folder.glob("*") if not p.name.startswith((_LOCK, _PARTIAL)))
+    return sorted(p for p in folder.glob("*") if not p.name.startswith((LOCK, _PARTIAL)))
 
 
 def as_json(value: Any) -> bytes:

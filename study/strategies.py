@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from beliefprobe.fitting.angles import switching_in_estimates
 from beliefprobe.fitting.cognitive import unfittable
+from beliefprobe.fitting.observers import switching_in_estimates
 from beliefprobe.fitting.players import switching_in_games
 from beliefprobe.fitting.switching import MIN_RESPONSES, together
 from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.folder import NETWORKS, Run
-from beliefprobe.study.progress import counted, progress, say
+from beliefprobe.study.progress import progress, say
 from beliefprobe.study.sources import Source, Subject, estimates_of, listed, subjects_of
 from beliefprobe.study.storage import page_path, table_path, write_table
 from beliefprobe.study.tables import Analysis, Tables, stacked, where
@@ -88,10 +88,14 @@ def switching(
     return result
 
 
+def subject_of(stored: Analysis) -> Summary:
+    return next(iter(stored.summary["subjects"].values()))
+
+
 def store_switching(run: Run, *, device: str) -> None:
     """As `switching` does by default, but with the `habit` of any stored result, and no report."""
     stored = run.analysis("switching")
-    habit = bool(stored) and next(iter(stored.summary["subjects"].values()))["habit"]  # type: ignore[union-attr]
+    habit = stored is not None and subject_of(stored)["habit"]
     [job] = _jobs([run], None, habit, None).values()
     _store(job, *job.fit(), None, device)
 
@@ -130,17 +134,26 @@ def _store(
     run = job.run
     assert run is not None
     fit_if_absent(run)
-    probes, tables = None, {"states": states}
+    probes, tables, controls = None, {"states": states}, None
+    if (stored := run.analysis("switching")) and stored.tables["states"].equals(states):
+        probes, tables, controls = (
+            subject_of(stored)["probes"],
+            stored.tables,
+            stored.summary["controls"],
+        )
+    elif stored:
+        say("This replaces the stored result, which had another seed or --habit.")
     if subject["switches"] if probe is None else probe:
         from beliefprobe.probes.design import TooFewGamesError
 
         try:
             probes, tables["layers"] = _probe(run, states, device=device, seed=job.seed)
+            controls = run.controls()
         except TooFewGamesError as error:
             say(f"No probes by state: {error}")
     subject = subject | {"probes": probes}
     summary = {"subjects": {run.settings.model: subject}, "beta": run.fit["beta"], "seed": job.seed}
-    run.store("switching", Analysis(summary | {"controls": probes and run.controls()}, tables))
+    run.store("switching", Analysis(summary | {"controls": controls}, tables))
     return subject, tables
 
 
@@ -151,14 +164,15 @@ def _probe(run: Run, states: pd.DataFrame, **options: Any) -> tuple[Summary, pd.
     others = {name: other for name in NETWORKS if (other := run.control(name))}
     summaries: Summary = {}
     curves = {}
-    work = len(CHOOSING) * (1 + len(others)) * run.manifest.subject.layers
+    sites = [site for site in CHOOSING if site in run.sites()]
+    work = len(sites) * (1 + len(others)) * len(run.manifest.layers)
     with progress("Probing by state", work) as advance:
-        for site in CHOOSING:
+        for site in sites:
             summaries[site], curves[site] = by_state(
                 Latents(run.history, run.settings.game, run.agent, site),
-                counted(run.layers(site), advance),
+                run.layers(site).counted(advance),
                 where(states, site=site).evidence.to_numpy(),
-                controls={name: counted(x.layers(site), advance) for name, x in others.items()},
+                controls={name: x.layers(site).counted(advance) for name, x in others.items()},
                 **options,
             )
     return summaries, stacked("site", curves)

@@ -20,6 +20,7 @@ from beliefprobe.study.figures import (
     literal,
     panels,
 )
+from beliefprobe.study.switching_sentences import lasts
 from beliefprobe.study.tables import Tables, where
 
 _STATES = {"bias": ORANGE, "evidence": INK}
@@ -57,7 +58,7 @@ def comparison(subjects: Mapping[str, Any]) -> Figure:
             fill = GREEN if name == "hmm" else "none"
             dot(criteria, y, lead, None, color=GREEN, marker=marker, mfc=fill, label=name.upper())
         for shift, (name, colour) in zip((-0.15, 0.15), _STATES.items(), strict=True):
-            if subject["switches"] and (state := subject["states"][name])["stay"] is not None:
+            if lasts(subject) and (state := subject["states"][name])["stay"] is not None:
                 dot(
                     staying,
                     y + shift,
@@ -76,9 +77,9 @@ def comparison(subjects: Mapping[str, Any]) -> Figure:
     mixing.set(title="Mixture over blend", xlabel="held-out nats per response")
     lasting.set(title="HMM over mixture", xlabel="held-out nats per response")
     criteria.set(title="Lead over the blend", xlabel="BIC")
-    switches = any(x["switches"] for x in subjects.values())
+    switches = any(map(lasts, subjects.values()))
     staying.set(
-        title="Self-transition" if switches else "No states found",
+        title="Self-transition" if switches else "No lasting states",
         xlabel="probability",
         xlim=(0, 1.02),
     )
@@ -126,7 +127,8 @@ def posterior(states: pd.DataFrame, subject: Mapping[str, Any]) -> Figure:
 
 def probes(tables: Tables) -> Figure:
     """A row for each site: the state on the left, and h within each state on the right."""
-    layers, sites = tables["layers"], tables["states"].site.unique()
+    layers = tables["layers"]
+    sites = layers.site.unique() if len(layers) else ["answer"]
     figure, grid = panels(len(sites), 2, height=0.6 + 2.3 * len(sites))
     for site, left, right in zip(sites, grid[::2], grid[1::2], strict=True):
         curves = [

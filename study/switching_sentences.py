@@ -20,7 +20,22 @@ _READINGS = {
     "undetermined": "These choices do not say whether the belief is there in the bias state.",
     "not decodable": "Even in the evidence state, h is not shown to beat zero and the baselines.",
 }
-_APART = 0.25  # between the states' leanings
+_VERDICTS = {
+    "no evidence": "It is not shown to use the evidence, so switching cannot be tested.",
+    "blend is better": "It does not switch: the weighted mean predicts reliably better.",
+    "not shown": "No switching is shown: nothing clearly beats the weighted mean {by}.",
+    "single strategy": "No switching is shown. Of the three models {model} is preferred, but "
+    "switching gains only {gain} over a single strategy: {rival}.{hint}",
+    "sampling luck": "No switching is shown. Its choices fit {model}, but its probabilities are "
+    "about the same mixture throughout, so only the luck of sampling tells the states apart.",
+    "mixes": "It switches, but is not shown to persist: the mixture is preferred {by}.",
+    "persists": "It switches, and persists in a state: the HMM is preferred {by}.",
+    "alternates": "It switches, and tends to alternate: the HMM is preferred {by}.",
+    "runs differ": "It stays in a state for long, or its {run}s simply differ: the HMM is "
+    "preferred {by}, but is not shown to gain from the order of the trials.",
+    "linked": "It switches, and the HMM is preferred {by}; but a state is not shown to last from "
+    "one {step} to the next.",
+}
 
 
 def title(name: str, subject: Row) -> str:
@@ -35,32 +50,31 @@ def describe_subject(subject: Row) -> Iterator[str]:
     yield verdict(subject)
     yield from _comparison(subject)
     if subject["switches"]:
-        yield from _states(subject["states"], "rounds" if _plays(subject) else "trials")
+        yield from _states(subject)
+    if subject["switches"] or subject["reading"] == "sampling luck":
+        yield from _leanings(subject["states"]["bias"], subject["states"]["evidence"])
     for site, probes in (subject.get("probes") or {}).items():
         yield from _probes(site, probes, subject["switches"])
     yield from _cautions(subject)
 
 
 def verdict(subject: Row) -> str:
-    gains, preferred = subject["gains"], _NAMES[subject["preferred"]]
-    by = "on held-out data" if gains else "by BIC, as one run leaves none to hold out"
-    if subject["switches"]:
-        how = "but is not shown to persist"
-        if subject["preferred"] == "hmm":
-            alternates = (subject["states"]["persistence"] or 0) < 0
-            how = "and tends to alternate" if alternates else "and persists in a state"
-        return f"It switches, {how}: {preferred} is preferred {by}."
-    if _plays(subject) and not subject["uses_evidence"]:
-        return "It is not shown to use the evidence, so there are no states to switch between."
-    if subject["preferred"] != "wm":
-        rival = subject["rival"]
-        return (
-            f"No switching is shown. Of the three models {preferred} is preferred, but its gain "
-            f"over a single strategy, '{rival['name']}', is {estimate(rival, 3)}."
-        ) + " Try --habit." * ("own choices" in rival["name"] and not subject["habit"])
-    if gains and all(gains[f"{x}_over_wm"]["high"] < 0 for x in ("pm", "hmm")):
-        return "It blends: the weighted mean predicts reliably better than either switching model."
-    return f"No switching is shown: neither switching model clearly beats the weighted mean {by}."
+    rival = subject["rival"]
+    return _VERDICTS[subject["reading"]].format(
+        model=_NAMES[subject["preferred"]],
+        by="on held-out data" if subject["gains"] else "by BIC, with too few runs to hold one out",
+        gain=estimate(rival, 3),
+        rival=rival["name"],
+        hint=" Try --habit." * ("own choices" in rival["name"] and not subject["habit"]),
+        run=_run(subject),
+        step="press" if _plays(subject) else "trial",
+    )
+
+
+def lasts(subject: Row) -> bool:
+    """Whether the HMM's times are worth giving. Where it adds nothing, they may be arbitrary."""
+    by_bic = subject["models"]["hmm"]["bic"] < subject["models"]["pm"]["bic"]
+    return subject["switches"] and (by_bic or subject["preferred"] == "hmm")
 
 
 def describe_together(result: Row) -> Iterator[str]:
@@ -86,35 +100,37 @@ def _comparison(subject: Row) -> Iterator[str]:
         f"In held-out nats per response, the mixture gains {mixing} over the weighted mean, and "
         f"the HMM {lasting} over the mixture; with shuffled trials, {shuffled}."
     )
-    if not subject["switches"]:
-        return
-    if subject["preferred"] == "pm" and models["hmm"]["bic"] < models["pm"]["bic"]:
+    if subject["reading"] == "mixes" and lasts(subject):
         yield f"BIC prefers the HMM, but its held-out gain varies by {_run(subject)}."
-    if subject["preferred"] == "hmm" and gains["shuffled_over_pm"]["reliable"]:
-        order = "adds to it" if gains["hmm_over_shuffled"]["reliable"] else "is not shown to matter"
+    if subject["reading"] == "persists" and gains["shuffled_over_pm"]["reliable"]:
         yield (
-            f"A gain that survives the shuffle comes from differences between whole "
-            f"{_run(subject)}s. The order of the trials {order}."
+            f"The order of the trials matters. What survives the shuffle comes from "
+            f"{_run(subject)}s that differ, or from states that last for much of one."
         )
 
 
-def _states(states: Row, unit: str) -> Iterator[str]:
-    bias, evidence = states["bias"], states["evidence"]
-    for name, state in (("bias", bias), ("evidence", evidence)):
-        opening = f"In the HMM, the {name} state has a share of {_value(state, 'share')}"
-        if state["stay"] is None:
-            yield f"{opening}, too little to say how long it lasts."
-        else:
-            lasts = f"lasts {_value(state, 'dwell', 1)} {unit}" if state["dwell"] else "is not left"
-            yield f"{opening}, stays with probability {_value(state, 'stay')}, and {lasts}."
-    if states["persistence"] is not None:
+def _states(subject: Row) -> Iterator[str]:
+    states, unit = subject["states"], "presses" if _plays(subject) else "trials"
+    for name in ("bias", "evidence"):
+        state = states[name]
+        parts = [f"In the HMM, the {name} state has {_value(state, 'share')} of the {unit}"]
+        if "answer_share" in state:
+            parts[0] += f" and {_value(state, 'answer_share')} of the answers"
+        if lasts(subject) and state["stay"] is not None:
+            parts.append(f"stays with probability {_value(state, 'stay')}")
+            length = state["dwell"] and f"lasts {_value(state, 'dwell', 1)} {unit}"
+            parts.append(f"and {length or 'is not left'}")
+        yield f"{', '.join(parts)}."
+    if lasts(subject) and states["persistence"] is not None:
         yield f"Being in a state adds {_value(states, 'persistence')} to its next probability."
+
+
+def _leanings(bias: Row, evidence: Row) -> Iterator[str]:
     if None not in (bias.get("leaning"), evidence.get("leaning")):
-        luck = " So it is mostly the luck of sampling, not the context, that tells them apart."
         yield (
             f"Its own probabilities give the evidence a weight of {_value(bias, 'leaning')} on the "
             f"bias state's choices, and {_value(evidence, 'leaning')} on the evidence state's."
-        ) + luck * (evidence["leaning"] - bias["leaning"] < _APART)
+        )
 
 
 def _probes(site: str, probes: Row, switches: bool) -> Iterator[str]:
@@ -143,6 +159,8 @@ def _cautions(subject: Row) -> Iterator[str]:
     models = {name.upper(): subject["models"][name] for name in _NAMES}
     if subject.get("fitted_to", "choices") != "choices":
         yield "Its presses were not drawn from its probabilities, so new draws were fitted."
+    if skipped := subject.get("skipped"):
+        yield f"{several(skipped, 'trial number')} had no row; the chain goes straight on there."
     if rare := [name for name, model in models.items() if not model["settled"]]:
         yield f"Few starts reached the best fit of {' and '.join(rare)}, so there may be a better."
     if capped := [name for name, model in models.items() if model["parameters"].get("capped")]:
@@ -160,7 +178,7 @@ def _cautions(subject: Row) -> Iterator[str]:
 
 
 def _plays(subject: Row) -> bool:
-    return "rival" in subject
+    return subject["data"] == "games"
 
 
 def _run(subject: Row) -> str:

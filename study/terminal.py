@@ -1,7 +1,8 @@
 """What each command prints without `--json`: a function of its name, from its result to lines."""
 
+from collections import Counter
 from collections.abc import Iterator
-from itertools import product
+from itertools import product, takewhile
 from typing import Any
 
 from beliefprobe.study import (
@@ -35,7 +36,9 @@ def play(result: Result) -> Iterator[str]:
     yield (
         "{run} holds {games} games. Played {new_games} of them now: {tokens:,} tokens in "
         "{seconds:.1f} s, in {dtype} on {device}."
-    ).format(**result)
+    ).format(**result) + f" They were shared among {result['processes']} processes." * (
+        result["processes"] > 1
+    )
     if "replies" in result:
         yield trace_sentences.describe_replies(result["replies"])
 
@@ -53,6 +56,33 @@ def check(result: Result) -> Iterator[str]:
             f"the median choice, and by at most {result['noise']['most']:.1g}."
         )
     yield "All checks passed." if result["ok"] else "A check failed. Do not trust such a run."
+
+
+def sweep(result: Result) -> Iterator[str]:
+    jobs = result["jobs"]
+    for job in jobs:
+        place = ", ".join(
+            f"{key} {x}"
+            for key, x in takewhile(lambda x: x[0] != "job", job.items())
+            if x is not None
+        )
+        yield f"{job['status']:8}{job['job']}: {place}"
+        if job.get("tokens") is not None:
+            yield f"{'':8}about {_cost(job)}, with {job['weights_gb']:.2f} GB of weights"
+        if cause := job.get("refusal") or job["error"]:
+            yield f"{'':8}{'It would be refused: ' * bool(job.get('refusal'))}{cause}"
+    counts = Counter(job["status"] for job in jobs)
+    yield f"{result['out']}: {', '.join(f'{n} {status}' for status, n in counts.items())}."
+    if todo := [job for job in jobs if job.get("tokens") and job["status"] != "done"]:
+        sums = {key: sum(job[key] for job in todo) for key in ("tokens", "disk_gb")}
+        yield f"Still to do: about {_cost(sums | {'memory_gb': max(x['memory_gb'] for x in todo)})}."
+    yield from report(result)
+
+
+def _cost(job: Result) -> str:
+    return "{tokens:,} tokens, {disk_gb:.2f} GB of disk and {memory_gb:.1f} GB of memory".format(
+        **job
+    )
 
 
 def trace(result: Result) -> Iterator[str]:
@@ -150,7 +180,9 @@ def order(result: Result) -> Iterator[str]:
 
 
 def report(result: Result) -> Iterator[str]:
-    yield from (f"{x.title()}: {result[x]}" for x in ("table", "figure", "report") if x in result)
+    yield from (
+        f"{x.title()}: {result[x]}" for x in ("table", "figure", "figures", "report") if x in result
+    )
 
 
 def optimal(result: Result) -> Iterator[str]:

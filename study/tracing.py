@@ -12,7 +12,8 @@ from beliefprobe.study.choosing import several_of
 from beliefprobe.study.folder import Run
 from beliefprobe.study.page import report
 from beliefprobe.study.probing import OWN
-from beliefprobe.study.progress import Advance, counted, progress
+from beliefprobe.study.progress import Advance, progress
+from beliefprobe.study.results import updating
 from beliefprobe.study.tables import Analysis, Tables, joined, records, stacked
 from beliefprobe.tasks.targets import CHOOSING, Site
 
@@ -32,18 +33,22 @@ def trace(
 
 
 def store_stages(run: Run, sites: Sequence[Site], *, device: str, seed: int) -> dict[str, Any]:
+    sites = run.sites(sites)
     stages, controls = run.reasoning.stages + 1, run.controls()
     fit_if_absent(run)
-    work = len(sites) * stages * run.manifest.subject.layers * (1 + len(controls))
+    work = len(sites) * stages * len(run.manifest.layers) * (1 + len(controls))
     with progress("Probing the traces", work) as advance:
         found = {site: _follow(run, site, advance, device=device, seed=seed) for site in sites}
     tables = joined("site", found)
-    if (stored := run.analysis("trace")) and stored.summary["controls"] == controls:
-        for name, old in stored.tables.items():
-            tables[name] = pd.concat([old[~old.site.isin(sites)], tables[name]], ignore_index=True)
-    summary = {"beta": run.fit["beta"], "controls": controls, "seed": seed}
-    summary |= {name: records(tables[name]) for name in ("stages", "forks")}
-    run.store("trace", Analysis(summary, tables))
+    with updating(run.path):
+        if (stored := run.analysis("trace")) and stored.summary["controls"] == controls:
+            for name, old in stored.tables.items():
+                tables[name] = pd.concat(
+                    [old[~old.site.isin(sites)], tables[name]], ignore_index=True
+                )
+        summary = {"beta": run.fit["beta"], "controls": controls, "seed": seed}
+        summary |= {name: records(tables[name]) for name in ("stages", "forks")}
+        run.store("trace", Analysis(summary, tables))
     return summary
 
 
@@ -55,7 +60,7 @@ def _follow(run: Run, site: Site, advance: Advance, *, device: str, seed: int) -
     networks = {OWN: run} | {name: x for name in run.controls() if (x := run.control(name))}
     decodings, beliefs = [], {}
     for stage in range(run.reasoning.stages + 1):
-        layers = {name: counted(x.stage(site, stage), advance) for name, x in networks.items()}
+        layers = {name: x.stage(site, stage).counted(advance) for name, x in networks.items()}
         decoding = latents.decode(
             layers.pop(OWN), TARGETS, controls=layers, device=device, seed=seed
         )

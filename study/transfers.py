@@ -13,8 +13,9 @@ from beliefprobe.study.choosing import one_of, several_of
 from beliefprobe.study.folder import Run
 from beliefprobe.study.probing import HEADLINE, best_layer
 from beliefprobe.study.progress import counted, progress
+from beliefprobe.study.results import updating
 from beliefprobe.study.tables import Analysis, records, stacked
-from beliefprobe.tasks.targets import SITES, TARGETS, Site
+from beliefprobe.tasks.targets import TARGETS, Site
 
 if TYPE_CHECKING:
     from beliefprobe.probes import Sample
@@ -41,7 +42,7 @@ def transfer(
     runs = [Run.open(each).require_complete() for each in (run, *others)]
     axes = several_of("axis", across or (AXES if others else AXES[:-1]), AXES)
     first, seed = runs[0], runs[0].seed(seed)
-    one_of("site", site, SITES)
+    first.sites([site])
     one_of("target", target, TARGETS)
     _check_wordings(runs, wanted="wordings" in axes)
     fit_if_absent(first)
@@ -54,12 +55,15 @@ def transfer(
             samples = {str(name): x for name, x in _samples(axis, runs, **held).items()}
             matrices[axis] = probes.transfer(samples, device=device, seed=seed).assign(**held)
     table = stacked("across", matrices).assign(seed=seed)
-    if stored := first.analysis("transfer"):
-        old = stored.tables["matrices"]
-        table = pd.concat([old[~old.across.isin(axes)], table], ignore_index=True)
-    by_axis = {axis: records(rows.drop(columns="across")) for axis, rows in table.groupby("across")}
-    summary = {"beta": first.fit["beta"], "matrices": by_axis}
-    first.store("transfer", Analysis(summary, {"matrices": table}))
+    with updating(first.path):
+        if stored := first.analysis("transfer"):
+            old = stored.tables["matrices"]
+            table = pd.concat([old[~old.across.isin(axes)], table], ignore_index=True)
+        by_axis = {
+            axis: records(rows.drop(columns="across")) for axis, rows in table.groupby("across")
+        }
+        summary = {"beta": first.fit["beta"], "matrices": by_axis}
+        first.store("transfer", Analysis(summary, {"matrices": table}))
     return summary
 
 
@@ -89,9 +93,9 @@ def _samples(axis: str, runs: Sequence[Run], **held: Any) -> "dict[Any, Sample]"
         return latents.sample(partial(run.activations, site, layer), held["target"])
 
     if axis == "layers":
-        return {i: sample(layer=i) for i in range(first.manifest.subject.layers)}
+        return {i: sample(layer=i) for i in first.manifest.layers}
     if axis == "sites":
-        return {site: sample(site=site) for site in SITES}
+        return {site: sample(site=site) for site in first.sites()}
     if axis == "wordings":
         return {run.path: sample(run) for run in runs}
     read, y, games, rounds = sample()

@@ -36,12 +36,10 @@ def _subjects(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
     trial, direction, coherence, prior = (_filled(rows, name) for name in _NUMBERS)
     estimate = cells.numbers(rows, "estimate_deg")
     cells.refuse(rows, trial % 1 != 0, lambda i: f"trial_index {trial[i]:g} is not a whole number")
-    for name, angles in (
-        ("motion_direction", direction),
-        ("estimate_deg", estimate),
-        ("prior_mean", prior),
-    ):
-        _check_degrees(rows, name, angles)
+    _check_degrees(rows, "motion_direction", direction)
+    _check_degrees(rows, "estimate_deg", estimate)
+    if np.all((prior > 0) & (prior < 2 * np.pi) & (prior % 1 != 0)):
+        raise ValueError("prior_mean looks like radians. Give all angles in degrees.")
 
     trials = pd.DataFrame({name: _labels(rows, column) for name, column in _LABELS.items()})
     trials["trial"] = trial.astype(int)
@@ -86,5 +84,8 @@ def _check_degrees(rows: pd.DataFrame, name: str, angles: np.ndarray) -> None:
         ),
     )
     known = angles[np.isfinite(angles)]
+    if len(codes := np.unique(known[known < 0])) == 1 and (known > 180).any():
+        cause = f"{name} {codes[0]:g} is its only negative value; leave a missing estimate empty"
+        cells.refuse(rows, angles < 0, lambda _: cause)
     if len(np.unique(known)) > 1 and np.abs(known).max() <= 2 * np.pi + 0.01:
         raise ValueError(f"{name} never exceeds 2π. Give all angles in degrees, not radians.")

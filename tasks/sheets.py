@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
@@ -60,7 +61,7 @@ def read_table(path: Path, *kinds: Collection[str]) -> pd.DataFrame:
 
 
 def column_name(cell: object) -> str:
-    return "_".join(str(cell).strip(' "').lower().replace("-", " ").split())
+    return re.sub(r"[\s-]+", "_", str(cell).strip().strip('" ').lower())
 
 
 def _find_header(text: str, kinds: Sequence[Collection[str]]) -> tuple[int, str]:

@@ -29,6 +29,12 @@ def readouts(history: History, site: Site) -> np.ndarray:
     return history.asked if site == "answer" else history.played
 
 
+def average_readouts(game: Game, *, forks: bool) -> dict[Site, float]:
+    """How often a game is read at each site."""
+    rounds = (game.min_rounds + game.max_rounds) / 2
+    return {"decision": rounds, "outcome": rounds, "answer": rounds if forks else 1}
+
+
 def latents(history: History, game: Game, agent: Agent, site: Site) -> dict[str, np.ndarray]:
     """Each of TARGETS at each readout of the site. (row, button), or (row, 1) for entropy."""
     dh = _known_at(site, increments(game, history.choices, history.outcomes))

@@ -1,9 +1,11 @@
 """Settings that are checked when made, and complain in one line."""
 
 import tomllib
+from difflib import get_close_matches
+from functools import reduce
 from pathlib import Path
 from string import Template
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -24,9 +26,20 @@ class Checked(BaseModel):
     @classmethod
     def _fault(cls, fault: Any) -> str:
         message = fault["msg"].removeprefix("Value error, ")
-        if fault["type"] == "extra_forbidden" and len(fault["loc"]) == 1:
-            message = f"no such key (choose from {', '.join(cls.model_fields)})"
+        if fault["type"] == "extra_forbidden":
+            *tables, key = fault["loc"]
+            known = list(reduce(_inner, tables, cls).model_fields)
+            [nearest] = get_close_matches(key.lower(), known, n=1, cutoff=0)
+            message = f"no such key; the nearest is {nearest}, among {', '.join(known)}"
         return ": ".join([*map(str, fault["loc"]), message])
+
+
+def _inner(outer: Any, key: str | int) -> Any:
+    """The class of one of its tables. A number is a place in a list of them."""
+    if isinstance(key, int):
+        return outer
+    kind = outer.model_fields[key].annotation
+    return next(x for x in (*get_args(kind), kind) if hasattr(x, "model_fields"))
 
 
 def read_toml(path: Path, *, named: bool = False) -> dict[str, Any]:

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -10,10 +11,11 @@ from scipy import stats
 from scipy.optimize import approx_fprime
 from scipy.special import expit, log_expit, logsumexp
 
-from beliefprobe.fitting.angles import angle_trials, switching_in_estimates
+from beliefprobe.fitting.angles import LooseAngles
 from beliefprobe.fitting.buttons import as_choices, button_trials
 from beliefprobe.fitting.chain import MAX_INERTIA, Chain, smooth
 from beliefprobe.fitting.models import MODELS, Strategy
+from beliefprobe.fitting.observers import angle_trials, switching_in_estimates
 from beliefprobe.fitting.paired import paired
 from beliefprobe.fitting.players import switching_in_games
 from beliefprobe.fitting.recovery import PLANTED
@@ -97,14 +99,17 @@ def test_both_states_of_a_game_are_the_cognitive_policy_with_and_without_evidenc
     assert_allclose(buttons.blend(x, np.full(len(chosen), 0.3))[0], expected(0.3))
 
 
-@pytest.mark.parametrize("kind", ["angles", "buttons", "habit"])
+@pytest.mark.parametrize("kind", ["angles", "loose", "buttons", "habit"])
 def test_every_gradient_equals_finite_differences(kind):
     rng, rows = np.random.default_rng(0), estimates(seed=0, runs=3, trials=20)
     rows.loc[::5, "response"] = np.nan
     history, _ = switchers.games("mixing", seed=0, games=12)
     history.choices[::3, 1] = history.answers[::2, 0] = -2
     games = button_trials(as_choices(history), GAME, habit=kind == "habit")
-    trials = angle_trials(rows) if kind == "angles" else games
+    trials = angle_trials(rows) if kind in ("angles", "loose") else games
+    if kind == "loose":
+        angles = np.radians(rows[["stimulus", "response"]].to_numpy().T)
+        trials = replace(trials, emission=LooseAngles(*angles, rows.coherence.to_numpy()))
     weights = rng.integers(3, size=trials.chain.runs)[trials.chain.run].astype(float)
     shuffled = HiddenMarkov(trials, trials.chain.shuffled(rng))
     for model in (WeightedMean(trials), Mixture(trials), HiddenMarkov(trials), shuffled):
@@ -172,6 +177,41 @@ def test_dwell_times_come_back_and_the_shuffle_removes_the_gain():
         assert low < dwell < high < 2 * low
     gains = summary["gains"]
     assert gains["hmm_over_shuffled"]["reliable"] and not gains["shuffled_over_pm"]["reliable"]
+
+
+@pytest.mark.parametrize("fault", ["guesses", "noise by coherence"])
+def test_an_observer_without_a_prior_does_not_pass_for_switching(fault):
+    rows, rng = estimates(seed=0, runs=5), np.random.default_rng(0)
+    kappa = 8 * (rng.random(len(rows)) > 0.05) if fault == "guesses" else 400 * rows.coherence**2
+    rows["response"] = rows.stimulus + np.degrees(rng.vonmises(0, kappa))
+    summary, _ = switching_in_estimates(rows)
+    assert summary["preferred"] != "wm" and summary["reading"] == "single strategy"
+
+
+def test_an_aborted_run_is_no_training_set():
+    rows = estimates("blending", seed=1, runs=2)
+    summary, _ = switching_in_estimates(rows[(rows.run == 1) | (rows.trial <= 3)])
+    assert (summary["folds"], summary["gains"], summary["switches"]) == (0, {}, False)
+
+
+def test_runs_that_differ_are_not_called_persistence():
+    rows, rng = estimates(seed=0, runs=10, trials=60), np.random.default_rng(0)
+    follows = rng.random(len(rows)) < np.where(rows.run % 2, 0.95, 0.05)
+    rows["response"] = follows * rows.stimulus + np.degrees(rng.vonmises(0, 20, len(rows)))
+    assert switching_in_estimates(rows)[0]["reading"] == "runs differ"
+
+
+class Lapsing(Agent):
+    def answer_policy(self, h):
+        return 0.6 * super().answer_policy(h) + 0.1
+
+    def sample_policy(self, h, available):
+        return 0.6 * super().sample_policy(h, available) + 0.1
+
+
+def test_one_fixed_mixture_is_told_from_two_states_by_its_probabilities():
+    summary, _ = switching_in_games(simulate(Lapsing(0.4, 5, 5), SHORT, games=200), SHORT)
+    assert (summary["preferred"], summary["reading"]) == ("pm", "sampling luck")
 
 
 def test_a_habit_does_not_pass_for_switching():

@@ -48,6 +48,7 @@ def test_estimates_as_people_save_them_read_the_same(tmp_path):
         (lambda x: x.assign(motion_coherence=x.motion_coherence.shift()), "row 2: motion_coh"),
         (lambda x: x.assign(run_id=1).drop(columns="session_id"), "session_id missing"),
         (lambda x: x.assign(subject_id=["Ann", "ann"] * 90), "also spelt 'Ann'"),
+        (lambda x: x.assign(estimate_deg=x.estimate_deg.mask(x.index < 9, -99)), "only negative"),
         (lambda x: x.assign(estimate_deg=np.nan), "needs 20 estimates"),
         (lambda x: x.assign(motion_direction=225), "both states look alike"),
     ],
@@ -79,6 +80,7 @@ def test_a_network_that_blends_has_no_states_and_is_probed_only_on_request(climb
     [forced] = study.switching(folder, probe=True)["subjects"].values()
     assert forced["hmm"] == subject["hmm"] and list(forced["probes"]) == ["decision", "answer"]
     assert "states that may not be real" in (folder / "report.html").read_text()
+    assert study.switching(folder, probe=False)["subjects"].popitem()[1] == forced
     run = study.Run.open(folder)
     for site in forced["probes"]:
         pd.testing.assert_frame_equal(run.states(site).iloc[:, :2], run.targets(site).iloc[:, :2])

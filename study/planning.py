@@ -1,0 +1,119 @@
+"""From the options of `play` to the settings of a run, and whether a folder can take that run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from beliefprobe.study import defaults
+from beliefprobe.study.choosing import several_of, window
+from beliefprobe.study.folder import HOOKS, hook_named
+from beliefprobe.study.manifest import FILE, Manifest, Settings, refuse_if_different
+from beliefprobe.study.models import card_of, name_of
+from beliefprobe.study.sources import Source, subjects_of
+from beliefprobe.study.storage import contents
+from beliefprobe.tasks import Game, History, Prompt, Reasoning
+from beliefprobe.tasks.counterfactuals import check_replayable, digest, replayed, same_deals
+from beliefprobe.tasks.game import Deal, deal
+from beliefprobe.tasks.targets import SITES
+
+
+@dataclass(frozen=True)
+class Plan:
+    folder: Path
+    settings: Settings
+    fixed: History | None  # the games to replay
+
+    @classmethod
+    def of(
+        cls,
+        model: Any,
+        out: str | Path | None,
+        *,
+        games: int | None = None,
+        forks: bool = True,
+        replay: Source | None = None,
+        hooks: Sequence[str] = (),
+        sites: Sequence[str] = SITES,
+        attention: bool = True,
+        game: Game | None = None,
+        prompt: str | Path | Prompt | None = None,
+        reasoning: str | Mapping[str, Any] | Reasoning | None = None,
+        seed: int = 0,
+    ) -> Self:
+        """It stores every layer, until it is told `with_layers`."""
+        card, fixed = card_of(model), None
+        folder, prompt = Path(out or Path("runs", Path(name_of(model)).name)), card.wording(prompt)
+        if games is None and (folder / FILE).exists():
+            games = Manifest.read(folder).settings.games
+        if replay is not None:
+            fixed, game = _fixed_games(replay, game or card.game, games)
+        if games is None:
+            games = len(fixed.games) if fixed else defaults.GAMES
+        inside = set(map(hook_named, [hooks] if isinstance(hooks, str) else hooks))
+        stored = {"answer", *several_of("site", sites, SITES)}  # The claims rest on the answer.
+        values = {
+            "model": name_of(model),
+            "games": games,
+            "seed": seed,
+            "forks": forks,
+            "game": game or card.game or Game(),
+            "prompt": prompt,
+            "hooks": [name for name in HOOKS[1:] if name in inside],
+            "replay": fixed and digest(fixed),
+            "reasoning": {"mode": reasoning} if isinstance(reasoning, str) else reasoning,
+            "sites": [site for site in SITES if site in stored],
+            "attention": attention,
+        }
+        return cls(folder, Settings.parse(values), fixed)
+
+    def with_layers(self, layers: str | Sequence[int] | None, depth: int) -> Self:
+        chosen = window("layer", layers, depth)
+        change = {"layers": chosen if len(chosen) < depth else None}
+        return replace(self, settings=self.settings.model_copy(update=change))
+
+    def deal(self) -> Deal:
+        game, seed = self.settings.game, self.settings.seed
+        if self.fixed:
+            return replayed(self.fixed, game, seed=seed)
+        return deal(game, range(self.settings.games), seed=seed)
+
+    def claim(self, layers: str | Sequence[int] | None) -> Manifest | None:
+        """The manifest of this same run, or of its first games; None if the folder is free.
+        Anything else is refused."""
+        if not (self.folder / FILE).exists():
+            if self.folder.is_file() or contents(self.folder):
+                raise FileExistsError(
+                    f"{self.folder} is in use and holds no run. Choose another with --out."
+                )
+            return None
+        stored = Manifest.read(self.folder)
+        games = min(stored.settings.games, self.settings.games)
+        start = {"games": games, "replay": self.fixed and digest(self.fixed.take(np.arange(games)))}
+        wanted = self.with_layers(layers, stored.subject.layers).settings
+        refuse_if_different(self.folder, stored.settings, wanted.model_copy(update=start))
+        return stored
+
+
+def _fixed_games(source: Source, game: Game | None, count: int | None) -> tuple[History, Game]:
+    """Every agent's games in turn. They keep their numbers, unless those clash or are names."""
+    subjects = subjects_of([source], game, None)
+    if len({subject.game for subject in subjects}) > 1:
+        raise ValueError("The runs to replay have different game settings. Give one of them.")
+    for one, other in combinations(subjects, 2):
+        if same_deals(one.history, other.history):
+            raise ValueError(
+                f"{one.name} and {other.name} were dealt the same games, which would then stand on "
+                "both sides of a held-out split. Replay one of them."
+            )
+    history, game = History.join([subject.history for subject in subjects]), subjects[0].game
+    if count is not None and not 1 <= count <= len(history.games):
+        raise ValueError(f"There are {len(history.games)} games to replay, not {count}.")
+    history = history.take(np.arange(count or len(history.games)))
+    check_replayable(history, game)
+    if history.games.dtype.kind != "i" or (np.diff(history.games) <= 0).any():
+        history = replace(history, games=np.arange(len(history.games)))
+    return history, game

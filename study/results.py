@@ -1,0 +1,45 @@
+"""The analyses that are stored in a run folder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+from filelock import FileLock
+
+from beliefprobe.study.progress import say
+from beliefprobe.study.storage import LOCK, contents
+
+# These are out of date once a refit has moved β.
+ON_THE_FIT = (
+    "probe",
+    "kernel",
+    "transfer",
+    "patch",
+    "interventions",
+    "trace",
+    "compare",
+    "switching",
+)
+ANALYSES = ("fit", "privilege", *ON_THE_FIT)
+
+
+@contextmanager
+def updating(run: Path) -> Iterator[None]:
+    """Hold this while reading an analysis in order to add to it. It is held only briefly, and
+    others wait for it: a command that has finished its work must not be turned away."""
+    with FileLock(run.resolve() / f"{LOCK}-results", is_singleton=True):
+        yield
+
+
+def set_aside(run: Path) -> None:
+    """Analyses describe the games that the run had then, so they go before any more are played."""
+    with updating(run):
+        stale = [x for x in contents(run) if x.name.partition("-")[0] in (*ANALYSES, "report.html")]
+        stale = [x for x in stale if x.is_dir() or x.name == "report.html"]
+        if stale:
+            folder = next(x for i in count(1) if not (x := run / "earlier" / str(i)).exists())
+            folder.mkdir(parents=True)
+            for path in stale:
+                path.rename(folder / path.name)
+            say(f"The analyses of the earlier games are now in {folder}.")

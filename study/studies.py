@@ -1,0 +1,181 @@
+"""A study file, and the grid of jobs that it stands for. See docs/scaling.md for its keys."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
+
+from beliefprobe.study.models import card_of
+from beliefprobe.tasks import Game, Prompt, Reasoning
+from beliefprobe.tasks.validation import Checked, read_toml
+
+MAX_JOBS, MAX_BYTES = 10_000, 1_000_000
+Experiment = Literal["run", "play", "anchor", "order"]
+_FILES = ("replay", "items", "lists", "prompt")  # options that may name a file
+_FREE = ("games", "batch_size")  # A run's folder can go on under other values of these.
+_Listed = BeforeValidator(lambda x: x if isinstance(x, list) else [x])
+_Axis = Field(min_length=1)
+
+
+class PlayOptions(Checked):
+    games: PositiveInt | None = None
+    forks: bool | None = None
+    replay: str | None = None
+    hooks: Annotated[list[str], _Listed] = []
+    layers: str | list[int] | None = None
+    sites: Annotated[list[str], _Listed] = []
+    attention: bool | None = None
+    chat: bool | None = None
+    reasoning: Annotated[
+        Reasoning | None, BeforeValidator(lambda x: {"mode": x} if isinstance(x, str) else x)
+    ] = None
+    batch_size: PositiveInt | None = None
+
+
+class RunOptions(PlayOptions):
+    controls: bool | None = None
+    flips: PositiveInt | None = None
+
+
+class AnchorOptions(Checked):
+    items: str | None = None
+    prompt: str | None = None
+    anchors: Literal["calibrated", "given"] | None = None
+    comparison: bool | None = None
+    designs: Annotated[list[str], _Listed] = []
+    sentences: int | None = None
+    rotations: int | None = None
+    candidates: int | None = None
+    samples: int | None = None
+    localise: bool | None = None
+    position: int | None = None
+    windows: int | None = None
+    heads: int | None = None
+    scale: float | None = None
+    chat: bool | None = None
+
+
+class OrderOptions(Checked):
+    lists: str | None = None
+    games: PositiveInt | None = None
+    rounds: int | None = None
+    method: Literal["auto", "exact", "monte-carlo"] | None = None
+    tolerance: float | None = None
+    chat: bool | None = None
+
+
+class Slurm(Checked):
+    """What each job asks for."""
+
+    partition: str | None = None
+    account: str | None = None
+    qos: str | None = None
+    constraint: str | None = None
+    minutes: PositiveInt = 240
+    gpus: NonNegativeInt = 1
+    cpus: PositiveInt = 4
+    memory_gb: PositiveInt | None = None
+    at_once: PositiveInt = 64
+
+
+class Job(Checked):
+    """One call of a command."""
+
+    name: str  # of its folder
+    experiment: Experiment
+    model: str
+    options: dict[str, Any]
+    labels: dict[str, Any]  # its place in the grid
+
+    def arguments(self) -> dict[str, Any]:
+        game = self.options.get("game")
+        return self.options | ({"game": Game.parse(game)} if game else {})
+
+
+class Study(Checked):
+    models: Annotated[list[str], _Listed, _Axis]
+    prompts: Annotated[list[str], _Listed] = []  # by default, each model's own
+    seeds: Annotated[list[NonNegativeInt], _Listed, _Axis] = [0]
+    experiments: Annotated[list[Experiment], _Listed, _Axis] = ["run"]
+    game: dict[str, Annotated[list[Any], _Listed, _Axis]] = {}
+    out: str | None = None
+    device: str = "auto"
+    dtype: str = "auto"
+    run: RunOptions = RunOptions()
+    play: PlayOptions = PlayOptions()
+    anchor: AnchorOptions = AnchorOptions()
+    order: OrderOptions = OrderOptions()
+    slurm: Slurm = Slurm()
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        if path.stat().st_size > MAX_BYTES:
+            raise ValueError(f"{path} is over 1 MB, and so is no study file.")
+        study = cls.parse(read_toml(path, named=True), path)
+        for name in ("run", "play", "anchor", "order"):
+            if name in study.model_fields_set and name not in study.experiments:
+                raise ValueError(f"{path} has a table [{name}], but experiments does not list it.")
+        axes: list[Any] = [study.models, study.prompts or [None], study.seeds, study.experiments]
+        if (size := prod(map(len, [*axes, *study.game.values()]))) > MAX_JOBS:
+            raise ValueError(f"{path} makes {size:,} jobs. Split it into studies of {MAX_JOBS:,}.")
+        return study
+
+    def jobs(self, home: Path) -> list[Job]:
+        """Files are looked for in `home`. A job that an axis does not touch is made only once."""
+        return list({job.name: job for job in self._grid(home)}.values())
+
+    def _grid(self, home: Path) -> Iterator[Job]:
+        games = [dict(zip(self.game, x, strict=True)) for x in product(*self.game.values())]
+        prompts: list[str | None] = [*self.prompts] or [None]
+        for model, kind, prompt, game, seed in product(
+            self.models, self.experiments, prompts, games, self.seeds
+        ):
+            source = _located(model, home)
+            options = getattr(self, kind).model_dump(mode="json", exclude_unset=True)
+            options |= {"seed": seed, "dtype": self.dtype}
+            labels, played = {"model": model, "experiment": kind, "prompt": None, "seed": seed}, {}
+            if kind != "anchor" and "lists" not in options:  # Those two play no game.
+                card = card_of(source)
+                rules = Game.parse((card.game or Game()).model_dump() | game, "[game]")
+                wording = _located(prompt, home) if prompt else str(card.prompt)
+                labels |= {"prompt": prompt or Path(wording).name}
+                labels |= {name: getattr(rules, name) for name in game}
+                played = {"game": rules.model_dump(), "prompt": Prompt.load(wording).digest}
+                options |= {"prompt": wording} | ({"game": played["game"]} if game else {})
+            options |= {x: _located(options[x], home) for x in _FILES if x in options}
+            name = _name(labels, options, played)
+            options["device"] = self.device
+            yield Job(name=name, experiment=kind, model=source, options=options, labels=labels)
+
+
+def _located(name: str, home: Path) -> str:
+    """A path beside the study file; or else a name, of the hub or built in."""
+    path = home / Path(name).expanduser()
+    return str(path.resolve()) if name and path.exists() else name
+
+
+def _name(labels: dict[str, Any], options: dict[str, Any], played: dict[str, Any]) -> str:
+    """It ends in a hash of what decides the results. So a job keeps its folder when the grid
+    grows or moves, and gets another when its options or its files change."""
+    free = _FREE if labels["experiment"] in ("run", "play") else ()
+    deciding = {key: x for key, x in options.items() if key not in free}
+    deciding |= {key: _digest(deciding[key]) for key in _FILES if key in deciding}
+    text = json.dumps([labels["model"], deciding | played], sort_keys=True)
+    words = [Path(labels["model"]).name[:60], labels["experiment"], f"seed{labels['seed']}"]
+    return re.sub(r"[^\w.-]|^[.-]", "_", "-".join([*words, _hash(text.encode())]))
+
+
+def _digest(name: str) -> str:
+    """Of a file, or of a run's settings; a built-in name stands for itself."""
+    path = Path(name, "manifest.json") if Path(name).is_dir() else Path(name)
+    return _hash(path.read_bytes()) if path.is_absolute() and path.is_file() else name
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:10]

@@ -1,0 +1,109 @@
+"""`sweep`: every job of a study file, here or on Slurm, and their results as one table."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from beliefprobe.study import slurm as cluster
+from beliefprobe.study.measures import measures
+from beliefprobe.study.progress import say
+from beliefprobe.study.storage import contents, locked, write_table
+from beliefprobe.study.studies import Job, Study
+from beliefprobe.study.tables import records
+from beliefprobe.study.worker import Record
+
+_COLUMNS = ["measure", "value", "low", "high", "verdict"]
+
+
+def sweep(
+    study: str | Path,
+    *,
+    out: str | Path | None = None,
+    dry_run: bool = False,
+    collect: bool = False,
+    slurm: bool = False,
+    wait: bool = True,
+    trust_remote_code: bool = False,
+    seed: int | None = None,
+) -> dict[str, Any]:
+    """Do the jobs of a TOML file that are not finished, and gather all results.
+
+    A `dry_run` lists them with their costs, and writes nothing. `collect` only gathers. With
+    `slurm` they are submitted, and unless told to `wait`, the call returns at once. `seed` takes
+    the place of the file's seeds.
+    """
+    path = Path(study)
+    plan, home = Study.read(path), path.resolve().parent
+    plan = plan if seed is None else plan.model_copy(update={"seeds": [seed]})
+    folder = Path(out) if out else home / Path(plan.out or f"runs/{path.stem}").expanduser()
+    jobs = {Record(folder / "jobs" / job.name): job for job in plan.jobs(home)}
+    if folder.is_file() or (contents(folder) and not (folder / "jobs").is_dir()):
+        raise FileExistsError(f"{folder} is in use and holds no sweep. Choose another with --out.")
+    if dry_run:
+        from beliefprobe.study.costs import Costs
+
+        costs = Costs(on_gpu=slurm and plan.slurm.gpus > 0, trust_remote_code=trust_remote_code)
+        rows = [row | costs.of(job) for row, job in zip(_rows(jobs), jobs.values(), strict=True)]
+        return {"out": str(folder), "jobs": rows, "ok": not any(row["refusal"] for row in rows)}
+
+    if slurm:
+        cluster.require()
+    (folder / "jobs").mkdir(parents=True, exist_ok=True)
+    if not collect:
+        with locked(folder):
+            _start(jobs, plan, folder, slurm=slurm, trust_remote_code=trust_remote_code)
+    if slurm and wait:
+        cluster.wait(cluster.queued(list(jobs)))
+
+    rows, table = _rows(jobs), folder / "results.csv"
+    results = pd.DataFrame(
+        [found for record, row in zip(jobs, rows, strict=True) for found in _results(record, row)],
+        columns=[*dict.fromkeys(x for job in jobs.values() for x in job.labels), "job", *_COLUMNS],
+    )
+    for kind in (".csv", ".parquet"):
+        write_table(table.with_suffix(kind), results)
+    failed = any(row["status"] == "failed" for row in rows)
+    return {
+        "out": str(folder),
+        "jobs": rows,
+        "results": records(results),
+        "table": str(table),
+        "ok": not failed,
+    }
+
+
+def _start(jobs: dict[Record, Job], plan: Study, folder: Path, *, slurm: bool, **more: Any) -> None:
+    busy = set(cluster.queued(list(jobs)))
+    todo = [x for x, job in jobs.items() if x not in busy and x.outcome(job)[0] != "done"]
+    for number, record in enumerate(todo, 1):
+        record.ask(jobs[record], **more)
+        if not slurm:
+            say(f"Job {number} of {len(todo)}: {record.path.name}")
+            record.work_apart(jobs[record])
+    if slurm and todo:
+        cluster.submit(todo, plan.slurm, folder / "slurm")
+
+
+def _rows(jobs: dict[Record, Job]) -> list[dict[str, Any]]:
+    busy, rows = set(cluster.queued(list(jobs))), []
+    for record, job in jobs.items():
+        status, error = record.outcome(job)
+        if status == "waiting" and record in busy:
+            status = "queued"
+        elif status == "waiting" and record.abandoned:
+            status, error = "failed", f"It is not in Slurm's queue. See slurm/{record.slurm_id}*."
+        rows.append(
+            job.labels | {"job": job.name, "run": str(record.run), "status": status, "error": error}
+        )
+    return rows
+
+
+def _results(record: Record, row: dict[str, Any]) -> list[dict[str, Any]]:
+    """A finished job whose folder cannot be read has failed after all, and is to be done again."""
+    try:
+        return [row | found for found in measures(record.run)] if row["status"] == "done" else []
+    except (ValueError, OSError) as error:
+        record.forget()
+        row |= {"status": "failed", "error": str(error)}
+        return []

@@ -1,0 +1,82 @@
+"""One job of a sweep: its record on disk, and the process that does it.
+
+`python -m beliefprobe.study.worker RECORD` does the job. In a process of its own, even one that
+is killed for its memory leaves the others alone.
+"""
+
+import json
+import subprocess
+import sys
+import traceback
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from beliefprobe import study
+from beliefprobe.study.manifest import FILE
+from beliefprobe.study.storage import as_json, write_file
+from beliefprobe.study.studies import Job
+
+
+@dataclass(frozen=True)
+class Record:
+    """OUT/jobs/NAME, which holds what was asked of the job, and how that ended."""
+
+    path: Path
+
+    @property
+    def run(self) -> Path:
+        return self.path.parents[1] / self.path.name
+
+    def ask(self, job: Job, **more: Any) -> None:
+        self.forget()
+        write_file(self.path / "job.json", as_json({"job": job.model_dump(), "more": more}))
+
+    def forget(self) -> None:
+        for name in ("outcome.json", "slurm_id"):
+            (self.path / name).unlink(missing_ok=True)
+
+    def end(self, games: int | None, error: str | None) -> None:
+        write_file(self.path / "outcome.json", as_json({"games": games, "error": error}))
+
+    @property
+    def slurm_id(self) -> str | None:
+        return path.read_text() if (path := self.path / "slurm_id").is_file() else None
+
+    @property
+    def abandoned(self) -> bool:
+        """Whether it was submitted and has not ended. Ask only if it is not in the queue."""
+        return bool(self.slurm_id) and not (self.path / "outcome.json").exists()
+
+    def outcome(self, job: Job) -> tuple[str, str | None]:
+        """done, failed or waiting; and the error."""
+        path = self.path / "outcome.json"
+        ended = json.loads(path.read_bytes()) if path.is_file() else None
+        if not ended or ended["games"] != job.options.get("games"):
+            return "waiting", None
+        if ended["error"]:
+            return "failed", ended["error"]
+        return "done" if (self.run / FILE).is_file() else "waiting", None
+
+    def work(self) -> None:
+        asked = json.loads((self.path / "job.json").read_bytes())
+        job, error = Job.parse(asked["job"]), None
+        try:
+            getattr(study, job.experiment)(job.model, self.run, **job.arguments(), **asked["more"])
+        except (ValueError, OSError, FloatingPointError, MemoryError) as fault:
+            error = str(fault) or repr(fault)
+        except Exception as fault:
+            traceback.print_exc()
+            error = repr(fault)
+        self.end(job.options.get("games"), error)
+
+    def work_apart(self, job: Job) -> None:
+        command = [sys.executable, "-P", "-m", __name__, str(self.path)]
+        status = subprocess.run(command, stdout=2).returncode
+        if self.outcome(job)[0] == "waiting":
+            hint = ", perhaps for lack of memory" * (status == -9)
+            self.end(job.options.get("games"), f"Its process ended with status {status}{hint}.")
+
+
+if __name__ == "__main__":
+    Record(Path(sys.argv[1])).work()
