@@ -30,7 +30,7 @@ from beliefprobe.tasks import Game, to_table
 from beliefprobe.tasks.motion import read_estimates
 
 jax.config.update("jax_enable_x64", True)
-X = np.array([-1.5, 2.0, 0.5, 1.0, 2.5, 1.0])
+X = np.array([0.25, 3.5, 0.5, 1.0, 2.5, 1.0])
 CALLS = 200
 
 
@@ -50,7 +50,8 @@ def dynamax_ways(rows: pd.DataFrame) -> dict[str, Callable[[np.ndarray], tuple]]
     real, even = padded(np.ones((len(run), 1))), jnp.full(2, 0.5)
 
     def parts(x: jax.Array) -> tuple[jax.Array, jax.Array]:
-        kappa, w = jnp.exp(x[4:]), jax.nn.sigmoid(x[:2] + (inputs[:, 1:] @ x[2:4])[..., None])
+        after = x[0] + x[1] * jnp.array([-0.5, 0.5])
+        kappa, w = jnp.exp(x[4:]), jax.nn.sigmoid(after + (inputs[:, 1:] @ x[2:4])[..., None])
         emissions = kappa * cosines - real * (jnp.log(2 * jnp.pi * i0e(kappa)) + kappa)
         return jnp.stack([1 - w, w], -1), emissions
 

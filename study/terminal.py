@@ -75,7 +75,8 @@ def sweep(result: Result) -> Iterator[str]:
     yield f"{result['out']}: {', '.join(f'{n} {status}' for status, n in counts.items())}."
     if todo := [job for job in jobs if job.get("tokens") and job["status"] != "done"]:
         sums = {key: sum(job[key] for job in todo) for key in ("tokens", "disk_gb")}
-        yield f"Still to do: about {_cost(sums | {'memory_gb': max(x['memory_gb'] for x in todo)})}."
+        sums["memory_gb"] = max(job["memory_gb"] for job in todo)
+        yield f"Still to do: about {_cost(sums)}."
     yield from report(result)
 
 
