@@ -1,4 +1,4 @@
-"""Every command as a function that returns its JSON, and two readers of what they stored."""
+"""Every command as a function that returns its JSON, and the readers of what they stored."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from beliefprobe.study.lens import to_lens
     from beliefprobe.study.orders import order
     from beliefprobe.study.organisms import organism
-    from beliefprobe.study.page import report
+    from beliefprobe.study.page import pictures, report
     from beliefprobe.study.patches import patch
     from beliefprobe.study.pipeline import run
     from beliefprobe.study.probing import probe
@@ -45,6 +45,7 @@ __all__ = [
     "order",
     "organism",
     "patch",
+    "pictures",
     "play",
     "ppo",
     "privilege",
@@ -78,6 +79,7 @@ _HOMES = {
     "order": "orders",
     "organism": "organisms",
     "patch": "patches",
+    "pictures": "page",
     "play": "recording",
     "ppo": "reference",
     "privilege": "attention",
@@ -99,7 +101,10 @@ def __getattr__(name: str) -> Any:
     """Import on first use, so that `--help` waits for no library."""
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    from beliefprobe.study import display, terminal
+
+    found = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return display.shown(found) if hasattr(terminal, name) else found
 
 
 def __dir__() -> list[str]:

@@ -11,48 +11,53 @@ from beliefprobe.fitting import positions
 from beliefprobe.study import anchor_figures, order_figures
 from beliefprobe.study.anchor_results import CURVED, profiles
 from beliefprobe.study.folder import short_names
+from beliefprobe.study.gallery import Picture
 from beliefprobe.study.records import Experiment
-from beliefprobe.study.rendering import image, write_page
+from beliefprobe.study.rendering import write_page
 from beliefprobe.study.tables import Analysis
 
 
-def write(path: Path, runs: Sequence[Experiment]) -> dict[str, Any]:
+def write(
+    path: Path, runs: Sequence[Experiment], export: tuple[Path, str] | None
+) -> dict[str, Any]:
     models = [run.settings.model for run in runs]
     names = short_names(models if len(set(models)) == len(runs) else [str(x.path) for x in runs])
-    sections = [_section(run, name) for run, name in zip(runs, names, strict=True)]
+    sections = [section_of(run, name) for run, name in zip(runs, names, strict=True)]
     anchored = {x["name"]: x for x in sections if x["kind"] == "anchor" and x["images"]}
     across: dict[str, Any] = {}
     if len(anchored) > 1:
         tables = {name: section["tables"] for name, section in anchored.items()}
         held_out = _held_out_by_model(list(anchored.values()))
-        across = {"image": image(anchor_figures.side_by_side, tables), "held_out": held_out}
-    written = write_page(path, "experiments", sections=sections, anchored=anchored, across=across)
+        across = {"image": Picture(anchor_figures.side_by_side, tables), "held_out": held_out}
+    written = write_page(
+        path, "experiments", sections=sections, anchored=anchored, across=across, export=export
+    )
     return written | ({"held_out_by_model": across["held_out"]} if across else {})
 
 
-def _section(run: Experiment, name: str) -> dict[str, Any]:
+def section_of(run: Experiment, name: str) -> dict[str, Any]:
     results, kind = run.results, run.settings.experiment
     images = {
         "anchor": _anchor_images,
-        "order": lambda x: {"orders": image(order_figures.orders, x.tables)},
-        "text": lambda x: {"forms": image(order_figures.forms, x)},
+        "order": lambda x: {"orders": Picture(order_figures.orders, x.tables)},
+        "text": lambda x: {"forms": Picture(order_figures.forms, x)},
     }[kind](results)
     found = {"result": results.summary, "tables": results.tables, "images": images}
     return {"name": name, "kind": kind, "manifest": run.manifest} | found
 
 
-def _anchor_images(results: Analysis) -> dict[str, str]:
+def _anchor_images(results: Analysis) -> dict[str, Picture]:
     tables = results.tables
     if not results.summary["overall"]:
         return {}
-    images = {"positions": image(anchor_figures.by_position, results)}
+    images = {"positions": Picture(anchor_figures.by_position, results)}
     if len(results.summary["designs"]) > 1:
-        images["designs"] = image(anchor_figures.other_designs, tables["conditions"])
+        images["designs"] = Picture(anchor_figures.other_designs, tables["conditions"])
     if results.summary["attention"]:
-        images["privilege"] = image(anchor_figures.privilege_and_effect, tables)
-        images["forms"] = image(order_figures.forms, results)
+        images["privilege"] = Picture(anchor_figures.privilege_and_effect, tables)
+        images["forms"] = Picture(order_figures.forms, results)
     if "edits" in tables:
-        images["layers"] = image(anchor_figures.by_layer, tables)
+        images["layers"] = Picture(anchor_figures.by_layer, tables)
     return images
 
 

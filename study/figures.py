@@ -1,4 +1,7 @@
-"""The style and strokes of all figures, and those of privilege. Figures estimate nothing."""
+"""The style and strokes of all figures, and those of privilege. Figures estimate nothing.
+
+A stroke leaves on its mark what `plotted` could not read back from it.
+"""
 
 from typing import Any
 
@@ -15,6 +18,7 @@ STYLE: dict[Any, Any] = {
     "axes.titlesize": 10,
     "font.size": 9,
     "legend.frameon": False,
+    "pdf.fonttype": 42,  # Journals refuse the default, Type 3.
     "svg.hashsalt": "beliefprobe",
 }
 _RATIO_TICKS = {1 / 16: "1/16", 1 / 4: "1/4", 1: "1", 4: "4", 16: "16"}
@@ -25,7 +29,8 @@ def band(axes: Any, x: Any, y: Any, low: Any, high: Any, **line: Any) -> None:
     """A curve in its interval."""
     line = {"color": INK, "marker": "o", "markersize": 3.5} | line
     axes.fill_between(x, low, high, color=line["color"], alpha=0.18, linewidth=0)
-    axes.plot(x, y, **line)
+    [curve] = axes.plot(x, y, **line)
+    curve.interval = {"y_low": np.asarray(low, float), "y_high": np.asarray(high, float)}
 
 
 def series(axes: Any, rows: pd.DataFrame, x: str, **line: Any) -> None:
@@ -47,6 +52,7 @@ def heatmap(axes: Any, cells: pd.DataFrame, **colours: Any) -> Any:
     """With the table's labels on the axes, its first row at the bottom, and gaps in grey."""
     options = {"origin": "lower", "aspect": "auto", "interpolation": "nearest"}
     image = axes.imshow(cells.to_numpy(float), **options, **colours)
+    image.cells = cells
     for axis, labels in ((axes.xaxis, cells.columns), (axes.yaxis, cells.index)):
         ticks = range(0, len(labels), -(-len(labels) // 8))
         axis.set_ticks(ticks, labels[ticks])

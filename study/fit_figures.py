@@ -103,6 +103,7 @@ def predictive(fit: Summary) -> Figure:
                     color=lengths.to_rgba(np.array(n)),
                     markersize=2,
                     linewidth=1,
+                    label=f"_N = {n}",
                 )
             panel.set(title=f"{title}: {label}", xlabel="round")
             panel.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -138,7 +139,9 @@ def one_game(fit: Summary) -> Figure:
     ):
         if choice:
             at, look = (round, letters.index(choice)), {"ha": "center", "va": "center_baseline"}
-            presses.plot(*at, "o", markersize=10, color=_COLOURS[outcome])
+            presses.plot(
+                *at, "o", markersize=10, color=_COLOURS[outcome], label=f"_{outcome or 'invalid'}"
+            )
             presses.text(
                 *at,
                 outcome[0] if outcome else "×",

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property, partial
+from html import escape
 from pathlib import Path
 from typing import Any, Self
 
@@ -41,6 +42,19 @@ class Run:
     def __repr__(self) -> str:
         done = f"{len(self.finished)} of {self.settings.games} games"
         return f"Run({str(self.path)!r}: {self.settings.model}, {done})"
+
+    def _repr_html_(self) -> str | None:
+        if len(self.finished) < self.settings.games:
+            return None
+        with pd.option_context("display.max_colwidth", None):
+            return f"<p>{escape(repr(self))}</p>{self.claims()[['verdict', 'sentence']].to_html()}"
+
+    def claims(self) -> pd.DataFrame:
+        """The ladder, a row for each rung."""
+        from beliefprobe.study.claims import ladder
+
+        rungs = {name: x.summary() for name, x in ladder(self.require_complete()).items()}
+        return pd.DataFrame.from_dict(rungs, orient="index")
 
     @cached_property
     def finished(self) -> list[int]:

@@ -7,7 +7,6 @@ from typing import Any
 from beliefprobe.study import (
     causal_figures,
     experiment_page,
-    figures,
     fit_figures,
     kernel_figures,
     order_figures,
@@ -15,16 +14,20 @@ from beliefprobe.study import (
     switching_figures,
     trace_figures,
 )
+from beliefprobe.study import figures as privilege_figures
+from beliefprobe.study.choosing import one_of
 from beliefprobe.study.claims import ladder
 from beliefprobe.study.fit_sentences import Summary
 from beliefprobe.study.folder import Run, run_names, short_names
+from beliefprobe.study.gallery import FORMATS, Picture
+from beliefprobe.study.methods import paragraph
 from beliefprobe.study.recording import replies
 from beliefprobe.study.records import Experiment, is_experiment
-from beliefprobe.study.rendering import drawn, image, write_page
+from beliefprobe.study.rendering import write_page
 from beliefprobe.study.space import cognitive_space, comparable
 from beliefprobe.study.storage import figure_path, page_path, write_file
-from beliefprobe.study.tables import Analysis, Tables
-from beliefprobe.study.viewer import examples
+from beliefprobe.study.tables import Analysis, Tables, where
+from beliefprobe.study.viewer import examples, one_game
 from beliefprobe.tasks import Game
 
 
@@ -32,20 +35,24 @@ def report(
     *runs: Any,
     out: str | Path | None = None,
     figure: str | Path | None = None,
+    figures: str | Path | None = None,
+    format: str = "svg",
     seed: int | None = None,
 ) -> dict[str, Any]:
     """Write the report of what the runs hold: by default to report.html in a single run.
 
     They are all runs of games, or all of `anchor`, `order` and texts. `figure` is an .svg, .pdf
-    or .png file to which the runs' kernels are also written.
+    or .png file to which the runs' kernels are also written. `figures` is a folder for every
+    figure, in the `format` svg or pdf, each with its data as CSV.
     """
     if not runs or (out is None and len(runs) > 1):
         raise ValueError("Give one run, or several and a file to write with --out.")
     path = page_path(out or Path(getattr(runs[0], "path", runs[0]), "report.html"))
+    export = (Path(figures), one_of("format", format, FORMATS)) if figures else None
     if any(map(is_experiment, runs)):
         if figure:
             raise ValueError("--figure draws the kernels, which only runs of games have.")
-        return experiment_page.write(path, list(map(Experiment.open, runs)))
+        return experiment_page.write(path, list(map(Experiment.open, runs)), export)
     opened = [Run.open(run).require_complete() for run in runs]
     names = run_names(opened)
     fits = {name: run.fit for name, run in zip(names, opened, strict=True)}
@@ -64,14 +71,28 @@ def report(
             for i, (run, name) in enumerate(zip(opened, short_names(names), strict=True))
         ],
         spaces=_spaces(fits, games),
-        kernels=len(opened) > 1 and kernels and image(kernel_figures.by_lag, kernels),
+        export=export,
+        depths=len(opened) > 1 and _depths(dict(zip(short_names(names), opened, strict=True))),
+        kernels=len(opened) > 1 and kernels and Picture(kernel_figures.by_lag, kernels),
     )
+
+
+def pictures(run: Any) -> dict[str, Picture]:
+    """The figures of a folder's report, by name. Each shows in a notebook, and has its `data` and
+    its matplotlib `figure`."""
+    if is_experiment(run):
+        return experiment_page.section_of(Experiment.open(run), "")["images"]
+    run = Run.open(run).require_complete()
+    section = _section(0, run, Path(run.settings.model).name, None)
+    states = section["switching"] or {}
+    more = {"states": states.get("posterior"), "state_probes": states.get("probes")}
+    return section["images"] | {name: x for name, x in more.items() if x}
 
 
 def write_kernels(path: Path, runs: Mapping[str, Analysis]) -> dict[str, Any]:
     if not runs:
         raise ValueError("There are no kernels to draw. Run `kernel` on the run first.")
-    write_file(path, drawn(path.suffix[1:].lower(), kernel_figures.by_lag, runs))
+    write_file(path, Picture(kernel_figures.by_lag, runs).drawn(path.suffix[1:].lower()))
     return {"figure": str(path)}
 
 
@@ -88,12 +109,12 @@ def write_fits(path: Path, result: Summary, games: Mapping[str, Game]) -> dict[s
 
 def write_switching(path: Path, result: Summary, tables: Mapping[str, Tables]) -> dict[str, Any]:
     sections = [_switching(name, x, tables[name]) for name, x in result["subjects"].items()]
-    overview = image(switching_figures.comparison, result["subjects"])
+    overview = Picture(switching_figures.comparison, result["subjects"])
     return write_page(path, "switchers", result=result, sections=sections, overview=overview)
 
 
 def write_recovery(path: Path, result: Summary) -> dict[str, Any]:
-    return write_page(path, "recovery", result=result, image=image(fit_figures.recovery, result))
+    return write_page(path, "recovery", result=result, image=Picture(fit_figures.recovery, result))
 
 
 def _section(number: int, run: Run, name: str, seed: int | None) -> dict[str, Any]:
@@ -102,41 +123,47 @@ def _section(number: int, run: Run, name: str, seed: int | None) -> dict[str, An
     probes = {hook: probe for hook, probe in stored.items() if probe}
     images, length = _fit_images(run.fit) | _probe_images(probes, run.settings.game), None
     if kernel:
-        images["kernels"] = image(kernel_figures.by_lag, {name: kernel})
+        images["kernels"] = Picture(kernel_figures.by_lag, {name: kernel})
     if kernel and "cells" in kernel.tables:
-        images["cells"] = image(kernel_figures.by_cell, kernel)
+        images["cells"] = Picture(kernel_figures.by_cell, kernel)
     if kernel and "gains" in kernel.tables:
-        images["encoding"] = image(kernel_figures.by_layer, kernel)
+        images["encoding"] = Picture(kernel_figures.by_layer, kernel)
     patch, edited = run.analysis("patch"), run.analysis("interventions")
     if patch:
-        images["patch_cells"] = image(causal_figures.patch_maps, patch.tables["cells"])
-        images["patch_layers"] = image(causal_figures.patch_curves, patch.tables["layers"])
-        images["patch_pairs"] = image(causal_figures.observed_and_predicted, patch)
+        images["patch_cells"] = Picture(causal_figures.patch_maps, patch.tables["cells"])
+        images["patch_layers"] = Picture(causal_figures.patch_curves, patch.tables["layers"])
+        images["patch_pairs"] = Picture(causal_figures.observed_and_predicted, patch)
     interventions = [
-        {"result": result, "image": image(causal_figures.intervention, result)}
+        {"result": result, "image": Picture(causal_figures.intervention, result)}
         for result in (edited.summary["results"] if edited else [])
     ]
     if transfer:
-        images["transfer"] = image(probe_figures.transfer, transfer.tables["matrices"])
+        images["transfer"] = Picture(probe_figures.transfer, transfer.tables["matrices"])
     if privilege:
-        length = figures.shown_length(privilege.tables["spans"])
-        images["privilege"] = image(figures.privilege_curves, privilege.tables["spans"], length)
-        images["heads"] = image(figures.privilege_maps, privilege.tables["heads"], length)
+        length = privilege_figures.shown_length(privilege.tables["spans"])
+        images["privilege"] = Picture(
+            privilege_figures.privilege_curves, privilege.tables["spans"], length
+        )
+        images["heads"] = Picture(
+            privilege_figures.privilege_maps, privilege.tables["heads"], length
+        )
     if privilege and privilege.summary.get("forms"):
-        images["forms"] = image(order_figures.forms, privilege)
+        images["forms"] = Picture(order_figures.forms, privilege)
     trace, shift, reasons = run.analysis("trace"), run.analysis("compare"), run.settings.reasoning
     if trace:
-        images["stages"] = image(trace_figures.stages, trace)
+        images["stages"] = Picture(trace_figures.stages, trace)
     if shift:
-        images["shift"] = image(trace_figures.shift, shift)
-        images["shift_space"] = image(cognitive_space, shift.summary["fits"], run.settings.game)
+        images["shift"] = Picture(trace_figures.shift, shift)
+        images["shift_space"] = Picture(cognitive_space, shift.summary["fits"], run.settings.game)
     strategies = None
     if switched := run.analysis("switching"):
         [subject] = switched.summary["subjects"].values()
         strategies = _switching(name, subject, switched.tables)
-        images["strategies"] = image(switching_figures.comparison, {name: subject})
+        images["strategies"] = Picture(switching_figures.comparison, {name: subject})
     return {
         "switching": strategies,
+        "game": one_game(run),
+        "methods": paragraph(run),
         "trace": trace,
         "replies": reasons and replies(run),
         "examples": reasons and examples(run, trace),
@@ -157,33 +184,43 @@ def _section(number: int, run: Run, name: str, seed: int | None) -> dict[str, An
     }
 
 
+def _depths(runs: Mapping[str, Run]) -> Picture | None:
+    curves = {}
+    for name, run in runs.items():
+        if (probe := run.analysis("probe")) and len(
+            rows := where(probe.tables["layers"], target="h")
+        ):
+            curves[name] = rows.assign(depth=(rows.layer + 1) / run.manifest.subject.layers)
+    return Picture(probe_figures.by_depth, curves) if curves else None
+
+
 def _switching(name: str, subject: Summary, tables: Tables) -> dict[str, Any]:
     return {
         "name": name,
         "subject": subject,
-        "posterior": image(switching_figures.posterior, tables["states"], subject),
-        "probes": "layers" in tables and image(switching_figures.probes, tables),
+        "posterior": Picture(switching_figures.posterior, tables["states"], subject),
+        "probes": "layers" in tables and Picture(switching_figures.probes, tables),
     }
 
 
-def _probe_images(probes: Mapping[str, Analysis], game: Game) -> dict[str, str]:
+def _probe_images(probes: Mapping[str, Analysis], game: Game) -> dict[str, Picture]:
     images = {
-        hook: image(
+        hook: Picture(
             probe_figures.heads if hook == "z" else probe_figures.curves, x.tables["layers"]
         )
         for hook, x in probes.items()
     }
     tables = probes["resid_post"].tables if "resid_post" in probes else {}
     if "accuracy" in tables:
-        images["accuracy"] = image(probe_figures.curves, tables["accuracy"], "accuracy")
+        images["accuracy"] = Picture(probe_figures.curves, tables["accuracy"], "accuracy")
     if "beliefs" in tables and game.buttons == 4:
-        images["beliefs"] = image(probe_figures.beliefs, tables["beliefs"])
+        images["beliefs"] = Picture(probe_figures.beliefs, tables["beliefs"])
     if len(tables.get("learning", ())):
-        images["learning"] = image(probe_figures.learning, tables["learning"])
+        images["learning"] = Picture(probe_figures.learning, tables["learning"])
     return images
 
 
-def _fit_images(fit: Summary) -> dict[str, str]:
+def _fit_images(fit: Summary) -> dict[str, Picture]:
     """A run's fit may hold the cognitive model alone."""
     kinds = {"behaviour": fit_figures.behaviour}
     if fit.get("success_by_rounds"):
@@ -192,7 +229,7 @@ def _fit_images(fit: Summary) -> dict[str, str]:
         kinds["game"] = fit_figures.one_game
         kinds["rivals"] = fit_figures.rivals_and_profile
         kinds["predictive"] = fit_figures.predictive
-    return {name: image(draw, fit) for name, draw in kinds.items()}
+    return {name: Picture(draw, fit) for name, draw in kinds.items()}
 
 
 def _spaces(fits: Mapping[str, Summary], games: Mapping[str, Game]) -> list[dict[str, Any]]:
@@ -205,7 +242,7 @@ def _spaces(fits: Mapping[str, Summary], games: Mapping[str, Game]) -> list[dict
                 "game": game,
                 "comparable": comparable(game),
                 "unplaced": [name for name, fit in own.items() if not fit["identified"]],
-                "image": image(cognitive_space, own, game),
+                "image": Picture(cognitive_space, own, game),
             }
         )
     return spaces

@@ -1,14 +1,26 @@
 """Figures of probes: by layer and head, their beliefs, their learning and their transfer."""
 
+from collections.abc import Mapping
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from beliefprobe.study.figures import GREEN, GREY, INK, ORANGE, WIDTH, band, heatmap, legend
+from beliefprobe.study.figures import (
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    WIDTH,
+    band,
+    heatmap,
+    legend,
+    literal,
+)
 from beliefprobe.tasks.targets import SITES
 
 _BASELINE_LINES = {
@@ -58,6 +70,26 @@ def curves(layers: pd.DataFrame, score: str = "r2") -> Figure:
     return figure
 
 
+def by_depth(runs: Mapping[str, pd.DataFrame]) -> Figure:
+    """Each run's table of layers for h, with their `depth`."""
+    sites = [site for site in SITES if any((x.site == site).any() for x in runs.values())]
+    figure = Figure(figsize=(WIDTH, 3.2 + 0.07 * len(runs)), layout="constrained")
+    grid = figure.subplots(1, len(sites), sharey=True, squeeze=False)[0]
+    colours = colormaps["tab10" if len(runs) <= 10 else "tab20"]
+    for axes, site in zip(grid, sites, strict=True):
+        for i, (name, layers) in enumerate(runs.items()):
+            rows, style = layers[layers.site == site], {"color": colours(i % 20), "marker": ""}
+            band(axes, rows.depth, rows.r2, rows.low, rows.high, label=literal(name), **style)
+            if "untrained" in rows:
+                axes.plot(rows.depth, rows.untrained, ":", label=f"_{name}, untrained", **style)
+        axes.set(title=f"h at the {site} token", xlabel="relative depth", xlim=(0, 1.02))
+    grid[0].set(
+        ylabel="held-out R², within round", ylim=(np.clip(grid[0].get_ylim()[0], -1, -0.1), 1.03)
+    )
+    legend(figure, loc="outside lower center", ncols=2)
+    return figure
+
+
 def heads(layers: pd.DataFrame) -> Figure:
     figure, panels = _panels(layers)
     for axes, rows in panels:
@@ -85,6 +117,7 @@ def beliefs(table: pd.DataFrame) -> Figure:
         axes.scatter(*where.T, c=colours.clip(0, 1), s=7, linewidths=0, alpha=0.8, rasterized=True)
         axes.set(title=_NETWORKS[name], aspect="equal", xlim=(-1.15, 1.15), ylim=(-1.05, 1.2))
         axes.set_axis_off()
+        axes.data = table[table.network == name][shown].filter(regex="^(game|round|belief_.)$")
     return figure
 
 

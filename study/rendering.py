@@ -1,26 +1,23 @@
 """From figures and a template to one self-contained HTML file."""
 
 import base64
-import io
-from collections.abc import Callable
+import hashlib
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import matplotlib as mpl
-from matplotlib.figure import Figure
 
 from beliefprobe.study import (
     anchor_sentences,
     causal_sentences,
-    figures,
     fit_sentences,
     order_sentences,
     sentences,
     switching_sentences,
     trace_sentences,
 )
+from beliefprobe.study.gallery import Gallery
 from beliefprobe.study.storage import write_file
 
 _WORDS = {
@@ -34,23 +31,20 @@ _WORDS = {
 }
 
 
-def image(draw: Callable[..., Figure], *results: Any) -> str:
-    return f"data:image/svg+xml;base64,{base64.b64encode(drawn('svg', draw, *results)).decode()}"
-
-
-def drawn(kind: str, draw: Callable[..., Figure], *results: Any) -> bytes:
-    file, undated = io.BytesIO(), {"Date": None} if kind == "svg" else None
-    with mpl.rc_context(figures.STYLE):
-        draw(*results).savefig(file, format=kind, dpi=150, metadata=undated)
-    return file.getvalue()
-
-
-def write_page(path: Path, template: str, **values: Any) -> dict[str, Any]:
-    templates = files("beliefprobe.study") / "templates"
+def write_page(
+    path: Path, template: str, *, export: tuple[Path, str] | None = None, **values: Any
+) -> dict[str, Any]:
+    """`export` is a folder for the page's figures and their data, and the figures' format."""
+    templates, gallery = files("beliefprobe.study") / "templates", Gallery()
     loader = jinja2.FunctionLoader(lambda name: (templates / name).read_text(encoding="utf-8"))
     environment = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
     )
-    environment.globals |= _WORDS
+    # The page's policy lets this one script run, and no other.
+    script = (templates / "page.js").read_text(encoding="utf-8")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    environment.globals |= _WORDS | {"gallery": gallery, "script": script, "script_hash": digest}
     write_file(path, environment.get_template(f"{template}.html.jinja").render(values).encode())
-    return {"report": str(path)}
+    if export:
+        gallery.export(*export)
+    return {"report": str(path)} | ({"figures": str(export[0])} if export else {})

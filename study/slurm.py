@@ -49,6 +49,7 @@ def submit(records: Sequence[Record], wanted: Slurm, logs: Path) -> None:
         mem=wanted.memory_gb and f"{wanted.memory_gb}G",
         array_parallelism=wanted.at_once,
         stderr_to_stdout=True,
+        additional_parameters={"requeue": True},  # Some clusters default to cancelling.
         **wanted.model_dump(include={"partition", "account", "qos", "constraint"}),
     )
     try:

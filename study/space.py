@@ -47,6 +47,9 @@ def cognitive_space(fits: Mapping[str, Summary], game: Game | None = None) -> Fi
     low, high = np.arcsinh(np.divide(axes.get_ylim(), _LINEAR))
     surface = success_surface(game, _LINEAR * np.sinh(np.linspace(low, high, 40)))
     ground = axes.contourf(*surface, levels=10, cmap="Blues", alpha=0.55)
+    betas, kappas = (x.ravel() for x in np.meshgrid(*surface[:2]))
+    cells = {"series": "success", "x": betas, "y": kappas, "value": surface.success.ravel()}
+    axes.data = cells  # type: ignore[attr-defined]
     axes.contour(*surface, levels=ground.levels, colors="white", linewidths=0.6)
     figure.colorbar(ground, label="success, with random presses and no bias", pad=0.02)
     if comparable(game):

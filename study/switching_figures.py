@@ -36,7 +36,8 @@ def comparison(subjects: Mapping[str, Any]) -> Figure:
     mixing, lasting, criteria, staying = grid = figure.subplots(1, 4, sharey=True)
 
     def dot(axes: Any, y: float, value: float, ends: Any, **style: Any) -> None:
-        axes.plot(ends or [], [y] * len(ends or []), color=style["color"], linewidth=1)
+        if ends:
+            axes.hlines(y, *ends, color=style["color"], linewidth=1)
         axes.plot(value, y, **{"marker": "o", "markersize": 4, "linestyle": ""} | style)
 
     for y, subject in enumerate(subjects.values()):

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,12 @@ class Analysis:
 
     summary: dict[str, Any]
     tables: Tables
+
+    def _repr_html_(self) -> str:
+        parts = (
+            f"<h4>{escape(name)}</h4>{x.to_html(max_rows=6)}" for name, x in self.tables.items()
+        )
+        return "".join(parts)
 
     def files(self) -> dict[str, bytes]:
         files = {f"{name}.parquet": as_parquet(table) for name, table in self.tables.items()}

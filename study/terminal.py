@@ -145,7 +145,7 @@ def patch(result: Result) -> Iterator[str]:
     return causal_sentences.describe_patches(result)
 
 
-steer = erase = knockout = causal_sentences.describe_intervention
+steer = erase = knockout = intervene = causal_sentences.describe_intervention
 
 
 def organism(result: Result) -> Iterator[str]:

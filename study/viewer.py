@@ -1,4 +1,4 @@
-"""The report's trace viewer: some replies, cut at their stages, each beside its beliefs."""
+"""The report's viewers: one game by round, and some replies by stage, beside their beliefs."""
 
 from itertools import pairwise
 from typing import Any
@@ -6,10 +6,37 @@ from typing import Any
 import numpy as np
 
 from beliefprobe.study.folder import Run
+from beliefprobe.study.probing import OWN, headline
 from beliefprobe.study.tables import Analysis, where
 from beliefprobe.tasks.history import MISSING, RED
 
 EXAMPLES = 12  # for each site
+
+
+def one_game(run: Run) -> dict[str, Any]:
+    """The first of the longest games, so that none is chosen for how it looks."""
+    history, letters = run.history, run.settings.game.letters
+    index = int(history.rounds.argmax())
+    number, biased = history.games[index], history.biased[index]
+    rows, decoded = where(run.targets("outcome"), game=number), {}
+    if (probe := run.analysis("probe")) and "beliefs" in probe.tables:
+        beliefs = where(probe.tables["beliefs"], network=OWN, game=number).set_index("round")
+        decoded = beliefs.filter(like="belief_").T.to_dict("list")
+    steps = [
+        {
+            "true": row.filter(regex="^p_").tolist(),
+            "fitted": run.fit["identified"] and row.filter(like="pbar_").tolist(),
+            "decoded": decoded.get(row["round"]),
+        }
+        for _, row in rows.iterrows()
+    ]
+    return {
+        "number": number,
+        "biased": biased != MISSING and letters[biased],
+        "seen": _seen(run, number, len(steps)),
+        "steps": steps,
+        "reliable": (headline(run) or {"low": 0})["low"] > 0,
+    }
 
 
 def examples(run: Run, trace: Analysis | None) -> list[dict[str, Any]]:

@@ -22,7 +22,7 @@ def command(*words):
 
 
 def figures_in(page):
-    found = re.findall(r"base64,([^\"]+)", Path(page).read_text(encoding="utf-8"))
+    found = re.findall(r"xml;base64,([^\"]+)", Path(page).read_text(encoding="utf-8"))
     return [base64.b64decode(image).decode() for image in found]
 
 

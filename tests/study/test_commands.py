@@ -145,5 +145,5 @@ def test_users_text_stays_text_in_a_report_of_several_runs(finished, tmp_path):
     study.play(model, tmp_path / "run", tokenizer=tiny.tokenizer(), games=10, game=tiny.SHORT)
     study.report(finished["run"], tmp_path / "run", out=tmp_path / "both.html")
     page = (tmp_path / "both.html").read_text(encoding="utf-8")
-    assert (page.count("<article>"), page.count("<script"), page.count('src="http')) == (4, 0, 0)
+    assert (page.count("<article>"), page.count("<script"), page.count('src="http')) == (4, 1, 0)
     assert "&lt;script&gt;alert(1)" in page

@@ -1,13 +1,18 @@
 """The run folder: resuming, refusing, and reading."""
 
+import errno
 import json
 import os
 import random
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -49,7 +54,7 @@ from transformers import LlamaForCausalLM
 for _ in sys.stdin:
     if (child := os.fork()) == 0:
         study.play({str(model_folder)!r}, {str(tmp_path)!r}, games=60, game=Game(max_rounds=5),
-                   dtype="float32", device="cpu", batch_size=2)
+                   dtype="float32", device="cpu", batch_size=1)
         os._exit(0)
     print(child, flush=True)
     os.waitpid(child, 0)
@@ -62,26 +67,143 @@ for _ in sys.stdin:
 
     command = [sys.executable, "-c", program]
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, bufsize=1) as parent:
-        for _ in range(6):
+        for _ in range(20):
             before, deadline = len(shards()), time.monotonic() + 120
             parent.stdin.write("go\n")
             child = int(parent.stdout.readline())
             while len(shards()) == before and time.monotonic() < deadline:
                 time.sleep(0.001)
-            time.sleep(rng.uniform(0, 0.02))
+            time.sleep(rng.uniform(0, 0.01))
             os.kill(child, signal.SIGKILL)
             assert parent.stdout.readline() == "ended\n"
             stored |= {
                 p: x for shard in shards() for p, x in snapshot(shard).items() if p not in stored
             }
     done = len(Run.open(tmp_path).finished)
-    assert 6 <= done < 60
+    assert 20 <= done < 60
     with pytest.raises(ValueError, match=f"{done} of its 60 games"):
         study.fit(tmp_path)
 
     assert study.play(model_folder, tmp_path, **SAME)["new_games"] == 60 - done
     assert stored.items() <= snapshot(tmp_path).items()
     assert_same_run(Run.open(tmp_path), Run.open(finished["run"]))
+
+
+def test_two_launched_processes_play_the_same_games_as_one(model_folder, finished, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    launch = f"launch --multi_gpu --num_processes 2 --main_process_port {port} -m beliefprobe.study"
+    options = "--games 60 --setting max_rounds=5 --dtype float32 --device cpu --json"
+    command = [*launch.split(), "play", model_folder, "--out", tmp_path, *options.split()]
+    done = subprocess.run(
+        [Path(sys.executable).with_name("accelerate"), *command], capture_output=True
+    )
+    assert done.returncode == 0, done.stderr.decode()
+    result, run = json.loads(done.stdout), Run.open(tmp_path)
+    assert (result["processes"], result["new_games"]) == (2, 60)
+    shares = [set(pd.read_parquet(x).game % 2) for x in tmp_path.glob("shards/*/games.parquet")]
+    assert all(len(share) == 1 for share in shares)
+    assert_same_run(run, Run.open(finished["run"]))
+
+
+def test_added_games_make_the_same_run_and_set_its_analyses_aside(model_folder, finished, tmp_path):
+    study.play(model_folder, tmp_path, **SAME | {"games": 40})
+    study.controls(tmp_path, only=["untrained", "flips"])
+    study.fit(stale := Run.open(tmp_path))
+    fit = (tmp_path / "fit/summary.json").read_bytes()
+    assert study.play(model_folder, tmp_path, **SAME | {"games": None})["games"] == 40
+
+    assert study.play(model_folder, tmp_path, **SAME)["new_games"] == 20
+    run, whole = Run.open(tmp_path), Run.open(finished["run"])
+    assert run.analysis("fit") is None and run.controls() == []
+    assert (tmp_path / "earlier/1/fit/summary.json").read_bytes() == fit
+    with pytest.raises(ValueError, match="Games were added"):
+        stale.store("fit", whole.analysis("fit"))
+    study.controls(tmp_path, only=["untrained", "flips"])
+    assert_same_run(Run.open(tmp_path), whole)
+    assert_same_run(Run.open(tmp_path).control("untrained"), whole.control("untrained"))
+    pd.testing.assert_frame_equal(Run.open(tmp_path).flips(), whole.flips(), atol=1e-4)
+
+
+def test_a_replay_can_go_on_to_more_of_its_games(model_folder, finished, tmp_path):
+    for games in (5, 8):
+        result = study.play(model_folder, tmp_path, replay=finished["run"], games=games)
+    assert result["new_games"] == 3
+
+
+def test_chosen_layers_and_sites_keep_their_numbers_and_scores(organism, climbed, tmp_path):
+    options = {"games": 150, "hooks": ["z"], "dtype": "float32", "attention": False}
+    study.play(organism["model"], tmp_path, layers="0-/2", sites=["decision"], **options)
+    study.probe(tmp_path, targets=["h"])
+    study.probe(tmp_path, targets=["h"], sites=["answer"], hook="z")
+    study.kernel(tmp_path, flips=1)
+    assert {x["layer"] for x in study.patch(tmp_path, pairs=10)["slopes"]} == {0, 2}
+    part, whole = Run.open(tmp_path), Run.open(climbed["run"])
+    assert part.sites() == ["decision", "answer"] and not part.manifest.subject.attention_layers
+    for name, hook, keys, score in [
+        ("probe", "resid_post", ["site", "target", "layer"], "r2"),
+        ("probe", "z", ["site", "target", "layer", "head"], "r2"),
+        ("kernel", "resid_post", ["layer"], "variance"),
+    ]:
+        ours, theirs = (
+            x.analysis(name, hook=hook).tables["layers"].set_index(keys)[score]
+            for x in (part, whole)
+        )
+        assert set(ours.index.get_level_values("layer")) == {0, 2}
+        np.testing.assert_allclose(ours, theirs[ours.index], atol=2e-3)
+    rows = part.targets("answer")
+    assert probes.sweep(part.layers("answer"), rows.h_A, rows.game).layer.tolist() == [0, 2]
+    with pytest.raises(ValueError, match="stored layers 0, 2, not 1"):
+        part.activations("answer", 1)
+    with pytest.raises(ValueError, match="no activations at the outcome token"):
+        study.probe(tmp_path, sites=["outcome"])
+
+
+def test_a_sweep_lets_go_of_each_layer_before_the_next_but_one(finished):
+    run, alive = Run.open(finished["run"]), []
+
+    def layers():
+        for _ in range(5):
+            assert sum(ref() is not None for ref in alive) <= 1
+            alive.append(weakref.ref(x := run.activations("answer", 0)))
+            yield x
+
+    rows = run.targets("answer")
+    assert len(probes.sweep(layers(), rows.h_A, rows.game)) == 5
+
+
+def test_a_full_disk_is_named_and_loses_nothing(model_folder, finished, tmp_path, monkeypatch):
+    writes, fsync = count(), os.fsync
+
+    def filling(file):
+        if next(writes) > 7:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        fsync(file)
+
+    with monkeypatch.context() as patched, pytest.raises(OSError, match=r"shards.*No space left"):
+        patched.setattr(os, "fsync", filling)
+        study.play(model_folder, tmp_path, batch_size=8, **SAME)
+    done = len(Run.open(tmp_path).finished)
+    assert done and not list(tmp_path.rglob(".partial*"))
+    assert study.play(model_folder, tmp_path, **SAME)["new_games"] == 60 - done
+    assert_same_run(Run.open(tmp_path), Run.open(finished["run"]))
+
+
+@pytest.mark.parametrize("name", ["tensors.safetensors", "games.parquet"])
+def test_a_shard_that_was_cut_short_is_named_on_resuming(model_folder, copy, name):
+    os.truncate(path := max(copy.glob(f"shards/*/{name}")), path.stat().st_size - 100)
+    before = snapshot(copy)
+    with pytest.raises(ValueError, match=f"{path.parent.name}/{name} is damaged"):
+        study.play(model_folder, copy, **SAME)
+    assert snapshot(copy) == before
+
+
+def test_two_analyses_at_once_both_keep_their_results(copy):
+    with locked(copy), ThreadPoolExecutor(2) as pool:  # As while `controls` records.
+        list(
+            pool.map(lambda x: study.probe(copy, sites=["outcome"], targets=[x]), ["dh", "entropy"])
+        )
+    assert {"h", "dh", "entropy"} <= set(Run.open(copy).analysis("probe").tables["best"].target)
 
 
 def test_a_half_written_shard_is_played_again(model_folder, finished, copy):
@@ -104,7 +226,8 @@ def test_the_same_call_again_changes_nothing(model_folder, copy):
     ("change", "message"),
     [
         ({"seed": 1}, "seed is 0, not 1"),
-        ({"games": 61}, "games is 60, not 61"),
+        ({"games": 59}, "games is 60, not 59"),
+        ({"layers": "1"}, r"layers is None, not \[1"),
         ({"game": Game(max_rounds=6)}, "game.max_rounds is 5, not 6"),
         ({"prompt": "urns"}, "the prompt's rules differs"),
         ({"dtype": "bfloat16"}, "dtype is float32, not bfloat16"),
@@ -165,8 +288,8 @@ def test_a_model_folder_can_name_its_prompt(model_folder, tmp_path):
 
 def test_a_newer_format_is_refused(copy):
     manifest = json.loads((copy / "manifest.json").read_text())
-    (copy / "manifest.json").write_text(json.dumps(manifest | {"format_version": 4}))
-    with pytest.raises(ValueError, match="format version 4; upgrade"):
+    (copy / "manifest.json").write_text(json.dumps(manifest | {"format_version": 5}))
+    with pytest.raises(ValueError, match="format version 5; upgrade"):
         Run.open(copy)
 
 
@@ -221,6 +344,15 @@ def test_a_run_of_format_2_opens_whole(tmp_path):
         "Blocking round",
     ):
         assert part in page
+
+
+def test_a_run_of_format_4_opens_whole(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "stored" / "format-4", tmp_path / "run")
+    run = Run.open(folder)
+    assert run.layers("answer").numbers == [1] and run.sites() == ["answer"]
+    assert run.activations("answer", 1).shape == (len(run.states("answer")), 8)
+    page = Path(study.report(folder)["report"]).read_text(encoding="utf-8")
+    assert "Log-likelihood (BIC)" in page and "Ridge probes" in page
 
 
 def test_a_run_of_format_3_opens_whole(tmp_path):

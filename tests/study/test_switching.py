@@ -23,7 +23,7 @@ def test_a_table_gives_json_sentences_a_page_and_its_posteriors(tmp_path):
     result = json.loads(CliRunner().invoke(app, [*command, "--json"]).stdout)
     assert result["subjects"][NAME]["hmm"] > result["subjects"][NAME]["pm"]
     assert "subject few has 5" in result["not_fitted"]["few"]
-    assert "<script>" not in page.read_text() and page.read_text().count("<img") == 2
+    assert NAME not in page.read_text() and page.read_text().count("<img") == 2
     written = pd.read_csv(states)
     assert set(written.subject) == {f"'{NAME}"}
     assert np.corrcoef(written.evidence, TABLE.state)[0, 1] > 0.6

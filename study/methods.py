@@ -1,0 +1,88 @@
+"""A run's methods as a paragraph for a paper. It names only what the folder holds."""
+
+from collections.abc import Iterable, Iterator
+
+from beliefprobe.fitting.folds import FOLDS
+from beliefprobe.study.folder import Run
+from beliefprobe.study.sentences import BASELINES, ranges
+
+_OCCLUSION = {
+    "uniform": "each round hid a uniformly drawn number of the buttons, up to all but one",
+    "pilot": "each button was available in a round with probability ½",
+    "none": "every button was always available",
+}
+
+
+def paragraph(run: Run) -> str:
+    return " ".join([*_play(run), *_analyses(run)])
+
+
+def _play(run: Run) -> Iterator[str]:
+    settings, subject, game = run.settings, run.manifest.subject, run.settings.game
+    revision = f", revision {subject.revision[:10]}" if subject.revision else ""
+    played = "was shown the presses and outcomes of" if settings.replay else "played"
+    yield (
+        f"{settings.model} ({subject.layers} layers, {subject.dtype}{revision}) {played} "
+        f"{settings.games:,} games with seed {settings.seed}, under beliefprobe "
+        f"{run.manifest.execution.versions['beliefprobe']}."
+    )
+    yield (
+        f"One of {game.buttons} buttons showed RED with probability {game.biased_rate:g}, and the "
+        f"others with {game.fair_rate:g}. A game had {game.min_rounds} to {game.max_rounds} rounds"
+        + ("." if settings.replay else f", drawn uniformly, and {_OCCLUSION[game.occlusion]}.")
+    )
+    asked = "after every round, on a fork outside its history" if settings.forks else "at the end"
+    form = "in its chat template" if subject.chat else "as plain text"
+    yield f"The model was prompted {form}, and asked for the biased button {asked}."
+    if how := settings.reasoning:
+        manner = "in its own thinking mode" if how.mode == "think" else "step by step"
+        yield (
+            f"Before each choice it reasoned {manner}, for up to {how.budget:,} tokens at "
+            f"temperature {how.temperature:g}, and the choice was read from its reply."
+        )
+    else:
+        yield "Its choices were sampled at temperature 1 from the buttons' tokens."
+
+
+def _analyses(run: Run) -> Iterator[str]:
+    fit = run.fit
+    outcome = (
+        "Here it was identified." if fit["identified"] else "It was not, so h is that of β = 0."
+    )
+    yield (
+        f"A leaky accumulator of evidence h, with leak β, was fitted to its {fit['fitted_to']} by "
+        "weakly penalised maximum likelihood. β counted as identified if the outcomes improved "
+        f"the held-out prediction of answers by reliably more than {fit['floor']:g} nats each, "
+        f"among other checks. {outcome}"
+    )
+    if probes := run.analysis("probe"):
+        best, rounds = probes.tables["best"], probes.tables["rounds"]["round"]
+        layers = f"layer{'s' * (len(run.manifest.layers) > 1)} {ranges(run.manifest.layers)}"
+        baselines = [
+            text for name, text in BASELINES.items() if name in best and best[name].notna().all()
+        ]
+        yield (
+            f"Ridge probes decoded {_listed(best.target.unique())} from the residual stream after "
+            f"{layers}, at the {_listed(best.site.unique())} token, "
+            f"in {FOLDS} folds of whole games, with penalty and layer chosen on inner folds. R² "
+            f"was averaged over rounds {rounds.min()} to {rounds.max()}, and compared with: "
+            f"{'; '.join(baselines)}."
+        )
+    if (kernel := run.analysis("kernel")) and kernel.summary["behavioural"]:
+        yield (
+            "The weight of each round was measured by flipping single outcomes, in "
+            f"{kernel.summary['effects']:,} answers, with jackknife intervals."
+        )
+    if patch := run.analysis("patch"):
+        yield (
+            f"Interchange patches were made in {patch.summary['pairs']:,} pairs of games, of the "
+            "whole residual stream and of the subspace that encodes h, beside random subspaces."
+        )
+    if run.analysis("switching"):
+        yield "A weighted mean, a mixture and an HMM were compared by t-tests on held-out games."
+    yield "Other intervals are 95% bootstrap intervals over games."
+
+
+def _listed(names: Iterable[str]) -> str:
+    *first, last = names
+    return f"{', '.join(first)} and {last}" if first else last

@@ -1,0 +1,168 @@
+import inspect
+import json
+import shutil
+import subprocess
+
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from beliefprobe import study
+from beliefprobe.study import slurm, studies
+from beliefprobe.study.cli import app
+from beliefprobe.study.studies import Study
+from beliefprobe.study.worker import Record
+
+PLAYS = 'experiments = "play"\ndtype = "float32"\n[game]\nmax_rounds = 5\n[play]\ngames = 12\n'
+
+
+@pytest.fixture
+def write(model_folder, tmp_path):
+    (tmp_path / "=tiny").symlink_to(model_folder)
+
+    def study_file(text, models='["=tiny"]'):
+        (tmp_path / "s.toml").write_text(f"models = {models}\n{text}")
+        return tmp_path / "s.toml"
+
+    return study_file
+
+
+@pytest.fixture
+def in_this_process(monkeypatch):
+    """Each new one would import torch again. Gives the jobs that were started."""
+    started = []
+    monkeypatch.setattr(Record, "work_apart", lambda self, job: (started.append(job), self.work()))
+    return started
+
+
+def jobs_of(path):
+    return Study.read(path).jobs(path.parent)
+
+
+def test_a_job_keeps_its_folder_when_the_grid_grows_and_not_when_its_options_change(write):
+    [first] = jobs_of(write(""))
+    grid = 'prompts = ["standard", "urns"]\nseeds = [0, 1]\nexperiments = ["run", "anchor"]\n'
+    jobs = jobs_of(write(grid + "[game]\nmax_rounds = [8, 15]\n[run]\ngames = 500"))
+    assert [job.experiment for job in jobs] == ["run"] * 8 + ["anchor"] * 2
+    assert len({job.name for job in jobs}) == 10
+    [same] = [job for job in jobs if job.name == first.name]
+    assert (same.labels["prompt"], same.labels["max_rounds"], same.labels["seed"]) == (
+        "standard",
+        15,
+        0,
+    )
+    assert jobs_of(write("[run]\nforks = false"))[0].name != first.name
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("seed = [1]", "seed: no such key; the nearest is seeds"),
+        ("[run]\ngmaes = 1", "run: gmaes: no such key; the nearest is games"),
+        ("[run.reasoning]\nmode = 'steps'\nbudgte = 9", "the nearest is budget"),
+        ("[game]\nmax_round = [3]", "the nearest is max_rounds"),
+        ("[slurm]\ngpu = 1", "the nearest is gpus"),
+        ("experiments = ['ancor']", "'anchor'"),
+        ("[anchor]\nsentences = 4", "experiments does not list it"),
+        ("seeds = []", "at least 1 item"),
+        ("prompts = ['urn']", "neither a file nor one of"),
+        ("trust_remote_code = true", "no such key"),
+        (f"seeds = {list(range(10_001))}", "10,001 jobs"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_faulty_study_is_refused_before_any_job(write, tmp_path, text, message):
+    done = CliRunner().invoke(app, ["sweep", str(write(text))])
+    assert done.exit_code == 2 and message in done.stderr and not (tmp_path / "runs").exists()
+
+
+def test_every_option_of_a_study_is_one_of_its_command():
+    def parameters(*commands):
+        return {name for x in commands for name in inspect.signature(x).parameters}
+
+    assert set(studies.RunOptions.model_fields) <= parameters(study.run, study.play)
+    for options, command in (
+        (studies.AnchorOptions, study.anchor),
+        (studies.OrderOptions, study.order),
+    ):
+        assert set(options.model_fields) <= parameters(command)
+
+
+def test_a_dry_run_writes_nothing_and_comes_close(write, finished, tmp_path):
+    text = 'experiments = ["run", "play", "anchor", "order"]\ndtype = "float32"\n'
+    text += "[game]\nmax_rounds = 5\n"
+    path = write(text + "[run]\ngames = 60\n[play]\ngames = 60", '["=tiny", "./missing"]')
+    result = study.sweep(path, dry_run=True)
+    whole, played, *others = result["jobs"]
+    assert not (tmp_path / "runs").exists() and not result["ok"]
+    assert [bool(job["refusal"]) for job in others] == [False] * 2 + [True] * 4
+    tokens = finished["play"]["tokens"]
+    assert 0.9 < played["tokens"] / tokens < 2
+    assert 0.9 < whole["tokens"] / (tokens + finished["controls"]["tokens"]) < 2
+    tensors = study.Run.open(finished["run"]).path.glob("shards/*/*.safetensors")
+    assert played["disk_gb"] * 1e9 == pytest.approx(sum(x.stat().st_size for x in tensors), rel=0.2)
+    assert "Still to do: about" in result._repr_html_()
+
+
+def test_a_failed_job_stops_no_other_and_finished_ones_are_skipped(
+    write, tmp_path, in_this_process
+):
+    text = (
+        'experiments = ["run", "order"]\n[game]\nmax_rounds = 4\n[order]\ngames = 2\nrounds = 2\n'
+    )
+    path = write(text + "[run]\ngames = 20\ncontrols = false", '["./missing", "=tiny"]')
+    done = CliRunner().invoke(app, ["sweep", str(path), "--json"])
+    jobs = json.loads(done.stdout)["jobs"]
+    assert done.exit_code == 1 and [x["status"] for x in jobs] == ["failed"] * 2 + ["done"] * 2
+    table = pd.read_csv(tmp_path / "runs/s/results.csv").set_index("measure")
+    assert set(table.model) == {"'=tiny"} and table.experiment["reversal"] == "order"
+    run = study.Run.open(jobs[2]["run"])
+    assert table.value["success"] == pytest.approx(run.fit["success"])
+    assert table.verdict["uses_evidence"] == run.claims().verdict["uses_evidence"]
+
+    in_this_process.clear()
+    assert len(study.sweep(path).tables["results"]) == len(table)
+    assert {job.labels["model"] for job in in_this_process} == {"./missing"}
+
+
+def test_a_study_gains_games_and_mends_a_folder_that_was_deleted(write, in_this_process):
+    [job] = study.sweep(write(PLAYS))["jobs"]
+    [more] = study.sweep(write(PLAYS.replace("12", "15")))["results"]
+    assert (more["job"], more["measure"], more["value"]) == (job["job"], "games", 15)
+    shutil.rmtree(job["run"])
+    assert study.sweep(write(PLAYS), collect=True)["jobs"][0]["status"] == "waiting"
+    assert study.sweep(write(PLAYS))["jobs"][0]["status"] == "done"
+
+
+def test_a_job_has_a_process_of_its_own_and_its_death_is_named(write, monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.setattr(subprocess, "run", lambda *a, **_: subprocess.CompletedProcess(a, -9))
+        assert "lack of memory" in study.sweep(write(PLAYS))["jobs"][0]["error"]
+    assert study.sweep(write(PLAYS))["jobs"][0]["status"] == "done"
+
+
+def test_slurm_gets_one_array_once_and_a_job_that_vanishes_has_failed(write, tmp_path, monkeypatch):
+    """With stand-ins for its programs. benchmarks/slurm.sh does this on a real one."""
+    tools, queue = tmp_path / "bin", tmp_path / "queue"
+    tools.mkdir()
+    scripts = {
+        "sbatch": f'cat "$1" >> {tmp_path}/script; echo Submitted batch job 7',
+        "squeue": f"cat {queue}",
+        "srun": "",
+    }
+    for name, script in scripts.items():
+        (tools / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tools / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tools), prepend=":")
+    queue.write_text("7_0\n7_1\n")
+    path = write(f"seeds = [0, 1]\n{PLAYS}[slurm]\npartition = 'short'\ngpus = 2")
+    for _ in range(2):
+        jobs = study.sweep(path, slurm=True, wait=False)["jobs"]
+        assert [job["status"] for job in jobs] == ["queued"] * 2
+    script = (tmp_path / "script").read_text()
+    assert script.count("--array=0-1") == 1 and "--partition=short" in script and "node=2" in script
+
+    slurm.Resumable().checkpoint(str(tmp_path / "runs/s/jobs" / jobs[0]["job"])).result()
+    queue.write_text("")
+    jobs = study.sweep(path, collect=True)["jobs"]
+    assert [job["status"] for job in jobs] == ["done", "failed"] and "7_1" in jobs[1]["error"]
