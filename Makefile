@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint installs bench gpu
+.PHONY: install demo test lint installs notebooks small-notebooks bench gpu
 
 install: .venv/.installed
 
@@ -29,6 +29,14 @@ lint: install
 
 installs: install
 	bash .ci/installs
+
+notebooks: install
+	$(BIN)/python notebooks/execute.py notebooks/*.ipynb
+
+# The first two share a model, and the others take the second core.
+small-notebooks: install
+	printf '%s\n' "layers.ipynb kernels.ipynb" "anchors.ipynb own_task.ipynb" | \
+		(cd notebooks && OMP_NUM_THREADS=1 xargs -L 1 -P 2 ../$(BIN)/python execute.py --small)
 
 bench: install
 	$(BIN)/python benchmarks/play.py
