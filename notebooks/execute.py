@@ -13,10 +13,12 @@ from nbclient import NotebookClient
 from traitlets.config import Config
 
 
-def execute(path: Path, folder: Path) -> str:
+def execute(path: Path, folder: Path, sockets: Path) -> str:
     """The notebook with its outputs, but without progress bars or this machine's folders."""
     notebook = nbformat.read(path, as_version=4)
-    kernels = Config({"KernelManager": {"transport": "ipc"}})  # No port is opened.
+    kernels = Config(
+        {"KernelManager": {"transport": "ipc", "ip": str(sockets)}}
+    )  # No port is opened.
     place = {"metadata": {"path": folder}}
     NotebookClient(notebook, config=kernels, resources=place, record_timing=False).execute()
     for cell in notebook.cells:
@@ -33,7 +35,8 @@ def main() -> None:
     os.environ["SMALL"] = "1" * options.small
     with tempfile.TemporaryDirectory() as scratch:
         for path in options.notebooks:
-            executed = execute(path, Path(scratch) if options.small else path.resolve().parent)
+            folder = Path(scratch) if options.small else path.resolve().parent
+            executed = execute(path, folder, Path(scratch, path.stem))
             if not options.small:
                 path.write_text(executed, encoding="utf-8")
             print(f"{path} ran.")

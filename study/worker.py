@@ -62,7 +62,9 @@ class Record:
         asked = json.loads((self.path / "job.json").read_bytes())
         job, error = Job.parse(asked["job"]), None
         try:
-            getattr(study, job.experiment)(job.model, self.run, **job.arguments(), **asked["more"])
+            command = getattr(study, job.experiment)
+            result = command(job.model, self.run, **job.arguments(), **asked["more"])
+            write_file(self.path / "result.json", as_json(result))
         except (ValueError, OSError, FloatingPointError, MemoryError) as fault:
             error = str(fault) or repr(fault)
         except Exception as fault:
