@@ -7,7 +7,17 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from beliefprobe.study.figures import GREEN, GREY, INK, ORANGE, legend, literal, panels, series
+from beliefprobe.study.figures import (
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    dots,
+    legend,
+    literal,
+    panels,
+    series,
+)
 from beliefprobe.study.order_sentences import FORMS
 from beliefprobe.study.tables import Analysis, Tables, where
 
@@ -21,7 +31,7 @@ def by_position(results: Analysis) -> Figure:
         without = _line(tables, f"{measure}_without_copies")
         series(axes, without, "position", color=ORANGE, label="without the anchors' values")
         relevant = where(tables["conditions"], design="relevant", measure=measure)
-        _dots(axes, relevant.position + 0.12, relevant, color=GREEN, label="a relevant number")
+        _dots(axes, relevant.position, relevant, shift=0.12, color=GREEN, label="a relevant number")
         if curves := results.summary["curves"].get(measure):
             fitted = where(tables["fitted"], measure=measure, curve=curves["best"])
             axes.plot(fitted.position, fitted.value, ":", color="black", label="preferred curve")
@@ -106,8 +116,8 @@ def by_layer(tables: Tables) -> Figure:
         (
             heads,
             single,
-            [f"{a}.{b}" for a, b in zip(single.layer, single["head"], strict=True)],
-            "layer.head",
+            [f"L{a} H{b}" for a, b in zip(single.layer, single["head"], strict=True)],
+            "layer and head",
         ),
     ):
         _dots(axes, np.arange(len(rows)), rows, color=INK)
@@ -134,8 +144,9 @@ def other_designs(conditions: pd.DataFrame) -> Figure:
         rows = where(line, position=place).sort_values("distance")
         _dots(
             distance,
-            rows.distance + 0.1 * (place > 1),
+            rows.distance,
             rows,
+            shift=0.1 * (place > 1),
             color=colour,
             linestyle="-",
             label=label,
@@ -144,7 +155,15 @@ def other_designs(conditions: pd.DataFrame) -> Figure:
     around = shifts[shifts.design.isin(["background", "load"])].sort_values("load")
     for place, colour, label in ((1, INK, "before the background"), (2, ORANGE, "after it")):
         rows = where(around, position=place)
-        _dots(human, rows.load + 0.1 * (place > 1), rows, color=colour, linestyle="-", label=label)
+        _dots(
+            human,
+            rows.load,
+            rows,
+            shift=0.1 * (place > 1),
+            color=colour,
+            linestyle="-",
+            label=label,
+        )
     human.set(title="The two human designs", xlabel="digits to keep in mind", xticks=[0, 2, 6])
     human.sharey(distance)
     for axes in figure.axes:
@@ -158,9 +177,5 @@ def _line(tables: Tables, measure: str) -> pd.DataFrame:
     return where(tables["conditions"], design="positions", measure=measure).sort_values("position")
 
 
-def _dots(axes: Any, x: Any, rows: pd.DataFrame, *, color: str, **style: Any) -> None:
-    x = np.asarray(x, dtype=float)
-    axes.vlines(x, rows.low, rows.high, color=color, linewidth=1)
-    axes.plot(
-        x, rows.value, **{"marker": "s", "markersize": 4, "linestyle": ""} | style, color=color
-    )
+def _dots(axes: Any, x: Any, rows: pd.DataFrame, **style: Any) -> None:
+    dots(axes, x, rows.value, [rows.low, rows.high], marker="s", **style)

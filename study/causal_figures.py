@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from beliefprobe.study.causal_sentences import PATCHED
-from beliefprobe.study.figures import GREEN, GREY, INK, ORANGE, WIDTH, band, heatmap, legend
+from beliefprobe.study.figures import GREEN, GREY, INK, ORANGE, WIDTH, band, dots, heatmap, legend
 from beliefprobe.study.tables import Analysis
 
 _PATCHES = {
@@ -100,15 +100,16 @@ def _dose_curves(figure: Figure, result: dict[str, Any]) -> None:
     labels = {"shift": "logits along the belief", "beta": "change of β", "kappa_f": "change of κ_f"}
     panels = figure.subplots(1, len(labels), sharex=True)
     for axes, (name, label) in zip(panels, labels.items(), strict=True):
-        for (control, _), rows in table[table[name].notna()].groupby(["control", "name"]):
+        for (control, condition), rows in table[table[name].notna()].groupby(["control", "name"]):
             line = {"color": GREY, "label": "random"} if control else {"label": "steered"}
-            band(
+            curve = band(
                 axes,
                 rows.dose,
                 rows[name].astype(float),
                 *np.transpose(rows[f"{name}_interval"].tolist()),
                 **line,
             )
+            curve.columns["series"] = condition
         axes.axhline(0, color=GREY, linewidth=0.6)
         axes.set(xlabel="dose", ylabel=label)
     if result["predicted"]:
@@ -125,7 +126,10 @@ def _changes(figure: Figure, result: dict[str, Any]) -> None:
         found |= zip(
             buttons, zip(change["omega_f"], change["omega_f_interval"], strict=True), strict=True
         )
-        line = {"color": GREY if control else INK, "label": "control" if control else "edit"}
+        line: dict[str, Any] = {
+            "color": GREY if control else INK,
+            "label": "control" if control else "edit",
+        }
         for axes, names in zip(panels, (["β"], ["κ_f", "κ_s"], buttons), strict=True):
             for place, (value, ends) in enumerate(found[name] for name in names):
                 x = place + (0.12 if control else -0.12)
@@ -140,8 +144,7 @@ def _changes(figure: Figure, result: dict[str, Any]) -> None:
                         color=line["color"],
                     )
                 else:
-                    axes.vlines(x, *ends, color=line["color"])
-                    axes.plot(x, value, "o", markersize=4, **line)
+                    dots(axes, place, value, ends, shift=x - place, **line)
             axes.set_xticks(range(len(names)), names)
             axes.set(xlim=(-0.5, len(names) - 0.5))
     for axes in panels:

@@ -13,7 +13,7 @@ from beliefprobe.study.fit_sentences import describe_memory
 from beliefprobe.study.folder import Run
 from beliefprobe.study.probing import headline
 from beliefprobe.study.recording import replies
-from beliefprobe.study.sentences import BASELINES, compare, number, percent
+from beliefprobe.study.sentences import BASELINES, compare, number, percent, ranges
 
 Verdict = Literal["fail", "not_run", "underpowered", "pass"]  # from the worst
 Row = Mapping[str, Any]
@@ -67,6 +67,9 @@ def ladder(run: Run, seed: int | None = None) -> dict[str, Claim]:
         **behaviour_rungs(run.fit),
         **probe_rungs(run.fit, headline(run), probes.summary.get("twins") if probes else None),
     }
+    if (layers := run.settings.layers) and headline(run):
+        note = f" That is the best of the stored layers, {ranges(layers)}."
+        rungs["decodable"] = replace(rungs["decodable"], finding=rungs["decodable"].finding + note)
     if reasons:
         why = "This rung compares probabilities, and choices after a sampled thought have none."
         return rungs | dict.fromkeys(["order_sensitive", "causally_used"], Claim("not_run", why))

@@ -25,7 +25,7 @@ def sweep(
     slurm: Annotated[bool, Option("--slurm", help="Submit the jobs, as an array.")] = False,
     wait: Annotated[bool, Option(help="With --slurm, stay until they have ended.")] = True,
     trust_remote_code: Trust = False,
-    seed: Annotated[int | None, Option(min=0, help="In place of the file's seeds.")] = None,
+    seed: Annotated[int | None, Option(min=0, help="Do only this seed's jobs.")] = None,
     as_json: Json = False,
 ) -> None:
     """Run a grid of models, prompts, settings and seeds."""

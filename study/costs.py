@@ -12,7 +12,7 @@ from beliefprobe.experiments.transcript import Transcripts
 from beliefprobe.fitting.orders import AUTO_EXACT, MAX_EXACT
 from beliefprobe.hooks import Dialogue
 from beliefprobe.hooks.checkpoints import Checkpoint, Outline
-from beliefprobe.hooks.devices import Limits, pick_device, pick_precision
+from beliefprobe.hooks.devices import Limits, pick_device, pick_precision, placement
 from beliefprobe.hooks.loading import quiet
 from beliefprobe.study import defaults
 from beliefprobe.study.anchors import plan_of
@@ -75,6 +75,8 @@ class Costs:
             if on_gpu
             else pick_device("cpu" if options["device"] == "cpu" else "auto")
         )
+        if not on_gpu:
+            placement(options["device"])  # It refuses an unknown one.
         # That card may be another machine's, and is taken to have bfloat16.
         dtype, bits = self._precision(options["dtype"], torch.device("cpu") if on_gpu else device)
         size = 2 if on_gpu and "float" not in options["dtype"] else dtype.itemsize

@@ -25,12 +25,38 @@ _RATIO_TICKS = {1 / 16: "1/16", 1 / 4: "1/4", 1: "1", 4: "4", 16: "16"}
 WIDTH = 9.5
 
 
-def band(axes: Any, x: Any, y: Any, low: Any, high: Any, **line: Any) -> None:
+def band(axes: Any, x: Any, y: Any, low: Any, high: Any, **line: Any) -> Any:
     """A curve in its interval."""
     line = {"color": INK, "marker": "o", "markersize": 3.5} | line
     axes.fill_between(x, low, high, color=line["color"], alpha=0.18, linewidth=0)
     [curve] = axes.plot(x, y, **line)
-    curve.interval = {"y_low": np.asarray(low, float), "y_high": np.asarray(high, float)}
+    curve.columns = {"y_low": np.asarray(low, float), "y_high": np.asarray(high, float)}
+    return curve
+
+
+def dots(
+    axes: Any,
+    at: Any,
+    value: Any,
+    ends: Any = None,
+    *,
+    shift: float = 0,
+    across: bool = False,
+    **style: Any,
+) -> Any:
+    """Values in their intervals: upright at x, or `across` at y. They are drawn beside that place
+    by the `shift`, to keep clear of others."""
+    style = {"color": INK, "marker": "o", "markersize": 4, "linestyle": ""} | style
+    drawn, (place, measure) = np.asarray(at, float) + shift, ("y", "x") if across else ("x", "y")
+    [line] = axes.plot(*((value, drawn) if across else (drawn, value)), **style)
+    line.columns = {place: np.atleast_1d(np.asarray(at, float))}
+    if ends is not None:
+        low, high = np.asarray(ends, float)
+        (axes.hlines if across else axes.vlines)(
+            drawn, low, high, color=style["color"], linewidth=1.2
+        )
+        line.columns |= {f"{measure}_low": low, f"{measure}_high": high}
+    return line
 
 
 def series(axes: Any, rows: pd.DataFrame, x: str, **line: Any) -> None:

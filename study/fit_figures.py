@@ -12,7 +12,7 @@ from matplotlib.colors import CenteredNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from beliefprobe.study.figures import GREY, INK, ORANGE, WIDTH
+from beliefprobe.study.figures import GREY, INK, ORANGE, WIDTH, dots
 from beliefprobe.study.fit_sentences import Summary
 
 _COLOURS = {"RED": "#d1342f", "GREEN": "#2b9a5b", None: "white"}
@@ -42,8 +42,7 @@ def success_and_losses(fit: Summary) -> Figure:
     curve.axhline(1 / len(fit["omega_f"]), color=GREY, linestyle=":", linewidth=1, label="chance")
     curve.plot(rounds, best, ".-", color="black", linewidth=1, markersize=3, label="best sampler")
     curve.plot(rounds, rows["ideal_success"], ".--", color=ORANGE, label="ideal observer")
-    curve.vlines(rounds, *np.transpose(rows["success_interval"]), color=INK, linewidth=1)
-    curve.plot(rounds, rows["success"], "o", color=INK, markersize=4, label="this agent")
+    dots(curve, rounds, rows["success"], np.transpose(rows["success_interval"]), label="this agent")
     curve.set(xlabel="rounds before the answer, N", ylabel="success", ylim=(0, 1.02))
     curve.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     curve.legend(ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1), columnspacing=1)
@@ -185,15 +184,7 @@ def recovery(result: Summary) -> Figure:
         for trial in (x for x in trials if x[f"{name}_interval"]):
             truth, (low, high) = trial[f"{name}_true"], trial[f"{name}_interval"]
             colour = INK if low <= truth <= high else ORANGE
-            axes[name].plot(
-                [truth] * 3,
-                [low, trial[name], high],
-                "o-",
-                color=colour,
-                markevery=[1],
-                markersize=2.5,
-                linewidth=0.6,
-            )
+            dots(axes[name], truth, trial[name], (low, high), color=colour, markersize=2.5)
         axes[name].axline((0, 0), slope=1, color=GREY, linewidth=0.6, zorder=0)
         axes[name].set(xlabel=f"true {symbol}", ylabel=f"fitted {symbol}")
     if models:
@@ -219,8 +210,7 @@ def _intervals(axes: Axes, fit: Summary, labels: dict[str, str]) -> None:
 
 def _interval(axes: Axes, y: int, fit: Summary, name: str, colour: str) -> None:
     if fit[name] is not None:
-        axes.hlines(y, *fit[f"{name}_interval"], color=colour, linewidth=2)
-        axes.plot(fit[name], y, "o", color=colour, markersize=5)
+        dots(axes, y, fit[name], fit[f"{name}_interval"], across=True, color=colour, markersize=5)
 
 
 def _threshold(axes: Axes, x: float, label: str) -> None:

@@ -23,6 +23,9 @@ class Layers(Sequence[np.ndarray]):
     def __iter__(self) -> Iterator[np.ndarray]:
         return map(self.read, self.numbers)
 
+    def __reversed__(self) -> Iterator[np.ndarray]:
+        return map(self.read, reversed(self.numbers))
+
     def counted(self, advance: Callable[[int], None]) -> Self:
         """The same, for a progress bar."""
 

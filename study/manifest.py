@@ -124,5 +124,7 @@ def _differences(stored: dict[str, Any], wanted: dict[str, Any], prefix: str = "
             yield f"the prompt's {key} differs"
         elif old != new and max(len(str(old)), len(str(new))) > _QUOTED:
             yield f"its {key} differ{'' if key.endswith('s') else 's'}"
+        elif old != new and key == "layers" and None in (old, new):
+            yield f"its layers are {old or 'all'}, not {new or 'all'}"
         elif old != new:
             yield f"{prefix}{key} is {old}, not {new}"

@@ -22,6 +22,7 @@ def measures(folder: Path) -> list[Row]:
 
 def _of_games(run: Run) -> Iterator[Row]:
     yield _row("games", run.settings.games)
+    yield _row("stored_share_of_layers", len(run.manifest.layers) / run.manifest.subject.layers)
     if not run.analysis("fit"):
         return
     for name, claim in ladder(run).items():

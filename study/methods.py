@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from beliefprobe.fitting.folds import FOLDS
 from beliefprobe.study.folder import Run
 from beliefprobe.study.sentences import BASELINES, ranges
+from beliefprobe.study.strategies import subject_of
 
 _OCCLUSION = {
     "uniform": "each round hid a uniformly drawn number of the buttons, up to all but one",
@@ -36,12 +37,14 @@ def _play(run: Run) -> Iterator[str]:
     yield f"The model was prompted {form}, and asked for the biased button {asked}."
     if how := settings.reasoning:
         manner = "in its own thinking mode" if how.mode == "think" else "step by step"
+        manner += f" at {how.effort} effort" if how.effort else ""
         yield (
             f"Before each choice it reasoned {manner}, for up to {how.budget:,} tokens at "
             f"temperature {how.temperature:g}, and the choice was read from its reply."
         )
     else:
-        yield "Its choices were sampled at temperature 1 from the buttons' tokens."
+        own = "answers" if settings.replay else "choices"
+        yield f"Its {own} were sampled at temperature 1 from the buttons' tokens."
 
 
 def _analyses(run: Run) -> Iterator[str]:
@@ -57,13 +60,15 @@ def _analyses(run: Run) -> Iterator[str]:
     )
     if probes := run.analysis("probe"):
         best, rounds = probes.tables["best"], probes.tables["rounds"]["round"]
+        by_site = best.groupby("site", sort=False).target.agg(_listed)
+        sites = by_site.index.to_series().groupby(by_site, sort=False).agg(_listed)
+        probed = [f"{targets} at the {at} token" for targets, at in sites.items()]
         layers = f"layer{'s' * (len(run.manifest.layers) > 1)} {ranges(run.manifest.layers)}"
         baselines = [
             text for name, text in BASELINES.items() if name in best and best[name].notna().all()
         ]
         yield (
-            f"Ridge probes decoded {_listed(best.target.unique())} from the residual stream after "
-            f"{layers}, at the {_listed(best.site.unique())} token, "
+            f"Ridge probes decoded {'; '.join(probed)}, from the residual stream after {layers}, "
             f"in {FOLDS} folds of whole games, with penalty and layer chosen on inner folds. R² "
             f"was averaged over rounds {rounds.min()} to {rounds.max()}, and compared with: "
             f"{'; '.join(baselines)}."
@@ -71,16 +76,19 @@ def _analyses(run: Run) -> Iterator[str]:
     if (kernel := run.analysis("kernel")) and kernel.summary["behavioural"]:
         yield (
             "The weight of each round was measured by flipping single outcomes, in "
-            f"{kernel.summary['effects']:,} answers, with jackknife intervals."
+            f"{kernel.summary['effects']:,} answers."
         )
     if patch := run.analysis("patch"):
         yield (
             f"Interchange patches were made in {patch.summary['pairs']:,} pairs of games, of the "
             "whole residual stream and of the subspace that encodes h, beside random subspaces."
         )
-    if run.analysis("switching"):
+    if (switching := run.analysis("switching")) and subject_of(switching)["gains"]:
         yield "A weighted mean, a mixture and an HMM were compared by t-tests on held-out games."
-    yield "Other intervals are 95% bootstrap intervals over games."
+    yield (
+        "Intervals are 95%, from a bootstrap over games; but they are exact binomial for success "
+        "by length, and jackknifed for any kernels or hidden states."
+    )
 
 
 def _listed(names: Iterable[str]) -> str:

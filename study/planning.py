@@ -10,7 +10,7 @@ import numpy as np
 
 from beliefprobe.study import defaults
 from beliefprobe.study.choosing import several_of, window
-from beliefprobe.study.folder import HOOKS, hook_named
+from beliefprobe.study.folder import HOOKS, Run, hook_named
 from beliefprobe.study.manifest import FILE, Manifest, Settings, refuse_if_different
 from beliefprobe.study.models import card_of, name_of
 from beliefprobe.study.sources import Source, subjects_of
@@ -82,7 +82,7 @@ class Plan:
         return deal(game, range(self.settings.games), seed=seed)
 
     def claim(self, layers: str | Sequence[int] | None) -> Manifest | None:
-        """The manifest of this same run, or of its first games; None if the folder is free.
+        """The manifest of this same run, with any number of games; None if the folder is free.
         Anything else is refused."""
         if not (self.folder / FILE).exists():
             if self.folder.is_file() or contents(self.folder):
@@ -91,11 +91,26 @@ class Plan:
                 )
             return None
         stored = Manifest.read(self.folder)
-        games = min(stored.settings.games, self.settings.games)
-        start = {"games": games, "replay": self.fixed and digest(self.fixed.take(np.arange(games)))}
         wanted = self.with_layers(layers, stored.subject.layers).settings
-        refuse_if_different(self.folder, stored.settings, wanted.model_copy(update=start))
+        if wanted.games != stored.settings.games and self._holds(Run(self.folder, stored)):
+            same = stored.settings.model_dump(include={"games", "replay"})
+            wanted = wanted.model_copy(update=same)
+        refuse_if_different(self.folder, stored.settings, wanted)
         return stored
+
+    def _holds(self, run: Run) -> bool:
+        """Whether every game that the run has finished is one of these."""
+        if not self.fixed:
+            if (last := max(run.finished, default=0)) >= self.settings.games:
+                raise FileExistsError(
+                    f"{self.folder} holds another run: games is {run.settings.games}, not "
+                    f"{self.settings.games}. It has game {last}, so ask for more than {last}."
+                )
+            return not run.settings.replay
+        same = self.fixed.take(np.flatnonzero(np.isin(self.fixed.games, run.finished)))
+        return bool(run.settings.replay) and (
+            not run.finished or digest(same) == digest(run.history)
+        )
 
 
 def _fixed_games(source: Source, game: Game | None, count: int | None) -> tuple[History, Game]:

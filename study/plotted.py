@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.collections import LineCollection
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedFormatter, FuncFormatter
@@ -17,7 +16,7 @@ _FIRST = ["panel", "series", "x_name", "x", "x_low", "x_high", "y_name", "y", "y
 
 
 def table_of(figure: Figure) -> pd.DataFrame:
-    """A row for each point, interval, bar and cell. A panel's `data` adds what its marks lack."""
+    """A row for each point, bar and cell. A panel's `data` adds what its marks lack."""
     panels = [x for x in figure.axes if x.get_visible() and x.get_label() != "<colorbar>"]
     labels = {_look(x): _own_label(x) for axes in panels for x in axes.lines if _own_label(x)}
     rows: list[dict[str, Any]] = []
@@ -69,26 +68,25 @@ def _marks(axes: Any, labels: dict[tuple[str, str], str]) -> Iterator[dict[str, 
     if not axes.axison:
         return
     for line in axes.lines:
-        if line.get_transform() is axes.transData:  # The others are rules, such as the one at 0.
-            series, (x, y) = (
-                _own_label(line) or labels.get(_look(line), _look(line)[0]),
-                line.get_xydata().T,
-            )
-            yield {"series": series, "x": x_at(x), "y": y_at(y), **getattr(line, "interval", {})}
+        series, (x, y) = _own_label(line) or labels.get(_look(line)), line.get_xydata().T
+        if line.get_transform() is axes.transData:
+            marks = {
+                "series": series or _look(line)[0],
+                "x": x,
+                "y": y,
+                **getattr(line, "columns", {}),
+            }
+            yield marks | {"x": x_at(marks["x"]), "y": y_at(marks["y"])}
+        elif _own_label(line) and y[0] == y[1]:  # A named level, such as chance.
+            yield {"series": series, "y": y[0]}
     for bars in axes.containers:
         places = [bar.get_center()[0] for bar in bars]
         yield {"series": bars.get_label(), "x": x_at(places), "y": bars.datavalues}
-    for lines in (x for x in axes.collections if isinstance(x, LineCollection)):
-        series = f"{_colour(np.ravel(lines.get_color())[:3].tolist())}, interval"
-        for x, y in (ends.T for ends in lines.get_segments() if len(ends) == 2):
-            if y[0] == y[1] and x[0] != x[1]:
-                yield {"series": series, "y": y_at(y[:1]), "x_low": x[0], "x_high": x[1]}
-            else:
-                yield {"series": series, "x": x_at(x[:1]), "y_low": y[0], "y_high": y[1]}
     for image in axes.images:
         cells = _cells(axes, image)
         x, y = np.meshgrid(cells.columns, cells.index)
         names = {"x_name": cells.columns.name, "y_name": cells.index.name}
+        names["value_name"] = _scale_name(image)
         yield names | {"x": x.ravel(), "y": y.ravel(), "value": cells.to_numpy(float).ravel()}
 
 
@@ -99,6 +97,15 @@ def _cells(axes: Any, image: Any) -> pd.DataFrame:
     rows = pd.Index(_reader(axes.yaxis)(np.arange(len(values))), name=_name(axes, "y"))
     columns = _reader(axes.xaxis)(np.arange(values.shape[1]) + round(left + 0.5))
     return pd.DataFrame(values, rows, pd.Index(columns, name=_name(axes, "x")))
+
+
+def _scale_name(image: Any) -> str:
+    """The label of its colour bar, which it may share with others in its row of panels."""
+    row = image.axes.get_subplotspec() and image.axes.get_subplotspec().rowspan
+    others = [x for axes in image.axes.figure.axes for x in axes.images if x.colorbar]
+    beside = [x for x in others if x.axes.get_subplotspec().rowspan == row]
+    bars = [x.colorbar.ax for x in [image] * bool(image.colorbar) or beside or others]
+    return bars[0].get_ylabel() or bars[0].get_xlabel() if bars else ""
 
 
 def _reader(axis: Any) -> Callable[[Any], Any]:

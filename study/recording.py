@@ -130,15 +130,16 @@ def _seat(engine: "Engine", settings: Settings, **options: Any) -> "Player":
 
 def _start(plan: Plan, manifest: Manifest) -> None:
     """Make the folder hold this run, with no analysis of other games. The caller holds the lock."""
-    if stored := plan.claim(plan.settings.layers):
-        refuse_if_different(plan.folder, stored.subject, manifest.subject)
-        (run := Run.open(plan.folder)).verify()
-        if len(run.finished) == plan.settings.games:
-            return
-        manifest = manifest.model_copy(update={"execution": stored.execution})
+    if not (stored := plan.claim(plan.settings.layers)):
+        write_file(plan.folder / FILE, as_json(manifest.model_dump()))
+        return
+    refuse_if_different(plan.folder, stored.subject, manifest.subject)
+    (run := Run.open(plan.folder)).verify()
     with updating(plan.folder):
-        set_aside(plan.folder)
-        if not stored or stored.settings != manifest.settings:
+        if len(run.finished) < plan.settings.games:
+            set_aside(plan.folder)
+        if stored.settings != plan.settings:
+            manifest = manifest.model_copy(update={"execution": stored.execution})
             write_file(plan.folder / FILE, as_json(manifest.model_dump()))
 
 

@@ -35,8 +35,8 @@ def updating(run: Path) -> Iterator[None]:
 def set_aside(run: Path) -> None:
     """Analyses describe the games that the run had then, so they go before any more are played."""
     with updating(run):
-        stale = [x for x in contents(run) if x.name.partition("-")[0] in (*ANALYSES, "report.html")]
-        stale = [x for x in stale if x.is_dir() or x.name == "report.html"]
+        stale = [x for x in contents(run) if x.is_dir() and x.name.partition("-")[0] in ANALYSES]
+        stale += [x for x in (run / "report.html", run / "controls/attention") if x.exists()]
         if stale:
             folder = next(x for i in count(1) if not (x := run / "earlier" / str(i)).exists())
             folder.mkdir(parents=True)

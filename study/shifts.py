@@ -1,5 +1,6 @@
 """`compare`: how far one run lies from another of the same games, each difference paired."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -42,10 +43,11 @@ def compare(
     from beliefprobe.experiments.stages import shifted
 
     fits = [fit_agent(x.history, game, seed=seed, floor=x.fit["floor"]) for x in runs.values()]
-    decodings = {name: _decode(run, run, device, seed) for name, run in runs.items()}
+    numbers = _comparable_layers(runs)
+    decodings = {name: _decode(run, run, numbers[name], device, seed) for name, run in runs.items()}
     controls = {name: found for name, run in runs.items() if (found := run.control("untrained"))}
     untrained = {
-        name: _decode(runs[name], control, device, seed)
+        name: _decode(runs[name], control, numbers[name], device, seed)
         for name, control in controls.items()
         if len(controls) == len(runs)
     }
@@ -85,12 +87,23 @@ def _refuse_other_games(base: Run, other: Run) -> None:
         )
 
 
-def _decode(run: Run, network: Run, device: str, seed: int) -> "Decoding":
+def _comparable_layers(runs: dict[str, Run]) -> dict[str, list[int]]:
+    """The best of one choice of layers would differ from that of another in the very same run."""
+    before, after = (run.manifest for run in runs.values())
+    if not (before.settings.layers or after.settings.layers):
+        return {name: run.manifest.layers for name, run in runs.items()}
+    shared = sorted({*before.layers} & {*after.layers})
+    if before.subject.layers != after.subject.layers or not shared:
+        raise ValueError("These runs need layers in common, or else to have stored all of theirs.")
+    return dict.fromkeys(runs, shared)
+
+
+def _decode(run: Run, network: Run, numbers: list[int], device: str, seed: int) -> "Decoding":
     from beliefprobe.experiments.latents import Latents
 
     latents, layers = (
         Latents(run.history, run.settings.game, run.agent, "answer"),
-        network.layers("answer"),
+        replace(network.layers("answer"), numbers=numbers),
     )
     with progress(f"Probing {network.path.name}", len(layers)) as advance:
         return latents.decode(layers.counted(advance), TARGETS, device=device, seed=seed)

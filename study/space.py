@@ -102,6 +102,7 @@ def _own(axes: Axes, name: str, fit: Summary, marker: str) -> None:
     note += " (the model fits poorly)" if fits_poorly(fit) else ""
     # A zero-width space, since a legend skips labels that start with "_". A "$" would start maths.
     label = "\u200b" * name.startswith("_") + name.replace("$", r"\$") + note
+    point: Any
     [point] = axes.plot(
         fit["beta"],
         kappa,
@@ -112,5 +113,7 @@ def _own(axes: Axes, name: str, fit: Summary, marker: str) -> None:
         zorder=4,
         clip_on=False,
     )
+    true = [*fit["beta_interval"], *_kappa(fit)]  # What is drawn may be cut off at the edge.
+    point.columns = dict(zip(["x_low", "x_high", "y", "y_low", "y_high"], np.c_[true], strict=True))
     axes.hlines(kappa, *fit["beta_interval"], color=point.get_color(), zorder=3)
     axes.vlines(fit["beta"], *ends, color=point.get_color(), zorder=3)

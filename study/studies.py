@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
+from beliefprobe.fitting.cognitive import MIN_GAMES
 from beliefprobe.study.models import card_of
 from beliefprobe.tasks import Game, Prompt, Reasoning
 from beliefprobe.tasks.validation import Checked, read_toml
@@ -28,7 +29,9 @@ class PlayOptions(Checked):
     forks: bool | None = None
     replay: str | None = None
     hooks: Annotated[list[str], _Listed] = []
-    layers: str | list[int] | None = None
+    layers: Annotated[
+        str | list[int] | None, BeforeValidator(lambda x: [x] if isinstance(x, int) else x)
+    ] = None
     sites: Annotated[list[str], _Listed] = []
     attention: bool | None = None
     chat: bool | None = None
@@ -39,6 +42,7 @@ class PlayOptions(Checked):
 
 
 class RunOptions(PlayOptions):
+    games: int | None = Field(default=None, ge=MIN_GAMES)
     controls: bool | None = None
     flips: PositiveInt | None = None
 
@@ -146,8 +150,11 @@ class Study(Checked):
                 wording = _located(prompt, home) if prompt else str(card.prompt)
                 labels |= {"prompt": prompt or Path(wording).name}
                 labels |= {name: getattr(rules, name) for name in game}
-                played = {"game": rules.model_dump(), "prompt": Prompt.load(wording).digest}
-                options |= {"prompt": wording} | ({"game": played["game"]} if game else {})
+                played = {
+                    "game": rules.model_dump(exclude_defaults=True),
+                    "prompt": Prompt.load(wording).digest,
+                }
+                options |= {"prompt": wording} | ({"game": rules.model_dump()} if game else {})
             options |= {x: _located(options[x], home) for x in _FILES if x in options}
             name = _name(labels, options, played)
             options["device"] = self.device

@@ -1,5 +1,6 @@
 """`sweep`: every job of a study file, here or on Slurm, and their results as one table."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +9,12 @@ import pandas as pd
 from beliefprobe.study import slurm as cluster
 from beliefprobe.study.measures import measures
 from beliefprobe.study.progress import say
-from beliefprobe.study.storage import contents, locked, write_table
+from beliefprobe.study.storage import as_json, contents, locked, write_file, write_table
 from beliefprobe.study.studies import Job, Study
 from beliefprobe.study.tables import records
 from beliefprobe.study.worker import Record
 
+_GRID = "jobs/grid.json"
 _COLUMNS = ["measure", "value", "low", "high", "verdict"]
 
 
@@ -29,17 +31,22 @@ def sweep(
 ) -> dict[str, Any]:
     """Do the jobs of a TOML file that are not finished, and gather all results.
 
-    A `dry_run` lists them with their costs, and writes nothing. `collect` only gathers. With
-    `slurm` they are submitted, and unless told to `wait`, the call returns at once. `seed` takes
-    the place of the file's seeds.
+    A `dry_run` lists them with their costs, and writes nothing. `collect` only gathers
+    those of the last call, and needs no models. With
+    `slurm` they are submitted, and unless told to `wait`, the call returns at once. With a `seed`,
+    only that seed's jobs are done.
     """
     path = Path(study)
     plan, home = Study.read(path), path.resolve().parent
-    plan = plan if seed is None else plan.model_copy(update={"seeds": [seed]})
     folder = Path(out) if out else home / Path(plan.out or f"runs/{path.stem}").expanduser()
-    jobs = {Record(folder / "jobs" / job.name): job for job in plan.jobs(home)}
     if folder.is_file() or (contents(folder) and not (folder / "jobs").is_dir()):
         raise FileExistsError(f"{folder} is in use and holds no sweep. Choose another with --out.")
+    if collect and (dry_run or slurm or seed is not None):
+        raise ValueError("--collect gathers the jobs of the last call, and takes no other option.")
+    if seed is not None:
+        plan = plan.model_copy(update={"seeds": [*plan.seeds, seed]})
+    grid = _last_grid(folder) if collect else plan.jobs(home)
+    jobs = {Record(folder / "jobs" / job.name): job for job in grid}
     if dry_run:
         from beliefprobe.study.costs import Costs
 
@@ -49,10 +56,12 @@ def sweep(
 
     if slurm:
         cluster.require()
-    (folder / "jobs").mkdir(parents=True, exist_ok=True)
     if not collect:
+        (folder / "jobs").mkdir(parents=True, exist_ok=True)
         with locked(folder):
-            _start(jobs, plan, folder, slurm=slurm, trust_remote_code=trust_remote_code)
+            write_file(folder / _GRID, as_json([job.model_dump() for job in grid]))
+            chosen = {x: job for x, job in jobs.items() if seed in (None, job.labels["seed"])}
+            _start(chosen, plan, folder, slurm=slurm, trust_remote_code=trust_remote_code)
     if slurm and wait:
         cluster.wait(cluster.queued(list(jobs)))
 
@@ -73,6 +82,13 @@ def sweep(
     }
 
 
+def _last_grid(folder: Path) -> list[Job]:
+    """A job's name depends on its model's card and its files, which a laptop may lack."""
+    if not (folder / _GRID).is_file():
+        raise ValueError(f"No sweep has been started in {folder}, so there is nothing to collect.")
+    return list(map(Job.parse, json.loads((folder / _GRID).read_bytes())))
+
+
 def _start(jobs: dict[Record, Job], plan: Study, folder: Path, *, slurm: bool, **more: Any) -> None:
     busy = set(cluster.queued(list(jobs)))
     todo = [x for x, job in jobs.items() if x not in busy and x.outcome(job)[0] != "done"]
@@ -80,7 +96,7 @@ def _start(jobs: dict[Record, Job], plan: Study, folder: Path, *, slurm: bool, *
         record.ask(jobs[record], **more)
         if not slurm:
             say(f"Job {number} of {len(todo)}: {record.path.name}")
-            record.work_apart(jobs[record])
+            record.work_apart()
     if slurm and todo:
         cluster.submit(todo, plan.slurm, folder / "slurm")
 

@@ -1,6 +1,6 @@
 """Figures of switching: the models compared, the state over time, and probes by state."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from beliefprobe.study.figures import (
     ORANGE,
     WIDTH,
     band,
+    dots,
     heatmap,
     legend,
     literal,
@@ -35,42 +36,10 @@ def comparison(subjects: Mapping[str, Any]) -> Figure:
     figure = Figure(figsize=(WIDTH, 1.7 + 0.26 * min(len(subjects), _NAMED)), layout="constrained")
     mixing, lasting, criteria, staying = grid = figure.subplots(1, 4, sharey=True)
 
-    def dot(axes: Any, y: float, value: float, ends: Any, **style: Any) -> None:
-        if ends:
-            axes.hlines(y, *ends, color=style["color"], linewidth=1)
-        axes.plot(value, y, **{"marker": "o", "markersize": 4, "linestyle": ""} | style)
-
-    for y, subject in enumerate(subjects.values()):
-        gains = [
-            (mixing, "pm_over_wm", 0, {"color": "black"}),
-            (lasting, "hmm_over_pm", -0.15, {"color": "black"}),
-            (
-                lasting,
-                "shuffled_over_pm",
-                0.15,
-                {"color": GREY, "marker": "x", "label": "shuffled trials"},
-            ),
-        ]
-        for axes, name, shift, style in gains if subject["gains"] else ():
-            gain = subject["gains"][name]
-            dot(axes, y + shift, gain["value"], [gain["low"], gain["high"]], **style)
-        for name, marker in (("pm", "s"), ("hmm", "D")):
-            lead = subject["models"]["wm"]["bic"] - subject["models"][name]["bic"]
-            fill = GREEN if name == "hmm" else "none"
-            dot(criteria, y, lead, None, color=GREEN, marker=marker, mfc=fill, label=name.upper())
-        for shift, (name, colour) in zip((-0.15, 0.15), _STATES.items(), strict=True):
-            if lasts(subject) and (state := subject["states"][name])["stay"] is not None:
-                dot(
-                    staying,
-                    y + shift,
-                    state["stay"],
-                    state["stay_interval"],
-                    color=colour,
-                    label=f"{name} state",
-                )
-                dot(
-                    staying, y + shift, state["share"], None, color=colour, marker="|", markersize=7
-                )
+    for y, (subject_name, subject) in enumerate(subjects.items()):
+        for panel, series, value, ends, style in _compared(subject):
+            line = dots(grid[panel], y, value, ends, across=True, **style)
+            line.columns |= {"series": series, "subject": subject_name}
 
     for axes in grid[:3]:
         axes.axvline(0, color=GREY, linewidth=0.6)
@@ -91,30 +60,65 @@ def comparison(subjects: Mapping[str, Any]) -> Figure:
     return figure
 
 
+def _compared(subject: Mapping[str, Any]) -> Iterator[tuple[int, str, float, Any, dict[str, Any]]]:
+    """Each of a subject's dots: its panel, series, value, interval and style."""
+    gains: dict[str, tuple[int, dict[str, Any]]] = {
+        "pm_over_wm": (0, {"color": "black"}),
+        "hmm_over_pm": (1, {"color": "black", "shift": -0.15}),
+        "shuffled_over_pm": (1, {"color": GREY, "marker": "x", "label": "shuffled", "shift": 0.15}),
+    }
+    for name, (panel, style) in gains.items() if subject["gains"] else ():
+        gain = subject["gains"][name]
+        yield panel, name, gain["value"], [gain["low"], gain["high"]], style
+    for name, marker, fill in (("pm", "s", "none"), ("hmm", "D", GREEN)):
+        lead = subject["models"]["wm"]["bic"] - subject["models"][name]["bic"]
+        yield (
+            2,
+            name,
+            lead,
+            None,
+            {"color": GREEN, "marker": marker, "mfc": fill, "label": name.upper()},
+        )
+    for shift, (name, colour) in zip((-0.15, 0.15), _STATES.items(), strict=True):
+        if lasts(subject) and (state := subject["states"][name])["stay"] is not None:
+            style = {"color": colour, "shift": shift}
+            yield (
+                3,
+                f"{name} stay",
+                state["stay"],
+                state["stay_interval"],
+                style | {"label": f"{name} state"},
+            )
+            yield 3, f"{name} share", state["share"], None, style | {"marker": "|", "markersize": 7}
+
+
 def posterior(states: pd.DataFrame, subject: Mapping[str, Any]) -> Figure:
     """The longest run on the left, and many runs on the right."""
     figure, (one, many) = panels(1, 2, height=2.7)
     if "game" in states:
         trunk, unit, step = where(states, site="decision"), "game", "round"
     else:
-        number = states.groupby(["session", "run"], sort=False).ngroup() + 1
-        trunk, unit, step = states.assign(run=number), "run", "trial"
-        trunk["trial"] = trunk.groupby("run").cumcount() + 1
-    lengths = trunk.groupby(unit).size()
+        unit, step = "run", "trial"
+        trunk = states.assign(run=states.session.astype(str) + ":" + states.run.astype(str))
+    lengths = trunk.groupby(unit, sort=False).size()
     rows = trunk[trunk[unit] == lengths.idxmax()]
     one.plot(
-        rows[step], rows.evidence, ".-", color=INK, linewidth=0.8, markersize=3, label="presses"
+        rows[step],
+        rows.evidence,
+        ".-",
+        color=INK,
+        linewidth=0.8,
+        markersize=3,
+        label="presses" if unit == "game" else "trials",
     )
     if unit == "game":
         answers = where(states, site="answer", game=lengths.idxmax())
-        one.plot(answers[step] + 0.5, answers.evidence, "o", color=INK, mfc="none", label="answers")
+        dots(one, answers[step], answers.evidence, shift=0.5, mfc="none", label="answers")
         one.legend(loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=2)
     one.set(title=f"The longest {unit}", xlabel=step, ylabel=_POSTERIOR, ylim=(-0.03, 1.03))
 
     shown = trunk[trunk[unit].isin(lengths.index[:_SHOWN_RUNS])]
-    cells = shown.assign(**{unit: pd.factorize(shown[unit])[0] + 1}).pivot(
-        index=unit, columns=step, values="evidence"
-    )
+    cells = shown.pivot(index=unit, columns=step, values="evidence").reindex(shown[unit].unique())
     figure.colorbar(heatmap(many, cells, vmin=0, vmax=1, cmap=_COLOURS), ax=many, label=_POSTERIOR)
     many.set(
         title=f"Every {unit}" if len(lengths) <= _SHOWN_RUNS else f"The first {len(cells)} {unit}s"

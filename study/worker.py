@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from beliefprobe import study
-from beliefprobe.study.manifest import FILE
+from beliefprobe.study.folder import Run
 from beliefprobe.study.storage import as_json, write_file
 from beliefprobe.study.studies import Job
 
@@ -36,8 +36,8 @@ class Record:
         for name in ("outcome.json", "slurm_id"):
             (self.path / name).unlink(missing_ok=True)
 
-    def end(self, games: int | None, error: str | None) -> None:
-        write_file(self.path / "outcome.json", as_json({"games": games, "error": error}))
+    def end(self, error: str | None) -> None:
+        write_file(self.path / "outcome.json", as_json({"error": error}))
 
     @property
     def slurm_id(self) -> str | None:
@@ -52,32 +52,47 @@ class Record:
         """done, failed or waiting; and the error."""
         path = self.path / "outcome.json"
         ended = json.loads(path.read_bytes()) if path.is_file() else None
-        if not ended or ended["games"] != job.options.get("games"):
-            return "waiting", None
-        if ended["error"]:
+        if ended and ended["error"]:
             return "failed", ended["error"]
-        return "done" if (self.run / FILE).is_file() else "waiting", None
+        return "done" if ended and self._holds(job) else "waiting", None
+
+    def _holds(self, job: Job) -> bool:
+        """Whether the folder has what the job asks for. It may have been changed by hand since."""
+        played = job.experiment not in ("run", "play") or self._games() >= job.options.get(
+            "games", 1
+        )
+        return played and (job.experiment == "play" or (self.run / "report.html").is_file())
+
+    def _games(self) -> int:
+        """Of a finished run, and otherwise 0."""
+        try:
+            return Run.open(self.run).require_complete().settings.games
+        except (ValueError, OSError):
+            return 0
 
     def work(self) -> None:
         asked = json.loads((self.path / "job.json").read_bytes())
         job, error = Job.parse(asked["job"]), None
+        options = job.arguments() | asked["more"]
+        if "games" in options:  # A folder that has more keeps them.
+            options["games"] = max(options["games"], self._games())
         try:
             command = getattr(study, job.experiment)
-            result = command(job.model, self.run, **job.arguments(), **asked["more"])
+            result = command(job.model, self.run, **options)
             write_file(self.path / "result.json", as_json(result))
         except (ValueError, OSError, FloatingPointError, MemoryError) as fault:
             error = str(fault) or repr(fault)
         except Exception as fault:
             traceback.print_exc()
             error = repr(fault)
-        self.end(job.options.get("games"), error)
+        self.end(error)
 
-    def work_apart(self, job: Job) -> None:
+    def work_apart(self) -> None:
         command = [sys.executable, "-P", "-m", __name__, str(self.path)]
         status = subprocess.run(command, stdout=2).returncode
-        if self.outcome(job)[0] == "waiting":
+        if not (self.path / "outcome.json").exists():
             hint = ", perhaps for lack of memory" * (status == -9)
-            self.end(job.options.get("games"), f"Its process ended with status {status}{hint}.")
+            self.end(f"Its process ended with status {status}{hint}.")
 
 
 if __name__ == "__main__":

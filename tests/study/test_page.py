@@ -74,6 +74,17 @@ def test_every_figure_is_exported_with_the_numbers_of_its_table(reported):
     assert depths[~depths.series.str.contains("HYPERLINK")].x.tolist() == [1]
 
 
+def test_a_dot_that_is_drawn_aside_is_exported_at_its_place():
+    figure = Figure()
+    figures.dots(figure.add_subplot(), [1, 2], [5, 6], [[4, 5], [7, 8]], shift=0.1)
+    assert plotted.table_of(figure)[["x", "y", "y_low", "y_high"]].to_numpy()[1].tolist() == [
+        2,
+        6,
+        5,
+        8,
+    ]
+
+
 def test_a_heatmaps_box_runs_from_its_first_cell_to_its_last():
     figure = Figure()
     cells = pd.DataFrame(

@@ -125,6 +125,14 @@ def test_added_games_make_the_same_run_and_set_its_analyses_aside(model_folder, 
     pd.testing.assert_frame_equal(Run.open(tmp_path).flips(), whole.flips(), atol=1e-4)
 
 
+def test_too_many_games_can_be_taken_back(model_folder, copy, monkeypatch):
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr("beliefprobe.study.recording.record", Mock(side_effect=KeyboardInterrupt))
+        study.play(model_folder, copy, **SAME | {"games": 600})
+    assert study.play(model_folder, copy, **SAME)["new_games"] == 0
+    assert Run.open(copy).require_complete().settings.games == 60
+
+
 def test_a_replay_can_go_on_to_more_of_its_games(model_folder, finished, tmp_path):
     for games in (5, 8):
         result = study.play(model_folder, tmp_path, replay=finished["run"], games=games)
@@ -153,6 +161,9 @@ def test_chosen_layers_and_sites_keep_their_numbers_and_scores(organism, climbed
         np.testing.assert_allclose(ours, theirs[ours.index], atol=2e-3)
     rows = part.targets("answer")
     assert probes.sweep(part.layers("answer"), rows.h_A, rows.game).layer.tolist() == [0, 2]
+    assert "the best of the stored layers, 0, 2" in part.claims().sentence["decodable"]
+    changes = [x["value"] for x in study.compare(whole, part)["probes"] if x["run"] == "change"]
+    np.testing.assert_allclose(changes, 0, atol=2e-3)
     with pytest.raises(ValueError, match="stored layers 0, 2, not 1"):
         part.activations("answer", 1)
     with pytest.raises(ValueError, match="no activations at the outcome token"):
@@ -227,7 +238,7 @@ def test_the_same_call_again_changes_nothing(model_folder, copy):
     [
         ({"seed": 1}, "seed is 0, not 1"),
         ({"games": 59}, "games is 60, not 59"),
-        ({"layers": "1"}, r"layers is None, not \[1"),
+        ({"layers": "1"}, "layers are all, not .1"),
         ({"game": Game(max_rounds=6)}, "game.max_rounds is 5, not 6"),
         ({"prompt": "urns"}, "the prompt's rules differs"),
         ({"dtype": "bfloat16"}, "dtype is float32, not bfloat16"),

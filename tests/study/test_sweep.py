@@ -2,12 +2,13 @@ import inspect
 import json
 import shutil
 import subprocess
+from pathlib import Path
 
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from beliefprobe import study
+from beliefprobe import study, tasks
 from beliefprobe.study import slurm, studies
 from beliefprobe.study.cli import app
 from beliefprobe.study.studies import Study
@@ -31,7 +32,7 @@ def write(model_folder, tmp_path):
 def in_this_process(monkeypatch):
     """Each new one would import torch again. Gives the jobs that were started."""
     started = []
-    monkeypatch.setattr(Record, "work_apart", lambda self, job: (started.append(job), self.work()))
+    monkeypatch.setattr(Record, "work_apart", lambda self: (started.append(self), self.work()))
     return started
 
 
@@ -122,16 +123,29 @@ def test_a_failed_job_stops_no_other_and_finished_ones_are_skipped(
 
     in_this_process.clear()
     assert len(study.sweep(path).tables["results"]) == len(table)
-    assert {job.labels["model"] for job in in_this_process} == {"./missing"}
+    assert [x.path.name for x in in_this_process] == [job["job"] for job in jobs[:2]]
+
+    study.play(tmp_path / "=tiny", run.path, games=21, game=run.settings.game)
+    assert study.sweep(path, collect=True)["jobs"][2]["status"] == "waiting"
 
 
 def test_a_study_gains_games_and_mends_a_folder_that_was_deleted(write, in_this_process):
     [job] = study.sweep(write(PLAYS))["jobs"]
-    [more] = study.sweep(write(PLAYS.replace("12", "15")))["results"]
-    assert (more["job"], more["measure"], more["value"]) == (job["job"], "games", 15)
+    for games in ("15", "12"):
+        more = study.sweep(write(PLAYS.replace("12", games)))["results"][0]
+        assert (more["job"], more["measure"], more["value"]) == (job["job"], "games", 15)
     shutil.rmtree(job["run"])
     assert study.sweep(write(PLAYS), collect=True)["jobs"][0]["status"] == "waiting"
     assert study.sweep(write(PLAYS))["jobs"][0]["status"] == "done"
+
+
+def test_a_copy_without_its_files_is_collected(write, tmp_path, in_this_process):
+    shutil.copy(Path(tasks.__file__).with_name("wordings") / "urns.toml", tmp_path / "own.toml")
+    results = study.sweep(path := write(f"prompts = 'own.toml'\n{PLAYS}"))["results"]
+    for name in ("own.toml", "=tiny"):
+        (tmp_path / name).unlink()
+    moved = (tmp_path / "runs/s").rename(tmp_path / "moved")
+    assert results and study.sweep(path, out=moved, collect=True)["results"] == results
 
 
 def test_a_job_has_a_process_of_its_own_and_its_death_is_named(write, monkeypatch):
