@@ -32,7 +32,7 @@ from beliefprobe.tasks.cognition import before, increments, memory, posterior
 from beliefprobe.tasks.motion import read_estimates
 
 GAME = Game()
-# Single strategies that no rival of `switching` contains.
+# Single strategies that no model of `fit` contains.
 _SHARED = {"log_theta": 3.0, "beta": 0.1, "repeat_decay": 0.4}
 UNLISTED = {
     "logits linear in p": Single(
