@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     from beliefprobe.experiments.play import Played, Player
     from beliefprobe.hooks import Engine
 
+_SHARD_GAMES = 32  # Writing takes two copies of a shard, and a whole pool can finish at once.
+
 
 def play(
     model: str | Path | Any,
@@ -161,9 +163,9 @@ def record(
     todo = np.flatnonzero(~np.isin(dealt.games, run.finished))
     with progress(label, len(dealt.games), done=len(dealt.games) - len(todo)) as advance:
         for finished in play(dealt.take(todo)):
-            if finished:
-                write_shard(run.path, finished, run.settings)
-                advance(len(finished))
+            for first in range(0, len(finished), _SHARD_GAMES):
+                write_shard(run.path, finished[first : first + _SHARD_GAMES], run.settings)
+            advance(len(finished))
     return len(todo)
 
 
