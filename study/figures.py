@@ -81,7 +81,7 @@ def heatmap(axes: Any, cells: pd.DataFrame, **colours: Any) -> Any:
     image.cells = cells
     for axis, labels in ((axes.xaxis, cells.columns), (axes.yaxis, cells.index)):
         ticks = range(0, len(labels), -(-len(labels) // 8))
-        axis.set_ticks(ticks, labels[ticks])
+        axis.set_ticks(ticks, labels[ticks], parse_math=False)
         axis.set_label_text(labels.name)
     axes.set(facecolor="#bbbbbb")
     return image

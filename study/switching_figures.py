@@ -27,7 +27,7 @@ from beliefprobe.study.tables import Tables, where
 _STATES = {"bias": ORANGE, "evidence": INK}
 _COLOURS = LinearSegmentedColormap.from_list("states", [ORANGE, "white", INK])
 _POSTERIOR = "P(evidence state)"
-_SHOWN_RUNS, _NAMED = 50, 60
+_SHOWN_RUNS, _SHOWN_TRIALS, _NAMED = 50, 1000, 60
 _BASELINES = {"belief": (GREEN, "-."), "last_and_own": (GREY, ":"), "untrained": ("black", "--")}
 
 
@@ -98,8 +98,10 @@ def posterior(states: pd.DataFrame, subject: Mapping[str, Any]) -> Figure:
     if "game" in states:
         trunk, unit, step = where(states, site="decision"), "game", "round"
     else:
-        unit, step = "run", "trial"
-        trunk = states.assign(run=states.session.astype(str) + ":" + states.run.astype(str))
+        unit, step = "run", "trial of the run"  # A table may number its trials across runs.
+        trunk = states.assign(run="S" + states.session.astype(str) + " R" + states.run.astype(str))
+        trunk[step] = trunk.groupby(unit).cumcount() + 1
+        trunk = trunk[trunk[step] <= _SHOWN_TRIALS]
     lengths = trunk.groupby(unit, sort=False).size()
     rows = trunk[trunk[unit] == lengths.idxmax()]
     one.plot(
