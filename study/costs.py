@@ -12,7 +12,7 @@ from beliefprobe.experiments.transcript import Transcripts
 from beliefprobe.fitting.orders import AUTO_EXACT, MAX_EXACT
 from beliefprobe.hooks import Dialogue
 from beliefprobe.hooks.checkpoints import Checkpoint, Outline
-from beliefprobe.hooks.devices import Limits, pick_device, pick_precision, placement
+from beliefprobe.hooks.devices import Limits, pick_precision, placement
 from beliefprobe.hooks.loading import quiet
 from beliefprobe.study import defaults
 from beliefprobe.study.anchors import plan_of
@@ -28,6 +28,7 @@ from beliefprobe.tasks.samplers import Random
 from beliefprobe.tasks.targets import CHOOSING, average_readouts
 
 _LIBRARIES = 1e9  # bytes of memory
+_TABLES = 1e5  # bytes, for an item or a list
 _NUMERAL = 3  # tokens that a candidate number adds to a text
 
 
@@ -69,99 +70,91 @@ class Costs:
 
     def _estimate(self, job: Job) -> dict[str, Any]:
         options, (outline, _) = job.arguments(), self._model(job.model)
-        on_gpu = self._on_gpu or "cuda" in options["device"]
-        device = (
-            torch.device("cuda")
-            if on_gpu
-            else pick_device("cpu" if options["device"] == "cpu" else "auto")
-        )
-        if not on_gpu:
-            placement(options["device"])  # It refuses an unknown one.
-        # That card may be another machine's, and is taken to have bfloat16.
-        dtype, bits = self._precision(options["dtype"], torch.device("cpu") if on_gpu else device)
-        size = 2 if on_gpu and "float" not in options["dtype"] else dtype.itemsize
+        device, size, weight_size = self._hardware(options["device"], options["dtype"])
         if job.experiment in ("run", "play"):
             work = self._games(job, options, outline, size)
         else:
             work = (self._anchor if job.experiment == "anchor" else self._order)(job, options)
-        weights = outline.parameters * (bits / 8 if bits else size)
+        weights = outline.parameters * weight_size
         cached = min(work.live, Limits.on(device).live_tokens) * outline.cached * size
-        sizes = {
-            "weights_gb": weights,
-            "memory_gb": weights + cached + _LIBRARIES,
-            "disk_gb": work.disk,
+        return {
+            "tokens": round(work.tokens),
+            "weights_gb": weights / 1e9,
+            "memory_gb": (weights + cached + _LIBRARIES) / 1e9,
+            "disk_gb": work.disk / 1e9,
         }
-        return {"tokens": round(work.tokens), **{name: x / 1e9 for name, x in sizes.items()}}
+
+    def _hardware(self, device: str, dtype: str) -> tuple[torch.device, int, float]:
+        """And the bytes of an activation and of a weight. A card may be another machine's, and is
+        taken to have bfloat16."""
+        on_gpu = self._on_gpu or "cuda" in device
+        place = torch.device("cpu") if on_gpu else placement(device)[1]
+        precision, bits = self._precision(dtype, place)
+        size = 2 if on_gpu and "float" not in dtype else precision.itemsize
+        return torch.device("cuda") if on_gpu else place, size, bits / 8 if bits else size
 
     def _games(self, job: Job, options: dict[str, Any], outline: Outline, size: int) -> _Work:
         asked = {x: options[x] for x in {*Settings.model_fields} & {*options} - {"layers"}}
-        plan = Plan.of(job.model, Path(job.name), **asked).with_layers(
-            options.get("layers"), outline.layers
-        )
-        settings, game = plan.settings, plan.settings.game
+        plan = Plan.of(job.model, Path(job.name), **asked)
+        settings = plan.with_layers(options.get("layers"), outline.layers).settings
+        game, reasoning, games = settings.game, settings.reasoning, settings.games
         lengths = self._lengths(job.model, options.get("chat"), settings.prompt, game)
         readouts = average_readouts(game, forks=settings.forks)
-        trunk, choices = readouts["outcome"] * lengths.round, sum(readouts[x] for x in CHOOSING)
-        tokens = trunk + readouts["answer"] * lengths.question
-        widths = outline.d_model * (1 + len(settings.hooks))
-        reading = len(settings.layers or range(outline.layers)) * size
-        stored = sum(readouts[site] for site in settings.sites) * reading * widths
-        if reasoning := settings.reasoning:
-            tokens += choices * reasoning.budget
-            stored += choices * (reasoning.stages + 1) * reading * outline.d_model
-        attention = (
-            4 * outline.layers * (outline.heads + 1) * (game.max_rounds + 2) * settings.attention
-        )
-        disk, more = stored + (sum(readouts.values()) + 2) * attention, 0.0
+        budget, choices = reasoning.budget if reasoning else 0, sum(readouts[x] for x in CHOOSING)
+
+        # These are all for one game.
+        trunk = readouts["outcome"] * lengths.round
+        tokens = trunk + readouts["answer"] * lengths.question + choices * budget
+        readings = sum(readouts[site] for site in settings.sites) * (1 + len(settings.hooks))
+        readings += choices * (reasoning.stages + 1) if reasoning else 0
+        stored = readings * len(settings.layers or range(outline.layers)) * outline.d_model * size
+        spans = (sum(readouts.values()) + 2) * (game.max_rounds + 2) * settings.attention
+        attention = 4 * spans * outline.layers * (outline.heads + 1)
+
+        networks, variants = 1, 0.0
         if job.experiment == "run" and options.get("controls", True):
-            networks = 1 if reasoning else 2
-            # A flip goes on from the middle of its game, and a twin from near the start.
+            networks = 2 if reasoning else 3
+        if networks == 3:  # A flip goes on from the middle of its game, and a twin from early on.
             variants = options.get("flips", defaults.FLIPS) * tokens / 2 + 1.5 * trunk
-            tokens += networks * tokens + variants * (not reasoning)
-            disk += networks * stored + reading * widths * (not reasoning)
-            more = min(settings.games, ATTENDED_GAMES) * (lengths.rules + trunk + lengths.question)
-        longest = (
-            lengths.rules + game.max_rounds * lengths.round + (reasoning.budget if reasoning else 0)
+            variants += min(1, ATTENDED_GAMES / games) * (lengths.rules + trunk + lengths.question)
+        longest = lengths.rules + game.max_rounds * lengths.round + budget
+        return _Work(
+            tokens=games * (networks * tokens + variants),
+            live=options.get("batch_size", games) * longest,
+            disk=games * (networks * stored + attention),
         )
-        live = options.get("batch_size", settings.games) * longest
-        return _Work(settings.games * tokens + more, live, settings.games * disk)
 
     def _anchor(self, job: Job, options: dict[str, Any]) -> _Work:
         plan, (outline, tokenizer) = plan_of(options), self._model(job.model)
-        text = len(tokenizer.encode(plan.stimuli(0, 0).text(plan.middle, "100").turn))
-        texts = 2 * plan.rotations * sum(len(plan.conditions(i)) for i in range(len(plan.items)))
+        items, text = len(plan.items), plan.stimuli(0, 0).text(plan.middle, "100").turn
+        pairs = plan.rotations * sum(len(plan.conditions(i)) for i in range(items))
         if options.get("localise", True):
-            edits = 3 * options.get("windows", defaults.WINDOWS) + options.get(
-                "heads", defaults.HEADS
-            )
-            texts += 2 * edits * len(plan.items)
-        tokens = texts * (text + _NUMERAL * plan.candidates)
-        attention = (
-            24 * outline.layers * (outline.heads + 1) * (plan.sentences + 3) * plan.sentences
-        )
-        return _Work(tokens, tokens / len(plan.items), len(plan.items) * (attention + 1e5))
+            windows = options.get("windows", defaults.WINDOWS)
+            pairs += items * (3 * windows + options.get("heads", defaults.HEADS))
+        tokens = 2 * pairs * (len(tokenizer.encode(text)) + _NUMERAL * plan.candidates)
+        spans = 6 * plan.sentences * (plan.sentences + 3)  # three forms, from two sources
+        attention = 4 * spans * outline.layers * (outline.heads + 1)
+        return _Work(tokens, tokens / items, items * (attention + _TABLES))
 
     def _order(self, job: Job, options: dict[str, Any]) -> _Work:
-        if "lists" in options:
-            tokenizer = self._model(job.model)[1]
-            turns = [
-                (len(x.items), x.turn(range(len(x.items)))) for x in load_lists(options["lists"])
-            ]
-            lists = [(items, float(len(tokenizer.encode(turn)))) for items, turn in turns]
-        else:
-            card, rounds = card_of(job.model), options.get("rounds", defaults.ORDER_ROUNDS)
-            game, prompt = (
-                options.get("game") or card.game or Game(),
-                card.wording(options["prompt"]),
-            )
-            lengths = self._lengths(job.model, options.get("chat"), prompt, game)
-            lists = [(rounds, rounds * lengths.round + lengths.question)] * options.get(
-                "games", defaults.ORDER_GAMES
-            )
         exact = {"exact": MAX_EXACT, "monte-carlo": 0}.get(options.get("method", ""), AUTO_EXACT)
         drawn = 0.25 / options.get("tolerance", defaults.TOLERANCE) ** 2  # at worst
+        lists = self._lists(job, options)
         tokens = [(factorial(items) if items <= exact else drawn) * text for items, text in lists]
-        return _Work(sum(tokens), max(tokens), 2e4 * len(lists))
+        return _Work(sum(tokens), max(tokens), _TABLES * len(lists))
+
+    def _lists(self, job: Job, options: dict[str, Any]) -> list[tuple[int, float]]:
+        """Each one's items, and its tokens."""
+        if "lists" in options:
+            encode, lists = self._model(job.model)[1].encode, load_lists(options["lists"])
+            return [(len(x.items), len(encode(x.turn(range(len(x.items)))))) for x in lists]
+        card, rounds = card_of(job.model), options.get("rounds", defaults.ORDER_ROUNDS)
+        game = options.get("game") or card.game or Game()
+        lengths = self._lengths(
+            job.model, options.get("chat"), card.wording(options["prompt"]), game
+        )
+        games = options.get("games", defaults.ORDER_GAMES)
+        return [(rounds, rounds * lengths.round + lengths.question)] * games
 
     def _describe(self, model: str) -> tuple[Outline, Any]:
         with quiet():

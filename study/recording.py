@@ -92,9 +92,8 @@ def play(
     if reason := manifest.execution.plain_reason:
         say(f"This model takes the plain path, which is exact but slow: {reason}.")
     missing = plan.settings.games - (len(Run.open(folder).finished) if stored else 0)
-    check_disk(
-        folder, manifest, player, missing, fix="Choose fewer --games or --layers, or another --out."
-    )
+    advice = "Choose fewer --games or --layers, or another disk with --out."
+    check_disk(folder, manifest, player, missing, fix=advice)
     crew.gather(None)  # Nobody is still looking at the folder as it was.
 
     folder.mkdir(parents=True, exist_ok=True)

@@ -31,10 +31,9 @@ def sweep(
 ) -> dict[str, Any]:
     """Do the jobs of a TOML file that are not finished, and gather all results.
 
-    A `dry_run` lists them with their costs, and writes nothing. `collect` only gathers
-    those of the last call, and needs no models. With
-    `slurm` they are submitted, and unless told to `wait`, the call returns at once. With a `seed`,
-    only that seed's jobs are done.
+    A `dry_run` lists them with their costs, and writes nothing. `collect` only gathers those of
+    the last call, and needs no models. With `slurm` they are submitted, and unless told to `wait`,
+    the call returns at once. With a `seed`, only that seed's jobs are done.
     """
     path = Path(study)
     plan, home = Study.read(path), path.resolve().parent

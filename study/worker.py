@@ -58,9 +58,8 @@ class Record:
 
     def _holds(self, job: Job) -> bool:
         """Whether the folder has what the job asks for. It may have been changed by hand since."""
-        played = job.experiment not in ("run", "play") or self._games() >= job.options.get(
-            "games", 1
-        )
+        games = job.options.get("games", 1)
+        played = job.experiment not in ("run", "play") or self._games() >= games
         return played and (job.experiment == "play" or (self.run / "report.html").is_file())
 
     def _games(self) -> int:
