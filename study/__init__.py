@@ -104,7 +104,8 @@ def __getattr__(name: str) -> Any:
     from beliefprobe.study import display, terminal
 
     found = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    return display.shown(found) if hasattr(terminal, name) else found
+    globals()[name] = display.shown(found) if hasattr(terminal, name) else found
+    return globals()[name]
 
 
 def __dir__() -> list[str]:

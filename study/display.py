@@ -46,4 +46,5 @@ def shown(command: Callable[..., dict[str, Any]]) -> Callable[..., Result]:
         result.command = command.__name__
         return result
 
+    call.__module__ = __package__  # where a pool of processes will look for it
     return call

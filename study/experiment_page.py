@@ -10,8 +10,8 @@ import numpy as np
 from beliefprobe.fitting import positions
 from beliefprobe.study import anchor_figures, order_figures
 from beliefprobe.study.anchor_results import CURVED, profiles
-from beliefprobe.study.folder import short_names
 from beliefprobe.study.gallery import Picture
+from beliefprobe.study.naming import short_names
 from beliefprobe.study.records import Experiment
 from beliefprobe.study.rendering import write_page
 from beliefprobe.study.tables import Analysis

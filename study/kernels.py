@@ -10,7 +10,8 @@ import pandas as pd
 from beliefprobe.study import defaults
 from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.control import controls
-from beliefprobe.study.folder import Run, short_names
+from beliefprobe.study.folder import Run
+from beliefprobe.study.naming import short_names
 from beliefprobe.study.probing import best_layer
 from beliefprobe.study.progress import counted, progress, say
 from beliefprobe.study.storage import figure_path

@@ -18,9 +18,10 @@ from beliefprobe.study import figures as privilege_figures
 from beliefprobe.study.choosing import one_of
 from beliefprobe.study.claims import ladder
 from beliefprobe.study.fit_sentences import Summary
-from beliefprobe.study.folder import Run, run_names, short_names
+from beliefprobe.study.folder import Run
 from beliefprobe.study.gallery import FORMATS, Picture
 from beliefprobe.study.methods import paragraph
+from beliefprobe.study.naming import run_names, short_names
 from beliefprobe.study.recording import replies
 from beliefprobe.study.records import Experiment, is_experiment
 from beliefprobe.study.rendering import write_page

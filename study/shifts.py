@@ -10,8 +10,9 @@ import pandas as pd
 from beliefprobe.fitting import changes, fit_agent
 from beliefprobe.fitting.resampling import flatten
 from beliefprobe.study.behaviour import fit_if_absent
-from beliefprobe.study.folder import Run, run_names, short_names
+from beliefprobe.study.folder import Run
 from beliefprobe.study.kernels import attentional
+from beliefprobe.study.naming import run_names, short_names
 from beliefprobe.study.page import report
 from beliefprobe.study.progress import progress
 from beliefprobe.study.tables import Analysis, records, stacked

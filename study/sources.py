@@ -6,8 +6,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import pandas as pd
 
-from beliefprobe.study.folder import Run, run_names
+from beliefprobe.study.folder import Run
 from beliefprobe.study.manifest import FILE
+from beliefprobe.study.naming import run_names
 from beliefprobe.tasks import Game, History, from_table
 from beliefprobe.tasks.motion import read_estimates
 from beliefprobe.tasks.pooling import files_at, read_all

@@ -5,6 +5,8 @@ import json
 import re
 import shutil
 import subprocess
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -134,6 +136,11 @@ def test_the_methods_name_the_settings_and_only_what_was_done(reported):
     assert "60 games" in whole and "2 to 5 rounds" in whole and "an untrained network" in whole
     assert "flipping" in whole and "patches" not in whole and "HMM" not in whole
     assert "after layer 1," in bare and "untrained" not in bare and "flipping" not in bare
+
+
+def test_a_command_and_its_result_cross_to_another_process():
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        assert len(pool.submit(study.agents).result().tables["published"]) == 41
 
 
 def test_results_show_in_a_notebook_and_give_dataframes(reported, finished):
