@@ -15,7 +15,7 @@ from scipy.special import softmax
 
 from beliefprobe.fitting.chain import Chain
 from beliefprobe.fitting.design import Trace
-from beliefprobe.fitting.models import Term, cognitive, own_choices
+from beliefprobe.fitting.models import cognitive, own_choices
 from beliefprobe.fitting.strategies import Pullback, Trials
 from beliefprobe.tasks.cognition import Seen, before, posterior
 from beliefprobe.tasks.game import Game, choose
@@ -30,7 +30,7 @@ class Buttons:
     The first term is the evidence. Any other acts in both states.
     """
 
-    def __init__(self, history: History, terms: list[Term]) -> None:
+    def __init__(self, history: History, seen: Seen, *, habit: bool) -> None:
         """The responses are the history's probabilities. Where they are all 0, there is none."""
         targets = _by_trial(history, history.sample_probs, history.answer_probs).T
         self.responded = targets.sum(0) > 0
@@ -41,6 +41,7 @@ class Buttons:
         games, columns = np.meshgrid(*map(np.arange, history.played.shape), indexing="ij")
         self.seen = _by_trial(history, columns, columns + 1)
         self._cells = self.seen * len(games) + _by_trial(history, games, games)
+        terms = cognitive(seen) + own_choices(seen) * habit
         self._traces = [Trace(term, i, self.seen) for i, term in enumerate(terms)]
 
     def ranges(self, *, blending: bool) -> np.ndarray:
@@ -141,7 +142,7 @@ class Buttons:
 def button_trials(history: History, game: Game, *, habit: bool) -> Trials:
     """With `habit`, both states also tend to repeat the agent's own presses, or to avoid them."""
     seen = Seen.of(history, game)
-    buttons = Buttons(history, cognitive(seen) + own_choices(seen) * habit)
+    buttons = Buttons(history, seen, habit=habit)
     chain = Chain(np.nonzero(history.played)[0], np.flatnonzero(history.asked[history.played]))
     lead = posterior(seen.dh).max(-1) - 1 / game.buttons
     inputs = {

@@ -48,8 +48,9 @@ def switching_in_games(
     gates = (weigh_evidence(recorded, x, floor=FLOOR, seed=seed) for x in recorded.phases[::-1])
     uses_evidence = any(gate.gain.low > FLOOR for gate in gates)
     rival = _rival(found, Choices.of(chosen, game))
-    probabilities = button_trials(history, game, habit=habit).emission
-    leanings = _leanings(found, probabilities, rng) if recorded.soft else {}
+    leanings = {}
+    if recorded.soft:
+        leanings = _leanings(found, Buttons(history, recorded.seen, habit=habit), rng)
     bias, evidence = (leanings.get(state) for state in STATES)
     objections = {
         "no evidence": not uses_evidence,
@@ -94,13 +95,12 @@ def _rival(found: Switching, choices: Choices) -> dict[str, Any]:
     return {"name": best, **found.gain(found.preferred, scores[best])}
 
 
-def _leanings(found: Switching, probabilities: Any, rng: np.random.Generator) -> dict[str, Any]:
+def _leanings(found: Switching, probabilities: Buttons, rng: np.random.Generator) -> dict[str, Any]:
     """How far the agent's own probabilities follow the evidence, on each state's choices.
 
     Choices cannot tell an agent with two states from one whose every policy is the same mixture.
     The first leans 0 and 1; the second leans alike on both, as only luck tells its choices apart.
     """
-    assert isinstance(probabilities, Buttons)
     parts = probabilities.leaning(found.fits["hmm"].x[found.hmm.own])
     sums = {
         state: (

@@ -90,9 +90,8 @@ def climb(model: Model, start: np.ndarray, counts: np.ndarray) -> Peak:
 
     def loss(scaled: np.ndarray) -> tuple[float, np.ndarray]:
         values, gradient = model.score(x := scaled * unit, weights)
-        return (PENALTY * x @ x - values @ weights) / size, (
-            2 * PENALTY * x - gradient
-        ) * unit / size
+        penalised, slope = PENALTY * x @ x - values @ weights, 2 * PENALTY * x - gradient
+        return penalised / size, slope * unit / size
 
     options = {"ftol": _TOLERANCE / size, "gtol": 0, "maxcor": 30}
     bounds = (model.ranges[[0, 3]] / unit).T

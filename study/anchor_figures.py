@@ -140,30 +140,10 @@ def other_designs(conditions: pd.DataFrame) -> Figure:
     shifts = where(conditions, measure="shift")
     line = shifts[shifts.design.isin(["positions", "distance"])]
     last = line.position.max()
-    for place, colour, label in ((1, INK, "first"), (last, ORANGE, f"in position {last}")):
-        rows = where(line, position=place).sort_values("distance")
-        _dots(
-            distance,
-            rows.distance,
-            rows,
-            shift=0.1 * (place > 1),
-            color=colour,
-            linestyle="-",
-            label=label,
-        )
+    _two_places(distance, line, "distance", {1: "first", last: f"in position {last}"})
     distance.set(title="Position apart from distance", xlabel="sentences before the question")
-    around = shifts[shifts.design.isin(["background", "load"])].sort_values("load")
-    for place, colour, label in ((1, INK, "before the background"), (2, ORANGE, "after it")):
-        rows = where(around, position=place)
-        _dots(
-            human,
-            rows.load,
-            rows,
-            shift=0.1 * (place > 1),
-            color=colour,
-            linestyle="-",
-            label=label,
-        )
+    around = shifts[shifts.design.isin(["background", "load"])]
+    _two_places(human, around, "load", {1: "before the background", 2: "after it"})
     human.set(title="The two human designs", xlabel="digits to keep in mind", xticks=[0, 2, 6])
     human.sharey(distance)
     for axes in figure.axes:
@@ -171,6 +151,12 @@ def other_designs(conditions: pd.DataFrame) -> Figure:
         axes.set(ylabel="shift")
         axes.legend(loc="lower center", ncols=2)
     return figure
+
+
+def _two_places(axes: Any, shifts: pd.DataFrame, x: str, labels: Mapping[int, str]) -> None:
+    for (place, label), colour, shift in zip(labels.items(), (INK, ORANGE), (0, 0.1), strict=True):
+        rows = where(shifts, position=place).sort_values(x)
+        _dots(axes, rows[x], rows, shift=shift, color=colour, linestyle="-", label=label)
 
 
 def _line(tables: Tables, measure: str) -> pd.DataFrame:

@@ -40,6 +40,14 @@ class Picture:
     def data(self) -> pd.DataFrame:
         return plotted.table_of(self.figure)
 
+    @cached_property
+    def svg(self) -> bytes:
+        return self.drawn("svg")
+
+    @cached_property
+    def csv(self) -> bytes:
+        return as_csv(self.data)
+
     def drawn(self, kind: str, *, dpi: int = 150) -> bytes:
         file = io.BytesIO()
         with mpl.rc_context(STYLE):
@@ -68,18 +76,20 @@ class Gallery:
         self._taken[name] += 1
         name += f".{self._taken[name]}" * (self._taken[name] > 1)
         self._pictures[name] = picture
-        svg = picture.drawn("svg")  # This lays it out, which the heatmaps' boxes depend on.
+        svg = picture.svg  # This lays it out, which the heatmaps' boxes depend on.
         return {
             "name": name,
             "svg": _address("image/svg+xml", svg),
-            "csv": _address("text/csv", as_csv(picture.data)),
+            "csv": _address("text/csv", picture.csv),
             "heatmaps": plotted.heatmaps_of(picture.figure),
         }
 
     def export(self, folder: Path, kind: str) -> None:
         for name, picture in self._pictures.items():
-            write_file(folder / f"{name}.{kind}", picture.drawn(kind))
-            write_file(folder / f"{name}.csv", as_csv(picture.data))
+            write_file(
+                folder / f"{name}.{kind}", picture.svg if kind == "svg" else picture.drawn(kind)
+            )
+            write_file(folder / f"{name}.csv", picture.csv)
 
 
 def _slug(text: str) -> str:

@@ -86,6 +86,10 @@ class Manifest(Checked):
         """Those whose activations are stored."""
         return self.settings.layers or list(range(self.subject.layers))
 
+    def depth(self, layer: Any) -> Any:
+        """The share of the model's blocks that lie behind a layer's output."""
+        return (layer + 1) / self.subject.layers
+
     @classmethod
     def read(cls, folder: Path) -> Self:
         path = folder / FILE

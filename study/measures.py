@@ -33,7 +33,7 @@ def _of_games(run: Run) -> Iterator[Row]:
         name = f"{best['site']}.{best['target']}"
         yield _row(f"r2.{name}", best["r2"], best["low"], best["high"])
         if best["low"] > 0:  # The best of layers that hold nothing is no place.
-            yield _row(f"depth.{name}", (best["layer"] + 1) / run.manifest.subject.layers)
+            yield _row(f"depth.{name}", run.manifest.depth(best["layer"]))
     if kernel := run.analysis("kernel"):
         for name in ("behavioural", "encoded", "attentional"):
             if found := kernel.summary[name]:

@@ -27,6 +27,7 @@ from beliefprobe.study.records import Experiment, is_experiment
 from beliefprobe.study.rendering import write_page
 from beliefprobe.study.space import cognitive_space, comparable
 from beliefprobe.study.storage import figure_path, page_path, write_file
+from beliefprobe.study.strategies import subject_of
 from beliefprobe.study.tables import Analysis, Tables, where
 from beliefprobe.study.viewer import examples, one_game
 from beliefprobe.tasks import Game
@@ -158,7 +159,7 @@ def _section(number: int, run: Run, name: str, seed: int | None) -> dict[str, An
         images["shift_space"] = Picture(cognitive_space, shift.summary["fits"], run.settings.game)
     strategies = None
     if switched := run.analysis("switching"):
-        [subject] = switched.summary["subjects"].values()
+        subject = subject_of(switched)
         strategies = _switching(name, subject, switched.tables)
         images["strategies"] = Picture(switching_figures.comparison, {name: subject})
     return {
@@ -191,7 +192,7 @@ def _depths(runs: Mapping[str, Run]) -> Picture | None:
         if (probe := run.analysis("probe")) and len(
             rows := where(probe.tables["layers"], target="h")
         ):
-            curves[name] = rows.assign(depth=(rows.layer + 1) / run.manifest.subject.layers)
+            curves[name] = rows.assign(depth=run.manifest.depth(rows.layer))
     return Picture(probe_figures.by_depth, curves) if curves else None
 
 

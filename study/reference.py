@@ -68,7 +68,8 @@ def simulate(
     `agent` is a name, a JSON file of parameters, a policy from `ppo`, or an agent in memory. By
     default the table holds what a person's would: choices, and one answer a game.
     """
-    game, path = game or Game(), _table_path(out) if out else None
+    game = game or Game()
+    path = table_path(out, "a simulated table", _is_simulated) if out else None
     name, policy = (
         tasks.load_agent(agent, game) if isinstance(agent, str | Path) else ("agent", agent)
     )
@@ -88,17 +89,8 @@ def simulate(
     }
 
 
-def _table_path(out: str | Path) -> Path:
-    """Simulated games can be made again, so only they may be replaced."""
-    path = table_path(out)
-    if path.exists() and path.stat().st_size:
-        try:
-            simulated = (read_table(path, REQUIRED)[_MARK].astype("string").fillna("") != "").all()
-        except (ValueError, KeyError):
-            simulated = False
-        if not simulated:
-            raise FileExistsError(f"{path} exists and is not a simulated table. Choose another.")
-    return path
+def _is_simulated(table: Path) -> bool:
+    return bool((read_table(table, REQUIRED)[_MARK].astype("string").fillna("") != "").all())
 
 
 def ppo(

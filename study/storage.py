@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -34,8 +34,15 @@ def figure_path(out: str | Path) -> Path:
     return _output(out, (".svg", ".pdf", ".png"), "A figure's name ends in .svg, .pdf or .png")
 
 
-def table_path(out: str | Path) -> Path:
-    return _output(out, (".csv", ".parquet"), "Give the table a name that ends in .csv or .parquet")
+def table_path(out: str | Path, kind: str, is_of_kind: Callable[[Path], bool]) -> Path:
+    """Only a table of this `kind`, which can be made again, may be replaced."""
+    rule = "Give the table a name that ends in .csv or .parquet"
+    if (path := _output(out, (".csv", ".parquet"), rule)).exists() and path.stat().st_size:
+        with suppress(ValueError, KeyError):  # It cannot be read as one.
+            if is_of_kind(path):
+                return path
+        raise FileExistsError(f"{path} exists and is not {kind}. Choose another.")
+    return path
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:

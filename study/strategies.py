@@ -50,7 +50,8 @@ def switching(
     repeat or avoid their own presses. A run stores its result, and is probed by state if it
     switches, or as `probe` says. `out` is a table for each trial's posterior, and `report` a page.
     """
-    page, table = page_path(report) if report else None, _table_path(out) if out else None
+    page = page_path(report) if report else None
+    table = table_path(out, "a table of states", _holds_states) if out else None
     jobs = _jobs(listed(source, *more), game, habit, seed)
     if probe and not any(job.run for job in jobs.values()):
         raise ValueError("--probe needs a run: a table has no activations.")
@@ -96,7 +97,9 @@ def store_switching(run: Run, *, device: str) -> None:
     """As `switching` does by default, but with the `habit` of any stored result, and no report."""
     stored = run.analysis("switching")
     habit = stored is not None and subject_of(stored)["habit"]
-    [job] = _jobs([run], None, habit, None).values()
+    job = _of_games(
+        Subject(run.settings.model, run.history, run.settings.game, run.seed(), run), habit
+    )
     _store(job, *job.fit(), None, device)
 
 
@@ -178,13 +181,6 @@ def _probe(run: Run, states: pd.DataFrame, **options: Any) -> tuple[Summary, pd.
     return summaries, stacked("site", curves)
 
 
-def _table_path(out: str | Path) -> Path:
-    """A table of posteriors can be made again, so only such a one may be replaced."""
-    if (path := table_path(out)).exists() and path.stat().st_size:
-        try:
-            columns = list(read_table(path, ("subject", "evidence")))
-        except ValueError:
-            columns = []
-        if columns[:1] + columns[-1:] != ["subject", "evidence"]:
-            raise FileExistsError(f"{path} exists and is not a table of states. Choose another.")
-    return path
+def _holds_states(table: Path) -> bool:
+    columns = list(read_table(table, ("subject", "evidence")))
+    return columns[:1] + columns[-1:] == ["subject", "evidence"]
