@@ -85,7 +85,7 @@ def decode(
             raise ValueError(f"Target {name} is constant, so there is nothing to decode.")
 
     def fit(name: str, features: Any) -> HeldOut:
-        return nested.fit(matrix(name, features, len(groups))[design.rows])
+        return nested.fit(matrix(name, features, len(groups), widen=False)[design.rows])
 
     fits = {name: [fit(f"Baseline {name}", f)] for name, f in (baselines or {}).items()}
     networks = {_OWN: x, **(controls or {})}

@@ -47,11 +47,13 @@ def from_cache(
     return torch.stack([x[entries, at].detach().flatten(1).float().cpu() for x in layers], 1)
 
 
-def matrix(name: str, values: Any, rows: int) -> np.ndarray:
-    """(row, column), in float64."""
+def matrix(name: str, values: Any, rows: int, *, widen: bool = True) -> np.ndarray:
+    """(row, column), in float64. A large float32 array is better widened on its device."""
     if isinstance(values, torch.Tensor):
-        values = values.detach().cpu().double()
-    values = np.asarray(values, dtype=float)
+        values = values.detach().cpu().to(torch.promote_types(values.dtype, torch.float32))
+    if widen or getattr(values, "dtype", None) != np.float32:
+        values = np.asarray(values, dtype=float)
+    values = np.asarray(values)
     if values.ndim not in (1, 2) or len(values) != rows:
         raise ValueError(f"{name} has shape {values.shape}, but groups has {rows} rows.")
     if not np.isfinite(values).all():

@@ -8,14 +8,16 @@ them, and each round gets a gain of its own. Without that gain, a perfect code f
 grows from round to round would score far below 1.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations, pairwise
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from beliefprobe.probes.cores import R, T, side_by_side
 from beliefprobe.probes.design import FOLDS, Design
 from beliefprobe.probes.inputs import pick_device
 from beliefprobe.probes.linear import Linear
@@ -70,33 +72,41 @@ class Nested:
         features = self._features(x)
         # By outer fold: Σ y², Σ y ŷ and Σ ŷ² over its inner predictions. (3, round, alpha, target)
         moments: list[Tensor | int] = [0] * FOLDS
-        for pair in combinations(range(FOLDS), 2):
-            for outer, found in zip(reversed(pair), self._validate(features, pair), strict=True):
+        pairs = list(combinations(range(FOLDS), 2))
+        for pair, both in zip(pairs, self._each(self._validate, features, pairs), strict=True):
+            for outer, found in zip(reversed(pair), both, strict=True):
                 moments[outer] += found
-
-        errors, largest, inner, probes = [], [], [], []
-        for fold, rows in enumerate(self.design.folds):
-            score, best, gain = self._choose(torch.as_tensor(moments[fold]))
-            solution = self._solve(features, (fold,), best)
-            mean, scale = (part[self._round[rows]] for part in self._scaling[(fold,)])
-            gains = (gain @ self._owner.T)[self._round[rows]]
-            guess = mean + scale * gains * features.predict(solution, fold)[:, 0]
-            errors.append((self._y[rows] - guess).square() @ self._owner)
-            largest.append(torch.stack([guess[:, own].argmax(1) for own in self.columns], 1))
-            inner.append(score[None])
-            probes.append(self._linear(features, (fold,), solution, gain))
-        return HeldOut(_array(*errors), _array(*largest), _array(*inner), probes)
+        folds = self._each(self._hold_out, features, list(enumerate(moments)))
+        errors, largest, inner, probes = zip(*folds, strict=True)
+        return HeldOut(_array(*errors), _array(*largest), _array(*inner), list(probes))
 
     def final(self, x: np.ndarray | Tensor) -> Linear:
         """One probe from all rows, with its penalty and gains chosen on the five folds."""
         features = self._features(x)
-        moments = [self._validate(features, (fold,))[0] for fold in range(FOLDS)]
-        _, best, gain = self._choose(torch.stack(moments).sum(0))
+        moments = self._each(self._validate, features, list(combinations(range(FOLDS), 1)))
+        _, best, gain = self._choose(torch.stack([found for [found] in moments]).sum(0))
         return self._linear(features, (), self._solve(features, (), best), gain)
 
     def _features(self, x: np.ndarray | Tensor) -> Features:
-        folds = self.design.folds
-        return Features(self._tensor(x), folds, self._rounds, standardise=self._standardise)
+        x, folds = torch.as_tensor(x, device=self._device), self.design.folds
+        return Features(x, folds, self._rounds, standardise=self._standardise)
+
+    def _each(self, step: Callable[[Features, T], R], features: Features, of: list[T]) -> list[R]:
+        return side_by_side(partial(step, features), of, self._device)
+
+    def _hold_out(
+        self, features: Features, inner: tuple[int, Tensor | int]
+    ) -> tuple[Tensor, Tensor, Tensor, Linear]:
+        """One outer fold's part of `HeldOut`, from its number and its inner moments."""
+        fold, moments = inner
+        score, best, gain = self._choose(torch.as_tensor(moments))
+        solution, rows = self._solve(features, (fold,), best), self.design.folds[fold]
+        mean, scale = (part[self._round[rows]] for part in self._scaling[(fold,)])
+        gains = (gain @ self._owner.T)[self._round[rows]]
+        guess = mean + scale * gains * features.predict(solution, fold)[:, 0]
+        errors = (self._y[rows] - guess).square() @ self._owner
+        largest = torch.stack([guess[:, own].argmax(1) for own in self.columns], 1)
+        return errors, largest, score[None], self._linear(features, (fold,), solution, gain)
 
     def _solve(
         self, features: Features, test: tuple[int, ...], best: Tensor | None = None
@@ -104,10 +114,11 @@ class Nested:
         """Without the `test` folds, for scaled targets: at every penalty, or at each one's best."""
         mean, scale = (part[self._round] for part in self._scaling[test])
         train = [fold for fold in range(FOLDS) if fold not in test]
-        solution = features.solve(train, (self._y - mean) / scale, self._alphas)
         if best is None:
-            return solution
-        chosen = best[self._owner.argmax(1)][None, None]
+            return features.solve(train, (self._y - mean) / scale, self._alphas)
+        used, which = best.unique(return_inverse=True)
+        solution = features.solve(train, (self._y - mean) / scale, self._alphas[used])
+        chosen = which[self._owner.argmax(1)][None, None]
         return Solution(*(part.take_along_dim(chosen, 1) for part in solution))
 
     def _validate(self, features: Features, test: tuple[int, ...]) -> list[Tensor]:

@@ -1,22 +1,17 @@
 """Ridge regression for many training sets, penalties and targets, from few decompositions.
 
-Each fold's Gram matrix is computed once and training sets add theirs up. One eigendecomposition
+Each fold's Gram matrix is computed once and training sets add theirs up. One decomposition
 then serves every penalty and every target. Each round has an intercept of its own.
 """
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-
-def ridge_path(gram: Tensor, right: Tensor, alphas: Tensor) -> Tensor:
-    """(gram + α I)⁻¹ right for every α. (n, n), (n, k) -> (n, alpha, k)."""
-    values, vectors = torch.linalg.eigh(gram)
-    shrunk = (vectors.T @ right)[:, None] / (values.clamp(min=0)[:, None] + alphas)[:, :, None]
-    return torch.tensordot(vectors, shrunk, 1)
+from beliefprobe.probes.cores import side_by_side
+from beliefprobe.probes.penalties import ridge_path
 
 
 class Solution(NamedTuple):
@@ -32,14 +27,12 @@ class Features:
     def __init__(self, x: Tensor, folds: Sequence[slice], rounds: Tensor, *, standardise: bool):
         """`rounds` is one-hot: (row, round)."""
         # Any shift cancels below. This one keeps a huge constant feature from drowning the sums.
-        self.origin = x[0].clone()
-        self._x = x - self.origin
+        self.origin = x[0].to(torch.float64, copy=True)
+        self._x = x.to(torch.float64, copy=True).sub_(self.origin)
         self._folds, self._rounds, self._standardise = folds, rounds, standardise
-        self._sums = [rounds[rows].T @ self._x[rows] for rows in folds]
-
-    @cached_property
-    def _grams(self) -> list[Tensor]:
-        return [_gram(self._x[rows]) for rows in self._folds]
+        self._sums = side_by_side(lambda r: _product(rounds[r].T, self._x[r]), folds, x.device)
+        tall = [self._x[rows] for rows in folds if len(x) >= x.shape[1]]
+        self._grams = side_by_side(_gram, tall, x.device)
 
     def solve(self, train: Sequence[int], y: Tensor, alphas: Tensor) -> Solution:
         """`y` is (row, k), and has mean zero within each round of the `train` folds."""
@@ -53,7 +46,7 @@ class Features:
             for fold in train:
                 gram += self._grams[fold]
             scale = self._scale(gram.diagonal(), sums, means, n)
-            cross = sum(self._x[r].T @ y[r] for r in rows)
+            cross = torch.stack([_product(y[r].T, self._x[r]) for r in rows]).sum(0).T
             weights = ridge_path(gram.mul_(scale).mul_(scale.T), scale * cross, alphas)
         else:  # The dual form decomposes rows × rows instead.
             z = torch.cat([self._x[r] - self._rounds[r] @ means for r in rows])
@@ -67,7 +60,7 @@ class Features:
     def predict(self, solution: Solution, fold: int) -> Tensor:
         """(row, alpha, k)."""
         rows, (weights, offsets) = self._folds[fold], (part.flatten(1) for part in solution)
-        flat = torch.addmm(self._rounds[rows] @ offsets, self._x[rows], weights, beta=-1)
+        flat = (self._rounds[rows] @ -offsets).add_(_product(weights.T, self._x[rows].T).T)
         return flat.unflatten(1, solution.weights.shape[1:])
 
     def _scale(self, squares: Tensor, sums: Tensor, means: Tensor, n: int) -> Tensor:
@@ -78,4 +71,9 @@ class Features:
 
 
 def _gram(x: Tensor) -> Tensor:
-    return x.T @ x
+    return _product(x.T, x)
+
+
+def _product(a: Tensor, b: Tensor) -> Tensor:
+    """On a CPU, numpy is up to twice as fast if `a` has few rows or the product is symmetric."""
+    return torch.from_numpy(a.numpy() @ b.numpy()) if a.is_cpu else a @ b
