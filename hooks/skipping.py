@@ -1,10 +1,10 @@
-"""Below its first edit, a patched branch equals the clean one. So those blocks are not run.
+"""Work that no reading depends on, and that is therefore left out of the model's own forward pass.
 
-Each hands on the clean branch's output, and copies its keys, values and attention sums. The model's
-own forward pass still does the rest.
+Below its first edit, a patched branch equals the clean one, so those blocks hand on the clean
+branch's output. And after the last attention, a token that nobody reads can affect nothing.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
 
 from beliefprobe.hooks.cache import Cache
 
@@ -41,7 +42,10 @@ def skipping(
     *,
     capacity: int,
 ) -> Iterator[None]:
-    """Stand in for these first blocks, for tokens in `slots` whose clean twins are in `clean`."""
+    """Stand in for these first blocks, for tokens in `slots` whose clean twins are in `clean`.
+
+    The twins' keys, values and attention sums are copied.
+    """
 
     def stand_in(layer: int, *_inputs: Any, **_options: Any) -> Tensor:
         device = cache.resid.layers[layer].device
@@ -52,13 +56,39 @@ def skipping(
                 store.write(layer, target, copied, capacity=capacity)
         return cache.resid.layers[layer].index_select(0, source)[None]
 
-    own = [vars(block).get("forward") for block in blocks]  # accelerate puts its own there.
+    with _standing_in({block: partial(stand_in, layer) for layer, block in enumerate(blocks)}):
+        yield
+
+
+@contextmanager
+def sparing(
+    block: nn.Module, rows: Sequence[int], length: int, attended: Callable[[], bool]
+) -> Iterator[None]:
+    """Once the last block has `attended`, its matrices multiply only these rows of the pack."""
+
+    def stand_in(forward: Callable[..., Tensor], x: Tensor, *rest: Any, **options: Any) -> Tensor:
+        # An expert's input has no batch axis, and its rows are not the pack's.
+        if not attended() or x.shape[:-1] != (1, length):
+            return forward(x, *rest, **options)
+        read = forward(x[:, rows], *rest, **options)
+        whole = read.new_zeros(1, length, read.shape[-1])
+        whole[:, rows] = read
+        return whole
+
+    matrices = [x for x in block.modules() if type(x) in (nn.Linear, Conv1D)]
+    with _standing_in({x: partial(stand_in, x.forward) for x in matrices}):
+        yield
+
+
+@contextmanager
+def _standing_in(forwards: Mapping[nn.Module, Callable[..., Tensor]]) -> Iterator[None]:
+    own = {module: vars(module).get("forward") for module in forwards}  # accelerate sets one.
     try:
-        for layer, block in enumerate(blocks):
-            vars(block)["forward"] = partial(stand_in, layer)
+        for module, forward in forwards.items():
+            vars(module)["forward"] = forward
         yield
     finally:
-        for block, forward in zip(blocks, own, strict=True):
-            vars(block).pop("forward", None)
-            if forward:
-                vars(block)["forward"] = forward
+        for module, before in own.items():
+            vars(module).pop("forward", None)
+            if before:
+                vars(module)["forward"] = before

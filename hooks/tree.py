@@ -16,7 +16,7 @@ from beliefprobe.hooks.editing import changing
 from beliefprobe.hooks.layout import TileLayout
 from beliefprobe.hooks.packing import MAX_LANE, Lane, Pack, first_pack, lanes_to_compute
 from beliefprobe.hooks.queries import Answer, Ask, Attention, Context, Query, Reading, Rows
-from beliefprobe.hooks.skipping import remembering, skipping
+from beliefprobe.hooks.skipping import remembering, skipping, sparing
 from beliefprobe.hooks.trie import Trie
 
 # By slot, in the order in which they were asked. None stands for the token's states.
@@ -146,8 +146,13 @@ class Tree:
                 stack.enter_context(
                     skipping(blocks[:skip], self._cache, twins, pack.slots, capacity=room)
                 )
-            elif self._patching:
+            if self._patching and not skip:  # Any clean token may yet stand in for a patched one.
                 stack.enter_context(remembering(blocks, self._cache, pack.slots, capacity=room))
+            elif len(rows) < len(pack.slots) / 2:
+                read, length = list(rows.values()), len(pack.slots)
+                stack.enter_context(
+                    sparing(blocks[-1], read, length, lambda: step.layer == len(blocks))
+                )
             result = self._network.forward(
                 pack.tokens,
                 positions=pack.positions,
