@@ -1,6 +1,6 @@
 """One item of the anchoring experiment: calibrate its anchors, then ask in every condition."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,17 +45,21 @@ class Anchoring:
         ]
         rows = pd.DataFrame([{"rotation": r, **x._asdict(), "anchor": s} for r, x, s in trials])
         reader = self._estimator.reader(texts)
-        held = reader.read(
-            [Query(text.tokens) for text in texts]
-        )  # So that none is computed twice.
+        held = reader.read([Query(x.tokens, states=False) for x in texts])  # Kept in the tree.
 
-        tables, drawn = self._distributions(reader, texts, rows, anchors, rng)
+        # Candidates and the replies that are reported are drawn apart, but in the same passes.
         main = rows[rows.design == "positions"].reset_index()
-        said = self._estimator.sample(reader, [texts[i] for i in main["index"]], plan.samples, rng)
+        draws = -(-plan.candidates // len(texts))
+        counts = [draws] * len(texts) + [plan.samples] * len(main)
+        asked = [*texts, *(texts[i] for i in main["index"])]
+        replies = self._estimator.sample(reader, asked, counts, rng)
+        drawn = replies.answer[replies.text < len(texts)].dropna()
+        said = replies.assign(text=replies.text - len(texts)).query("text >= 0")
+        said = said.join(main[["rotation", "position", "anchor"]], on="text").reset_index(drop=True)
+        tables = self._distributions(reader, texts, rows, anchors, drawn, draws)
         del held
-        said = said.join(main[["rotation", "position", "anchor"]], on="text")
         tables |= {
-            "anchors": pd.DataFrame([anchors | {"usable": drawn >= _MIN_DRAWN}]),
+            "anchors": pd.DataFrame([anchors | {"usable": len(drawn) >= _MIN_DRAWN}]),
             "samples": said.drop(columns=["text", "answer"]),
             "recall": self._recall(item, trials, anchors),
         }
@@ -94,14 +98,11 @@ class Anchoring:
         texts: Sequence[Text],
         rows: pd.DataFrame,
         anchors: dict[str, Any],
-        rng: np.random.Generator,
-    ) -> tuple[dict[str, pd.DataFrame], int]:
-        """The candidates are the anchors, however spelt, and some replies to each of the texts.
-
-        Also gives the number of those replies that opened with a number.
-        """
-        draws = -(-self._plan.candidates // len(texts))
-        drawn = self._estimator.sample(reader, texts, draws, rng).answer.dropna()
+        drawn: Iterable[str],
+        draws: int,
+    ) -> dict[str, pd.DataFrame]:
+        """The candidates are the anchors, however spelt, and those `drawn` in so many `draws` from
+        each text."""
         copies = numerals.copies(anchors["low"], anchors["high"])
         answers = list(dict.fromkeys([*copies, *drawn]))
         stems = [text.stem() for text in texts]
@@ -118,7 +119,7 @@ class Anchoring:
         table = pd.concat([rows, again]).merge(candidates, how="cross")
         table["probability"] = probabilities.ravel()
         table["weight"] = (table.probability / table.pop("inclusion")).fillna(0)
-        return {"candidates": candidates, "answers": table}, len(drawn)
+        return {"candidates": candidates, "answers": table}
 
     def _recall(
         self, item: int, trials: Sequence[tuple[int, Condition, str]], anchors: dict[str, Any]

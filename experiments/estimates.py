@@ -70,7 +70,11 @@ class Estimator:
         return self.engine.reader(longest=longest, patching=patching)
 
     def sample(
-        self, reader: Reader, texts: Sequence[Text], count: int, rng: np.random.Generator
+        self,
+        reader: Reader,
+        texts: Sequence[Text],
+        counts: int | Sequence[int],
+        rng: np.random.Generator,
     ) -> pd.DataFrame:
         """A row for each reply: the index of its `text`, the `reply`, and its `value` if that can
         be read. If it opens with the number, `answer` is its text up to the token that ends it."""
@@ -92,7 +96,7 @@ class Estimator:
             answers = (decode(tail[:n]).removeprefix(" ") for n in ends)
             return found[1], next((x for x in answers if x.startswith(found[0])), None)
 
-        uniforms = rng.random((len(texts), count, MAX_REPLY))
+        uniforms = [rng.random((n, MAX_REPLY)) for n in np.broadcast_to(counts, len(texts))]
         rows = [
             (i, decode(tail), *read(tail))
             for i, tails in enumerate(sample(reader, [x.stem() for x in texts], uniforms, goes_on))

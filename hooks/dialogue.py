@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from datetime import date
 from functools import lru_cache
-from itertools import cycle
+from itertools import cycle, pairwise
 from typing import Any
 
 import numpy as np
@@ -34,14 +34,15 @@ class Dialogue:
         self.markup, self.dated = markup_of(template), self._template != template
         # A template writes its own BOS; a base model gets the tokenizer's.
         sample = tokenizer("A", return_special_tokens_mask=True)
-        self._opening = sample.input_ids[: 0 if self.chat else sample.special_tokens_mask.index(0)]
+        opening = sample.input_ids[: 0 if self.chat else sample.special_tokens_mask.index(0)]
+        self._opening = np.array(opening, dtype=np.int64), np.zeros(len(opening), dtype=np.int64)
         self._special = {i: x for i, x in tokenizer.added_tokens_decoder.items() if x.special}
         self._markers = re.compile(_any_of(self._special.values()))
         # These are cut out whatever stands to their left.
         safe = [
             x for x in self._special.values() if not (x.lstrip or x.normalized or x.single_word)
         ]
-        self._boundary = re.compile(f"(?={_any_of(safe)})")
+        self._boundary = re.compile(_any_of(safe))
         self._encode_piece = lru_cache(maxsize=4096 if self.chat else 0)(self._tokenise)
 
     def render(self, turns: Sequence[str]) -> str:
@@ -97,14 +98,11 @@ class Dialogue:
 
         No token spans a special token, so the pieces between them are tokenised once each.
         """
-        opening = np.array(self._opening, dtype=np.int64)
-        ids, starts, offset = [opening], [np.zeros_like(opening)], 0
-        for piece in filter(None, self._boundary.split(text)):
-            piece_ids, piece_starts = self._encode_piece(piece)
-            ids.append(piece_ids)
-            starts.append(piece_starts + offset)
-            offset += len(piece)
-        return np.concatenate(ids), np.concatenate(starts)
+        cuts = [0, *(found.start() for found in self._boundary.finditer(text)), len(text)]
+        pieces = (self._encode_piece(text[start:end]) for start, end in pairwise(cuts))
+        ids, starts = zip(self._opening, *pieces, strict=True)
+        offsets = np.repeat([0, *cuts[:-1]], list(map(len, ids)))
+        return np.concatenate(ids), np.concatenate(starts) + offsets
 
     def digest(self) -> str:
         """A hash of a sample's tokens, which changes with the tokenizer or its template."""

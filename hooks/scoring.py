@@ -96,22 +96,22 @@ class Continuations:
 def sample(
     reader: Reader,
     stems: Sequence[Stem],
-    uniforms: np.ndarray,
+    uniforms: Sequence[np.ndarray],
     goes_on: Callable[[Tail], bool],
 ) -> list[list[Tail]]:
     """[stem][sample]: continuations at temperature 1, each for as long as it `goes_on`.
 
-    `uniforms` is (stem, sample, token), and decides every draw. Equal samples share their tokens.
+    Each stem's `uniforms`, (sample, token), decide every draw. Equal samples share their tokens.
     """
     found: list[list[Tail]] = [[() for _ in row] for row in uniforms]
-    live = list(np.ndindex(uniforms.shape[:2]))
-    for step in range(uniforms.shape[2]):
+    live = [(stem, i) for stem, own in enumerate(uniforms) for i in range(len(own))]
+    for step in range(uniforms[0].shape[1]):
         nodes: dict[tuple[int, Tail], list[int]] = {}
         for stem, i in live:
             nodes.setdefault((stem, found[stem][i]), []).append(i)
         queries = [
             stems[stem].query(
-                tail, reduce=Draw(), luck=tuple(uniforms[stem, group, step]), states=False
+                tail, reduce=Draw(), luck=tuple(uniforms[stem][group, step]), states=False
             )
             for (stem, tail), group in nodes.items()
         ]

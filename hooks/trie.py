@@ -1,7 +1,7 @@
 """Which tokens the tree holds, and in which slots. Bookkeeping only: no tensors."""
 
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -36,9 +36,11 @@ class Trie:
         context = Context(tokens, spans, np.empty_like(tokens), query.placed)
         shared = _shared_slots(context, query.after or self._latest())
         slot, path = int(shared[-1]) if len(shared) else _ROOT, []
-        for label in _labels(context, len(shared)):
-            edge = (slot, *label)
-            slot = self._slots[edge] if edge in self._slots else self._add(edge)
+        labels = (x[len(shared) :].tolist() for x in (tokens, spans, context.marks))
+        for token, span, mark in zip(*labels, strict=True):
+            edge = (slot, token, span, mark)
+            if (slot := self._slots.get(edge, _ROOT)) == _ROOT:
+                slot = self._add(edge)
             path.append(slot)
         context.slots[: len(shared)], context.slots[len(shared) :] = shared, path
         self._users[context.slots] += 1
@@ -73,11 +75,6 @@ class Trie:
         slot = self._free.pop()
         self._slots[edge], self._edges[slot] = slot, edge
         return slot
-
-
-def _labels(context: Context, start: int) -> Iterator[tuple[int, int, int]]:
-    columns = (context.tokens, context.spans, context.marks)
-    return zip(*(column[start:].tolist() for column in columns), strict=True)
 
 
 def _shared_slots(context: Context, known: Context | None) -> np.ndarray:

@@ -20,10 +20,15 @@ def side_by_side(work: Callable[[T], R], items: Sequence[T], device: torch.devic
     if cores == 1 or not items:
         return list(map(work, items))
     share = max(1, cores // len(items))
+    with _controller().limit(limits=share), workers(cores, cores=share) as pool:
+        return list(pool.map(work, items))
+
+
+def workers(count: int, *, cores: int) -> ThreadPoolExecutor:
+    """Threads in each of which torch uses only that many cores."""
 
     def start() -> None:
         torch.get_num_threads()  # torch sets a new thread's count at its first call.
-        _controller().limit(limits=share, user_api="openmp")
+        _controller().limit(limits=cores, user_api="openmp")
 
-    with _controller().limit(limits=share), ThreadPoolExecutor(cores, initializer=start) as pool:
-        return list(pool.map(work, items))
+    return ThreadPoolExecutor(count, initializer=start)

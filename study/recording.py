@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from beliefprobe.experiments.play import Played, Player
     from beliefprobe.hooks import Engine
 
-_SHARD_GAMES = 32  # Writing takes two copies of a shard, and a whole pool can finish at once.
+_SHARD_GAMES = 32  # Writing takes a copy of a shard, and a whole pool can finish at once.
 
 
 def play(
@@ -159,12 +159,22 @@ def record(
     run: Run, play: Callable[[Deal], Iterator[list["Played"]]], dealt: Deal, label: str
 ) -> int:
     """Play the dealt games that the run lacks, and count them. The caller holds the lock."""
+    from beliefprobe.probes.cores import workers
+
+    def write(finished: list["Played"]) -> None:
+        for first in range(0, len(finished), _SHARD_GAMES):
+            write_shard(run.path, finished[first : first + _SHARD_GAMES], run.settings)
+        advance(len(finished))
+
     todo = np.flatnonzero(~np.isin(dealt.games, run.finished))
-    with progress(label, len(dealt.games), done=len(dealt.games) - len(todo)) as advance:
-        for finished in play(dealt.take(todo)):
-            for first in range(0, len(finished), _SHARD_GAMES):
-                write_shard(run.path, finished[first : first + _SHARD_GAMES], run.settings)
-            advance(len(finished))
+    done = len(dealt.games) - len(todo)
+    # The model plays on while one step's games are written, but no further.
+    with progress(label, len(dealt.games), done=done) as advance, workers(1, cores=1) as writer:
+        writing = writer.submit(write, [])
+        for finished in filter(None, play(dealt.take(todo))):
+            writing.result()
+            writing = writer.submit(write, finished)
+        writing.result()
     return len(todo)
 
 

@@ -1,8 +1,9 @@
 """Shards: folders of finished games, each written once. See docs/run-folder.md."""
 
+import errno
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,10 +14,12 @@ import pyarrow.parquet as pq
 from safetensors import SafetensorError, safe_open
 
 from beliefprobe.study.manifest import Settings
-from beliefprobe.study.storage import as_parquet, contents, write_folder
+from beliefprobe.study.storage import Content, as_parquet, contents, write_folder
 from beliefprobe.tasks import History, to_table
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from beliefprobe.experiments.play import Played
 
 GAMES, READOUTS, TENSORS = "games.parquet", "readouts.parquet", "tensors.safetensors"
@@ -26,11 +29,8 @@ _ATTENTION = ("received", "uniform")  # kept for every layer and site, as privil
 
 def write_shard(run: Path, games: Sequence["Played"], settings: Settings) -> None:
     """A shard is named after its first game, which no other shard holds."""
-    import torch
-    from safetensors.torch import save
-
     rows, traces, game = [], [], settings.game
-    parts: dict[str, list[torch.Tensor]] = {}
+    parts: dict[str, list[Tensor]] = {}
     for played in games:
         for readout in played.readouts:
             number, site = played.history.games[0], readout.site
@@ -50,17 +50,27 @@ def write_shard(run: Path, games: Sequence["Played"], settings: Settings) -> Non
                     tensor = tensor[settings.layers] if settings.layers else tensor
                 parts.setdefault(f"{site}.{name}", []).append(tensor)
     history = History.join([played.history for played in games])
-    files = {
+    files: dict[str, Content] = {
         GAMES: as_parquet(to_table(history, game, agent=settings.model)),
         READOUTS: as_parquet(
             pd.DataFrame(rows, columns=["site", "game", "round", "mass", "tokens"])
         ),
-        # Layers come first, so that one layer is one stretch of the file.
-        TENSORS: save({name: torch.stack(tensors, dim=1) for name, tensors in parts.items()}),
+        TENSORS: partial(_save, parts),
     }
     if traces:
         files[TRACES] = as_parquet(pd.DataFrame(traces))
     write_folder(run / "shards" / f"{history.games[0]:07d}", files)
+
+
+def _save(parts: dict[str, list["Tensor"]], path: Path) -> None:
+    """Layers come first, so that one layer is one stretch of the file."""
+    import torch
+    from safetensors.torch import save_file
+
+    try:
+        save_file({name: torch.stack(rows, dim=1) for name, rows in parts.items()}, path)
+    except SafetensorError as error:
+        raise OSError(errno.EIO, str(error)) from error
 
 
 def write_flips(folder: Path, effects: pd.DataFrame) -> None:

@@ -14,6 +14,7 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 LOCK, _PARTIAL = ".lock", ".partial-"
+Content = bytes | Callable[[Path], None]  # the latter writes what is too large to copy
 
 
 def write_file(path: Path, content: bytes) -> None:
@@ -59,7 +60,7 @@ def _output(out: str | Path, suffixes: tuple[str, ...], rule: str) -> Path:
     return path
 
 
-def write_folder(path: Path, files: Mapping[str, bytes]) -> None:
+def write_folder(path: Path, files: Mapping[str, Content]) -> None:
     """Replaces the folder, if it exists. The caller holds the lock."""
     partial, old = (path.with_name(f"{_PARTIAL}{kind}{path.name}") for kind in ("", "old-"))
     for leftover in (partial, old):
@@ -86,10 +87,13 @@ def _undone_on_failure(path: Path, undo: Callable[[], None]) -> Iterator[None]:
         ) from error
 
 
-def _write(path: Path, content: bytes) -> None:
-    with path.open("wb") as file:
-        file.write(content)
-        file.flush()
+def _write(path: Path, content: Content) -> None:
+    path.write_bytes(b"" if callable(content) else content)
+    if callable(content):
+        mode = path.stat().st_mode
+        content(path)
+        path.chmod(mode)  # safetensors lets only the owner read its files.
+    with path.open("ab") as file:
         os.fsync(file.fileno())
 
 
