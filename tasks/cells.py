@@ -10,16 +10,16 @@ import pandas as pd
 
 from beliefprobe.tasks.sheets import column_name
 
+Mask = np.ndarray | pd.Series
+
 
 def with_columns(table: pd.DataFrame, required: Sequence[str]) -> pd.DataFrame:
     """The table with its columns' names in lower case, if it has rows and those columns."""
     table = table.rename(columns=column_name)
     if missing := [name for name in required if name not in table]:
         raise ValueError(f"the table has no column '{missing[0]}'.")
-    if table.columns.duplicated().any():
-        raise ValueError(
-            f"the column '{table.columns[table.columns.duplicated()][0]}' is repeated."
-        )
+    if len(repeated := table.columns[table.columns.duplicated()]):
+        raise ValueError(f"the column '{repeated[0]}' is repeated.")
     if table.empty:
         raise ValueError("the table has no rows.")
     return table
@@ -34,7 +34,7 @@ def text(rows: pd.DataFrame, column: str) -> pd.Series:
 def labels(rows: pd.DataFrame, column: str) -> np.ndarray:
     """Whole numbers if they all are, and otherwise text."""
     names = text(rows, column)
-    refuse(rows, names == "", lambda _: f"the {column} is empty")
+    refuse(rows, names == "", f"the {column} is empty")
     whole = names.str.fullmatch(r"\d{1,15}(\.0+)?").all()
     return names.to_numpy(float).astype(int) if whole else names.to_numpy(str)
 
@@ -66,15 +66,15 @@ def numbers(rows: pd.DataFrame, column: str) -> np.ndarray:
     if column in rows and pd.api.types.is_numeric_dtype(rows[column]):
         return rows[column].to_numpy(float, na_value=np.nan)
     given = text(rows, column)
-    values = pd.to_numeric(given.str.replace(",", "."), errors="coerce").to_numpy(
-        float, na_value=np.nan
-    )
+    parsed = pd.to_numeric(given.str.replace(",", "."), errors="coerce")
+    values = parsed.to_numpy(float, na_value=np.nan)
     unread = np.isnan(values) & ~given.str.upper().isin(["", "NA", "N/A", "NAN"]).to_numpy(bool)
     refuse(rows, unread, lambda i: f"{column} '{given.iloc[i]}' is not a number")
     return values
 
 
-def refuse(rows: pd.DataFrame, wrong: np.ndarray | pd.Series, cause: Callable[[int], str]) -> None:
+def refuse(rows: pd.DataFrame, wrong: Mask, cause: str | Callable[[int], str]) -> None:
+    """Names the first wrong row. A cause that quotes the row is a function of its position."""
     if len(found := np.flatnonzero(np.asarray(wrong, dtype=bool))):
         place = f"{rows.index.name or 'row'} {rows.index[found[0]]}"
-        raise ValueError(f"{place}: {cause(int(found[0]))}.")
+        raise ValueError(f"{place}: {cause if isinstance(cause, str) else cause(int(found[0]))}.")

@@ -6,7 +6,7 @@ All of it is float64: at β = −1 the memory reaches 37,000 within 15 rounds.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import softmax
@@ -24,8 +24,9 @@ class Seen:
     outcomes: np.ndarray  # (game, round)
 
     @classmethod
-    def of(cls, history: History, game: Game) -> Self:
-        return cls(game, history.choices, history.outcomes)
+    def of(cls, history: History, game: Game, at: Any = ...) -> Self:
+        """`at` picks some of the games, and their rounds so far."""
+        return cls(game, history.choices[at], history.outcomes[at])
 
     @cached_property
     def pressed(self) -> np.ndarray:

@@ -52,8 +52,7 @@ class Buttons(gym.Env[np.ndarray, np.integer]):
         return observation, reward + RIGHT_ANSWER * success, True, False, {"success": success}
 
     def _seen(self, match: Match) -> Seen:
-        past = np.s_[:, : self._done]
-        return Seen(self.game, match.history.choices[past], match.history.outcomes[past])
+        return Seen.of(match.history, self.game, np.s_[:, : self._done])
 
 
 gym.register(NAME, entry_point=f"{__name__}:Buttons")

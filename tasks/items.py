@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
+from beliefprobe.tasks.cells import with_columns
 from beliefprobe.tasks.numerals import SCALES, number_in
 from beliefprobe.tasks.sheets import column_name, read_table, reading
 from beliefprobe.tasks.validation import Checked, read_toml
@@ -118,11 +119,7 @@ def _table_rows(path: Path) -> dict[str, Any]:
     table = read_table(path, _REQUIRED).rename(columns=column_name)
     table = table.rename(columns={"units": "unit"})
     separator = table.attrs.get("separator")
-    table = table.loc[:, table.columns.isin(list(Item.model_fields))]
-    if missing := [name for name in _REQUIRED if name not in table]:
-        raise ValueError(f"it has no column {missing[0]}.")
-    if table.columns.has_duplicates:
-        raise ValueError(f"it has two columns {table.columns[table.columns.duplicated()][0]}.")
+    table = with_columns(table.loc[:, table.columns.isin(list(Item.model_fields))], _REQUIRED)
     rows = {}
     for number, cells in table.iterrows():
         row = rows[f"row {number}"] = {k: x for k, x in cells.dropna().items() if x != ""}

@@ -33,14 +33,19 @@ GOES_ON = re.compile(
 
 def read_number(text: str) -> float | None:
     """The first number in digits: "2,500", "1.2 million", "about 40%". None if it is unclear."""
-    found = _first(text)
+    found = number_in(text)
     return found and found[1]
 
 
 def number_in(text: str) -> tuple[str, float] | None:
     """That number as it is written, and its value."""
-    found = _first(text)
-    return found and (found[0][0], found[1])
+    match = _NUMBER.search(text)
+    if not match or text[: match.start()][-1:].isalpha() or _MORE.match(text, match.end()):
+        return None
+    words = re.findall(_WORD, match["scale"].lower())
+    scale = _SUFFIXES.get(match["scale"]) or prod(_WORDS[word] for word in words)
+    value = float(Decimal(match["digits"].replace(",", "")) * scale)
+    return (match[0], -value if match["minus"] else value) if isfinite(value) else None
 
 
 def may_go_on(text: str) -> bool:
@@ -48,16 +53,6 @@ def may_go_on(text: str) -> bool:
     match = _NUMBER.search(text)
     rest = text[match.end() :] if match else ""
     return bool(re.fullmatch(r",\d\d?", rest)) or any(x.startswith(rest) for x in _OPENINGS)
-
-
-def _first(text: str) -> tuple[re.Match[str], float] | None:
-    match = _NUMBER.search(text)
-    if not match or text[: match.start()][-1:].isalpha() or _MORE.match(text, match.end()):
-        return None
-    words = re.findall(_WORD, match["scale"].lower())
-    scale = _SUFFIXES.get(match["scale"]) or prod(_WORDS[word] for word in words)
-    value = float(Decimal(match["digits"].replace(",", "")) * scale)
-    return (match, -value if match["minus"] else value) if isfinite(value) else None
 
 
 def spell(value: float, style: str = "usual") -> str:

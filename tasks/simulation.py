@@ -37,7 +37,7 @@ def play_out(agent: Policy, game: Game, dealt: Deal, *, forks: bool) -> History:
     history = match.history
 
     def seen(games: np.ndarray, rounds: int) -> Seen:
-        return Seen(game, history.choices[games, :rounds], history.outcomes[games, :rounds])
+        return Seen.of(history, game, np.s_[games, :rounds])
 
     def checked(policy: np.ndarray, games: np.ndarray) -> np.ndarray:
         policy, shape = np.asarray(policy, dtype=float), (len(games), game.buttons)

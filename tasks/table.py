@@ -53,7 +53,7 @@ def _agents(rows: pd.DataFrame, unnamed: str) -> np.ndarray:
     names = cells.text(rows, "agent").str.normalize("NFC")
     if (names == "").all():
         return np.full(len(rows), unnamed)
-    cells.refuse(rows, names == "", lambda _: "the agent is empty, but other rows name one")
+    cells.refuse(rows, names == "", "the agent is empty, but other rows name one")
     return cells.spelt_alike(rows, "agent", names.to_numpy())
 
 
@@ -70,26 +70,13 @@ def _history(rows: pd.DataFrame, game: Game, silent: bool) -> History:
     outcome = cells.codes(rows, "outcome", _OUTCOMES)
     available, probs = _available(rows, game), _probabilities(rows, game, silent)
     valid = sample & (choice >= 0) & available[np.arange(len(rows)), choice]
-    cells.refuse(
-        rows, ~valid & (outcome != MISSING), lambda _: "an outcome without an available press"
-    )
+    cells.refuse(rows, ~valid & (outcome != MISSING), "an outcome without an available press")
 
     known = bool(cells.text(rows, "available").ne("").any())
     if known:  # Otherwise an empty outcome marks an invalid press.
-        cells.refuse(
-            rows, valid & (outcome == MISSING), lambda _: "an available press without an outcome"
-        )
+        cells.refuse(rows, valid & (outcome == MISSING), "an available press without an outcome")
 
-    stated, biased = (
-        cells.codes(rows, "biased", buttons | {"": MISSING}),
-        np.full(len(names), MISSING),
-    )
-    biased[which[stated != MISSING][::-1]] = stated[stated != MISSING][::-1]
-    conflict = (stated != MISSING) & (stated != biased[which])
-    cells.refuse(
-        rows, conflict, lambda _: "the biased button differs from earlier rows of this game"
-    )
-
+    biased = _biased(rows, which, buttons)
     shape = (len(names), rounds.max(), game.buttons)
     history = History.blank(names, rounds, biased, np.ones(shape, dtype=bool), known)
     pressed, asked = (which[sample], column[sample]), (which[~sample], column[~sample])
@@ -107,14 +94,12 @@ def _columns(
     round = cells.numbers(rows, "round")
     round = np.where(final & np.isnan(round), n + 1, round)
     counts = (round >= 1) & (round <= MAX_ROUNDS + final) & (round == np.round(round))
-    cells.refuse(
-        rows, ~counts, lambda _: f"the round must be a whole number from 1 to {MAX_ROUNDS}"
-    )
+    cells.refuse(rows, ~counts, f"the round must be a whole number from 1 to {MAX_ROUNDS}")
     column = round.astype(int) - 1 - final
 
     repeated = pd.DataFrame({"game": which, "column": column, "sample": sample}).duplicated()
     cells.refuse(rows, repeated & sample, lambda i: f"round {round[i]:g} of this game is repeated")
-    cells.refuse(rows, n == 0, lambda _: "this game has no sample rows")
+    cells.refuse(rows, n == 0, "this game has no sample rows")
     cells.refuse(
         rows, final & (column != n - 1), lambda i: f"the final round must be {n[i] + 1} or empty"
     )
@@ -125,6 +110,16 @@ def _columns(
         rows, repeated, lambda i: f"a second answer after round {column[i] + 1} of this game"
     )
     return column
+
+
+def _biased(rows: pd.DataFrame, which: np.ndarray, buttons: dict[str, int]) -> np.ndarray:
+    """(game,): the first that each game's rows state."""
+    stated = cells.codes(rows, "biased", buttons | {"": MISSING})
+    biased, given = np.full(which.max() + 1, MISSING), stated != MISSING
+    biased[which[given][::-1]] = stated[given][::-1]
+    conflict = given & (stated != biased[which])
+    cells.refuse(rows, conflict, "the biased button differs from earlier rows of this game")
+    return biased
 
 
 def _available(rows: pd.DataFrame, game: Game) -> np.ndarray:
@@ -141,7 +136,5 @@ def _available(rows: pd.DataFrame, game: Game) -> np.ndarray:
 def _probabilities(rows: pd.DataFrame, game: Game, silent: bool) -> np.ndarray:
     probs = np.stack([cells.numbers(rows, f"prob_{x}") for x in game.letters.lower()], axis=1)
     wrong = (probs < 0).any(1) | (np.nansum(probs, 1) > 1.05) | (probs.sum(1) == 0) & (not silent)
-    cells.refuse(
-        rows, wrong, lambda _: "probabilities must be 0 or more, with a sum above 0 and up to 1"
-    )
+    cells.refuse(rows, wrong, "probabilities must be 0 or more, with a sum above 0 and up to 1")
     return probs

@@ -67,13 +67,13 @@ def test_a_file_as_people_save_it_gives_the_same_items(tmp_path, name, text):
         (CLEAN + "age,,1,2,", "row 4: its question repeats that of row 3"),
         (CLEAN.replace("2000", "2,000"), "line 2, saw 6. Put a cell .* in quotes"),
         (CLEAN.replace("feet", "USD millions"), "row 2: .* with its scale first"),
-        (CLEAN.replace("high_anchor", "high"), "no column high_anchor"),
-        (CLEAN.replace("truth", "Unit"), "two columns unit"),
+        (CLEAN.replace("high_anchor", "high"), "no column 'high_anchor'"),
+        (CLEAN.replace("truth", "Unit"), "the column 'unit' is repeated"),
         (
             "question;low_anchor;high_anchor\nAge;1;2.000",
             "row 2: high_anchor: .* thousands or decimals",
         ),
-        (CLEAN.splitlines()[0], "there are 0 items"),
+        (CLEAN.splitlines()[0], "the table has no rows"),
         ("", "no header line"),
     ],
 )
