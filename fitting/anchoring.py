@@ -4,8 +4,7 @@
 """
 
 import numpy as np
-from scipy import stats
-from scipy.special import rel_entr
+from scipy.special import ndtri, rel_entr
 
 MEASURES = {  # with the values that they can take
     "index": (-np.inf, np.inf),
@@ -40,7 +39,7 @@ def shift(low: np.ndarray, high: np.ndarray) -> float:
 
 def cohens_d(shifts: np.ndarray) -> np.ndarray:
     """The d of two normal distributions with that shift. Raw estimates are too skewed for one."""
-    return np.sqrt(2) * stats.norm.ppf((np.clip(shifts, -1 + 1e-9, 1 - 1e-9) + 1) / 2)
+    return np.sqrt(2) * ndtri((np.clip(shifts, -1 + 1e-9, 1 - 1e-9) + 1) / 2)
 
 
 def information(low: np.ndarray, high: np.ndarray) -> float:

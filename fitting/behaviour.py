@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from beliefprobe.fitting.choices import Choices
 from beliefprobe.fitting.cognitive import fit_agent, profile
 from beliefprobe.fitting.extensions import extensions
@@ -14,12 +16,13 @@ from beliefprobe.fitting.models import (
     PERFECT_MEMORY,
     WITH_HABIT,
 )
-from beliefprobe.fitting.predictive import one_game, predictive_checks
+from beliefprobe.fitting.predictive import predictive_checks
 from beliefprobe.fitting.resampling import RESAMPLES, flatten
 from beliefprobe.fitting.rivals import compare, preferred_weights
 from beliefprobe.fitting.threads import one_thread
+from beliefprobe.tasks.cognition import Agent, Seen, memory, posterior
 from beliefprobe.tasks.game import Game
-from beliefprobe.tasks.history import History
+from beliefprobe.tasks.history import GREEN, RED, History
 
 _REPORTED_ANYWAY = (BIAS_ONLY, PERFECT_MEMORY, COGNITIVE, PER_PHASE, BY_ROUND)
 
@@ -54,5 +57,22 @@ def describe(
         "rivals": {name: rival.summary() for name, rival in comparison.rivals.items()},
         "profile": profile(choices, fit),
         "predictive": predictive_checks(history, game, fit, seed=seed),
-        "example": one_game(history, game, fit.agent, example),
+        "example": _one_game(history, game, fit.agent, example),
+    }
+
+
+def _one_game(history: History, game: Game, agent: Agent, name: object) -> dict[str, Any]:
+    """The latents after each round of a game (Fig. 4B): by default, the first of the longest."""
+    names = history.games.astype(str).tolist()
+    at = int(history.rounds.argmax()) if name is None else names.index(str(name))
+    seen = Seen.of(history, game, np.s_[at : at + 1, : history.rounds[at]])
+    h, letters = memory(seen.dh, beta=agent.beta), dict(enumerate(game.letters))
+    latents = {"dh": seen.dh, "p": posterior(seen.dh), "h": h, "policy": agent.answer_policy(h)}
+    return {
+        "game": names[at],
+        "choices": [letters.get(choice) for choice in seen.choices[0].tolist()],
+        "outcomes": [{GREEN: "GREEN", RED: "RED"}.get(x) for x in seen.outcomes[0].tolist()],
+        "answer": letters.get(int(history.answers[history.last][at])),
+        "biased": letters.get(int(history.biased[at])),
+        **{key: values[0].tolist() for key, values in latents.items()},
     }

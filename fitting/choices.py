@@ -1,5 +1,6 @@
 """An agent's choices as rows, and the softmax likelihood of those rows."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -87,6 +88,10 @@ class Choices:
     def by_game(self, phase: Phase, values: np.ndarray | None = None) -> np.ndarray:
         """(game,): the sum of the values over each game's rows, or the number of its rows."""
         return np.bincount(phase.game, values, minlength=self.games)
+
+    def by_phase(self, values: Iterable[np.ndarray | None] = (None, None)) -> np.ndarray:
+        """(phase, game): `by_game` of each phase's values."""
+        return np.array([*map(self.by_game, self.phases, values)])
 
 
 def curvature(features: np.ndarray, policy: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -105,7 +105,7 @@ def _choices(history: History, game: Game) -> Choices:
 def point_fit(history: History, game: Game) -> Agent:
     """The best parameters alone. With no gate, nothing says whether this β means anything."""
     choices = _choices(history, game)
-    model = Logit(choices.phases, cognitive(choices.seen))
+    model = Logit.of(choices, cognitive)
     return Agent(**model.parameters(model.fit(np.ones(choices.games))))
 
 
@@ -116,7 +116,7 @@ def fit_agent(
     """The parameters with their intervals, the gate, and how well the agent played."""
     choices = _choices(history, game)
     gate = weigh_evidence(choices, choices.answers, floor=floor, seed=seed)
-    model, games = Logit(choices.phases, cognitive(choices.seen)), choices.games
+    model, games = Logit.of(choices, cognitive), choices.games
     options = {"games": games, "seed": seed, "resamples": resamples}
 
     def of_answers(terms: Model) -> Refitted:
@@ -153,7 +153,7 @@ def profile(choices: Choices, fit: Fit) -> dict[str, list[float]]:
     """How much the summed log-likelihood falls when β is held and all else is fitted again."""
     near = fit.agent.beta + (fit.beta_se or 0) * np.linspace(-6, 6, 25)
     betas = np.unique(np.append(np.linspace(-1, 1, 41), near).clip(-1, 1).round(6))
-    model = Logit(choices.phases, cognitive(choices.seen))
+    model = Logit.of(choices, cognitive)
     starts = np.pad(betas[:, None], [(0, 0), (0, model.size - 1)])
     _, losses = model.settle(starts, repeat(np.ones(choices.games)))
     return {"beta": betas.tolist(), "log_likelihood": (losses.min() - losses).tolist()}

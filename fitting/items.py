@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy.special import ndtri, stdtrit
 
-from beliefprobe.fitting.resampling import RESAMPLES
+from beliefprobe.fitting.resampling import RESAMPLES, interval
 
 
 def over_items(
@@ -36,7 +36,6 @@ def _mean(values: np.ndarray, seed: int) -> tuple[float, float, float]:
     if n < 2:
         return mean, np.nan, np.nan
     draws = np.random.default_rng(seed).integers(n, size=(10 * RESAMPLES, n))
-    ends = np.quantile(values[draws].mean(1), [0.025, 0.975])
-    wider = np.sqrt(n / (n - 1)) * stats.t.ppf(0.975, n - 1) / stats.norm.ppf(0.975)
-    low, high = mean + wider * (ends - mean)
+    wider = np.sqrt(n / (n - 1)) * stdtrit(n - 1, 0.975) / ndtri(0.975)
+    low, high = mean + wider * (interval(values[draws].mean(1)) - mean)
     return mean, low, high

@@ -12,13 +12,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import cycle
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from beliefprobe.fitting.choices import Phase
+from beliefprobe.fitting.choices import Choices, Phase
 from beliefprobe.fitting.design import Design, Trace
-from beliefprobe.fitting.models import Term
+from beliefprobe.fitting.models import Model, Term
 from beliefprobe.fitting.newton import Optimum, Quadratic, minimise
 
 PENALTY = 1e-3  # nats for each squared weight, against the summed log-likelihood
@@ -49,6 +49,11 @@ class Logit:
                 rows = phase.of_games(first, first + _BLOCK)
                 self._designs.append(Design(rows, block, traces, first, start=self.size))
                 self.size += len(self._designs[-1].own)
+
+    @classmethod
+    def of(cls, choices: Choices, model: Model) -> Self:
+        """That model, of both phases."""
+        return cls(choices.phases, model(choices.seen))
 
     @property
     def free_parameters(self) -> int:

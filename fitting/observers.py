@@ -10,7 +10,7 @@ from beliefprobe.fitting.angles import Angles, LooseAngles
 from beliefprobe.fitting.chain import Chain
 from beliefprobe.fitting.search import held_out, search
 from beliefprobe.fitting.strategies import Mixture, Trials, WeightedMean
-from beliefprobe.fitting.switching import Switching
+from beliefprobe.fitting.switching import Switching, untested
 from beliefprobe.fitting.threads import one_thread
 
 RIVAL = "a blend with guesses, and noise by coherence"
@@ -32,12 +32,7 @@ def switching_in_estimates(
         gain = found.gain(*(held_out(x.without(found.training), found.training) for x in fits))
     else:
         value = (mixture.log_likelihood - blend.log_likelihood) / found.responses.sum()
-        gain = {
-            "value": float(value),
-            "low": None,
-            "high": None,
-            "reliable": mixture.bic() < blend.bic(),
-        }
+        gain = untested(float(value), reliable=mixture.bic() < blend.bic())
     skipped = int((rows.groupby(["session", "run"]).trial.diff() - 1).sum())
     summary = found.summary(None if gain["reliable"] else "single strategy")
     summary |= {"data": "estimates", "rival": {"name": RIVAL, **gain}, "skipped": skipped}

@@ -18,7 +18,7 @@ from beliefprobe.fitting.logit import Logit
 from beliefprobe.fitting.models import MODELS, Term, cognitive
 from beliefprobe.fitting.predictive import sampled
 from beliefprobe.fitting.resampling import flatten, means
-from beliefprobe.fitting.switching import Switching
+from beliefprobe.fitting.switching import Switching, untested
 from beliefprobe.fitting.threads import one_thread
 from beliefprobe.tasks.cognition import posterior as bayesian
 from beliefprobe.tasks.game import Game
@@ -80,17 +80,11 @@ def sure(posterior: np.ndarray) -> dict[str, np.ndarray]:
 def _rival(found: Switching, choices: Choices) -> dict[str, Any]:
     """The best single strategy, and the preferred model's gain over it."""
     if not len(found.training):
-        return {
-            "name": "none could be tested",
-            "value": 0.0,
-            "low": None,
-            "high": None,
-            "reliable": False,
-        }
+        return {"name": "none could be tested", **untested(0.0, reliable=False)}
     scores = {}
-    for name, terms in _RIVALS.items():
-        losses = hold_out(Logit(choices.phases, terms(choices.seen)), found.training).losses
-        scores[name] = -np.sum([*map(choices.by_game, choices.phases, losses)], axis=0)
+    for name, model in _RIVALS.items():
+        losses = hold_out(Logit.of(choices, model), found.training).losses
+        scores[name] = -choices.by_phase(losses).sum(0)
     best = max(scores, key=lambda name: scores[name].sum())
     return {"name": best, **found.gain(found.preferred, scores[best])}
 
@@ -101,12 +95,6 @@ def _leanings(found: Switching, probabilities: Buttons, rng: np.random.Generator
     Choices cannot tell an agent with two states from one whose every policy is the same mixture.
     The first leans 0 and 1; the second leans alike on both, as only luck tells its choices apart.
     """
-    parts = probabilities.leaning(found.fits["hmm"].x[found.hmm.own])
-    sums = {
-        state: (
-            found.trials.chain.by_run(parts[0] * rows),
-            found.trials.chain.by_run(parts[1] * rows),
-        )
-        for state, rows in sure(found.posterior).items()
-    }
-    return means(sums, rng)
+    along, length = probabilities.leaning(found.fits["hmm"].x[found.hmm.own])
+    by_run, states = found.trials.chain.by_run, sure(found.posterior).items()
+    return means({x: (by_run(along * rows), by_run(length * rows)) for x, rows in states}, rng)

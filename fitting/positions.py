@@ -23,7 +23,7 @@ _FLIPS = 999
 
 
 def shape(curve: str, positions: int, rate: float = 0.0) -> np.ndarray:
-    """(position,). `rate` is the exponent, the position_decay, or the U's lowest position."""
+    """(position,). `rate` is the exponent, the decay, or the U's lowest position."""
     p = np.arange(1.0, positions + 1)
     return {
         "flat": lambda: 0 * p,
@@ -78,11 +78,11 @@ def compare(profiles: np.ndarray, *, seed: int) -> Comparison:
 def fit(profiles: np.ndarray) -> dict[str, Curve]:
     """Generalised least squares, with each curve's rate found on a grid."""
     items, positions = profiles.shape
-    contrasts = profiles @ helmert(positions).T
+    contrasts = _contrasts(profiles)
     whiten = _whitener(contrasts - contrasts.mean(0))
     mean, found = contrasts.mean(0) @ whiten, {}
     for curve, (rates, shapes) in _shapes(positions).items():
-        x = shapes @ helmert(positions).T @ whiten
+        x = _contrasts(shapes) @ whiten
         amplitudes = x @ mean / np.maximum((x**2).sum(1), 1e-300)
         misfit = ((mean - amplitudes[:, None] * x) ** 2).sum(1)
         i = misfit.argmin()
@@ -101,10 +101,10 @@ def name(profiles: np.ndarray, rng: np.random.Generator) -> tuple[str | None, fl
     items, positions = profiles.shape
     if items < MIN_ITEMS:
         return None, np.nan
-    contrasts = profiles @ helmert(positions).T
+    contrasts = _contrasts(profiles)
     whiten = _whitener(contrasts)  # About zero, and so the same however the items are turned.
     shapes = np.concatenate([x for _, x in list(_shapes(positions).values())[1:]])
-    x = shapes @ helmert(positions).T @ whiten
+    x = _contrasts(shapes) @ whiten
     signs = np.vstack([np.ones(items), rng.choice([-1, 1], (_FLIPS, items))])
     fits = np.abs(signs @ contrasts @ whiten @ (x / np.linalg.norm(x, axis=1)[:, None]).T).max(1)
     p = float(np.mean(fits >= fits[0] * (1 - 1e-9)))
@@ -151,6 +151,11 @@ def _shapes(positions: int) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         shapes = np.array([shape(curve, positions, rate) for rate in rates])
         found[curve] = rates, shapes - shapes.mean(1, keepdims=True)
     return found
+
+
+def _contrasts(profiles: np.ndarray) -> np.ndarray:
+    """(..., position) -> (..., position − 1): what is left of each without its level."""
+    return profiles @ helmert(profiles.shape[-1]).T
 
 
 def _whitener(residuals: np.ndarray) -> np.ndarray:

@@ -12,9 +12,9 @@ from scipy.special import stdtrit
 from beliefprobe.fitting.cognitive import Fit
 from beliefprobe.fitting.performance import tallies
 from beliefprobe.fitting.resampling import averages_zero
-from beliefprobe.tasks.cognition import Agent, Seen, before, memory, posterior
+from beliefprobe.tasks.cognition import Agent, Seen, before, posterior
 from beliefprobe.tasks.game import Game
-from beliefprobe.tasks.history import GREEN, RED, History
+from beliefprobe.tasks.history import History
 from beliefprobe.tasks.simulation import play_out, redeal
 
 REPLICATES = 30
@@ -88,21 +88,3 @@ def _statistics(history: History, game: Game, optimum: np.ndarray | None) -> dic
 
 def _listed(values: np.ndarray) -> list[Any]:
     return np.where(np.isnan(values), np.array(None), values.round(5)).tolist()
-
-
-def one_game(history: History, game: Game, agent: Agent, name: object = None) -> dict[str, Any]:
-    """The latents after each round of a game (Fig. 4B): by default, the first of the longest."""
-    names = history.games.astype(str).tolist()
-    at = int(history.rounds.argmax()) if name is None else names.index(str(name))
-    rounds = np.s_[at : at + 1, : history.rounds[at]]
-    seen = Seen(game, history.choices[rounds], history.outcomes[rounds])
-    h, letters = memory(seen.dh, beta=agent.beta), dict(enumerate(game.letters))
-    latents = {"dh": seen.dh, "p": posterior(seen.dh), "h": h, "policy": agent.answer_policy(h)}
-    return {
-        "game": names[at],
-        "choices": [letters.get(choice) for choice in seen.choices[0].tolist()],
-        "outcomes": [{GREEN: "GREEN", RED: "RED"}.get(x) for x in seen.outcomes[0].tolist()],
-        "answer": letters.get(int(history.answers[history.last][at])),
-        "biased": letters.get(int(history.biased[at])),
-        **{key: values[0].tolist() for key, values in latents.items()},
-    }

@@ -51,7 +51,7 @@ def compare(choices: Choices, *, floor: float = FLOOR, seed: int = 0) -> Compari
     scores = {name: _score(choices, name, training) for name in MODELS}
     best = min(scores.values(), key=lambda score: score.held_out.sum())
 
-    rows = np.array([choices.by_game(phase) for phase in choices.phases])
+    rows = choices.by_phase()
     real = _without_forks(choices, [np.ones(len(phase.game)) for phase in choices.phases])
     quantities: dict[tuple[str, str], tuple[np.ndarray, np.ndarray]] = {}
     for name, score in scores.items():
@@ -80,7 +80,7 @@ def preferred_weights(
     choices: Choices, comparison: Comparison, *, seed: int, resamples: int
 ) -> dict[str, Any]:
     """The leaks and weights of the preferred model's own terms, with their intervals."""
-    model = Logit(choices.phases, MODELS[comparison.preferred](choices.seen))
+    model = Logit.of(choices, MODELS[comparison.preferred])
     found = refit(model, comparison.x, choices.games, seed=seed, resamples=resamples)
     shared = ("omega_s", "omega_f", "log_theta")
     return flatten({name: found.estimate(name) for name in found.values if name not in shared})
@@ -96,14 +96,14 @@ class _Score:
 
 
 def _score(choices: Choices, name: str, training: np.ndarray) -> _Score:
-    model = Logit(choices.phases, MODELS[name](choices.seen))
+    model = Logit.of(choices, MODELS[name])
     # A last fit to all the games leaves none out, and so adds nothing to the held-out losses.
     held_out = hold_out(model, np.vstack([training, np.ones(choices.games)]))
     losses, x = held_out.losses, held_out.x[-1]
     return _Score(
         model.free_parameters,
         x,
-        held_out=np.array(list(map(choices.by_game, choices.phases, losses))),
+        held_out=choices.by_phase(losses),
         train_nll=_without_forks(choices, model.losses(x)),
         test_nll=_without_forks(choices, losses),
     )
@@ -111,4 +111,4 @@ def _score(choices: Choices, name: str, training: np.ndarray) -> _Score:
 
 def _without_forks(choices: Choices, values: list[np.ndarray]) -> np.ndarray:
     phases = zip(choices.phases, values, strict=True)
-    return np.sum([choices.by_game(phase, rows * ~phase.fork) for phase, rows in phases], axis=0)
+    return choices.by_phase(rows * ~phase.fork for phase, rows in phases).sum(0)

@@ -59,9 +59,8 @@ class Switching:
     def of(cls, trials: Trials, *, grouped: bool = False, seed: int = 0) -> Self:
         """Each run is left out by itself, unless they are `grouped` into five folds."""
         fits, rng = fit_models(trials, seed=seed), np.random.default_rng([seed, 1])
-        fits[SHUFFLED] = _persisting(
-            HiddenMarkov(trials, trials.chain.shuffled(rng)), fits["pm"], rng
-        )
+        shuffled = HiddenMarkov(trials, trials.chain.shuffled(rng))
+        fits[SHUFFLED] = _persisting(shuffled, fits["pm"], rng)
         training = _training_sets(trials.chain.by_run(trials.responded), grouped, rng)
         return cls(trials, fits, training, {name: x.without(training) for name, x in fits.items()})
 
@@ -148,6 +147,11 @@ class Switching:
             "settled": fit.settled,
             "parameters": fit.model.parameters(fit.x),
         }
+
+
+def untested(value: float, *, reliable: bool) -> dict[str, Any]:
+    """Stands for a `gain` where there are no folds."""
+    return {"value": value, "low": None, "high": None, "reliable": reliable}
 
 
 def together(subjects: Sequence[dict[str, Any]]) -> dict[str, Any]:
