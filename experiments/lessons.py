@@ -52,13 +52,11 @@ class Lessons:
 
     def batches(self, count: int, size: int, *, seed: int) -> Iterator[Batch]:
         for start in range(0, count, _DEALT):
-            dealt = deal(
-                self._game, range(start * size, min(start + _DEALT, count) * size), seed=seed
-            )
+            games = range(start * size, min(start + _DEALT, count) * size)
+            dealt = deal(self._game, games, seed=seed)
             history = play_out(self._agent, self._game, dealt, forks=False)
-            yield from map(
-                Batch, self.tokens(history).split(size), self._logits(history).split(size)
-            )
+            tokens, logits = self.tokens(history), self._logits(history)
+            yield from map(Batch, tokens.split(size), logits.split(size))
 
     def tokens(self, history: History) -> Tensor:
         facts = np.dstack([history.available, history.choices, history.outcomes]).tolist()

@@ -62,10 +62,9 @@ class Organism:
         for step, batch in enumerate(self.lessons.batches(steps, _BATCH, seed=self._seed)):
             self.lessons.loss(self.model, batch).backward()
             torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1)
+            rate = _RATE * min((step + 1) / _WARM_UP, 1 - step / steps)
             for optimiser in optimisers:
-                optimiser.param_groups[0]["lr"] = _RATE * min(
-                    (step + 1) / _WARM_UP, 1 - step / steps
-                )
+                optimiser.param_groups[0]["lr"] = rate
                 optimiser.step()
                 optimiser.zero_grad()
             yield

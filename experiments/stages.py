@@ -41,15 +41,11 @@ def forked(latents: Latents, forks: np.ndarray, choices: np.ndarray, *, seed: in
 
 def developed(decodings: Sequence[Decoding]) -> pd.DataFrame:
     """Each stage's `best`, and its change since stage 0."""
-    return pd.concat(
-        [
-            one.best.assign(
-                stage=stage, **columns(CHANGES, (one.samples - decodings[0].samples)[0])
-            )
-            for stage, one in enumerate(decodings)
-        ],
-        ignore_index=True,
-    )
+    tables = [
+        one.best.assign(stage=stage, **columns(CHANGES, (one.samples - decodings[0].samples)[0]))
+        for stage, one in enumerate(decodings)
+    ]
+    return pd.concat(tables, ignore_index=True)
 
 
 def shifted(
@@ -70,16 +66,10 @@ def shifted(
     if untrained:
         theirs = untrained["after"].samples[:1] - untrained["before"].samples[:1]
         samples["beyond"] = samples["change"][:1] - theirs
-    targets = decodings["before"].best.target
-    return pd.concat(
-        [
-            pd.DataFrame({"run": name, "target": targets, **columns(ENDS, scores)}).assign(
-                layer=layer, depth=depth
-            )
-            for name, by_layer in samples.items()
-            for (layer, depth), scores in zip(
-                places.get(name, places["after"]), by_layer, strict=False
-            )
-        ],
-        ignore_index=True,
-    )
+    targets, tables = decodings["before"].best.target, []
+    for name, by_layer in samples.items():
+        own = places.get(name, places["after"])
+        for (layer, depth), scores in zip(own, by_layer, strict=False):
+            row = {"run": name, "target": targets, **columns(ENDS, scores)}
+            tables.append(pd.DataFrame(row | {"layer": layer, "depth": depth}))
+    return pd.concat(tables, ignore_index=True)

@@ -47,24 +47,19 @@ def by_state(
     )
 
     parts = {"state": (decoding, "state")} | {x: (own, "h") for x, own in decoding.subsets.items()}
-    curves = {name: _of(part.layers, target) for name, (part, target) in parts.items()}
-    best = {
-        name: _of(part.best, target).to_dict("records") for name, (part, target) in parts.items()
-    }
-    summary: dict[str, Any] = {
-        name: next(iter(best.get(name, [])), None) for name in ("state", *weights)
-    }
+    summary: dict[str, Any] = dict.fromkeys(["state", *weights])
+    curves = {}
+    for name, (part, target) in parts.items():
+        curves[name] = _of(part.layers, target)
+        summary[name] = next(iter(_of(part.best, target).to_dict("records")), None)
     summary |= {"games": games, "choices": {x: int((w > 0).sum()) for x, w in weights.items()}}
     summary |= {"misassigned": None, "gap": None, "reading": "too few"}
     if enough:
         power = pd.Series(np.vecdot(h, h)).groupby(latents.rounds).transform(lambda x: x / x.mean())
-        summary["misassigned"] = float(
-            np.average(posterior, weights=weights["bias"] * power.fillna(0))
-        )
-        summary["gap"] = _gap(decoding.subsets)
-        summary["reading"] = _reading(
-            **{x: summary[x] for x in ("bias", "evidence", "gap", "misassigned")}
-        )
+        misassigned = float(np.average(posterior, weights=weights["bias"] * power.fillna(0)))
+        gap = _gap(decoding.subsets)
+        reading = _reading(summary["bias"], summary["evidence"], gap, misassigned)
+        summary |= {"misassigned": misassigned, "gap": gap, "reading": reading}
     return summary, pd.concat(curves, names=["curve"]).reset_index(0)
 
 
