@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import softmax
 
 from beliefprobe.fitting.chain import Chain
+from beliefprobe.fitting.choices import cross_entropy
 from beliefprobe.fitting.design import Trace
 from beliefprobe.fitting.models import cognitive, own_choices
 from beliefprobe.fitting.strategies import Pullback, Trials
@@ -51,7 +52,7 @@ class Buttons:
 
     def states(self, x: np.ndarray) -> tuple[np.ndarray, Pullback]:
         shared, evidence, pull = self._logits(x)
-        (bias, off_bias), (full, off_full) = self._chosen(shared), self._chosen(shared + evidence)
+        (bias, off_bias), (full, off_full) = map(self._chosen, [shared, shared + evidence])
 
         def gradient(weights: np.ndarray) -> np.ndarray:
             by_evidence = off_full * weights[1]
@@ -75,8 +76,8 @@ class Buttons:
         Both are (trial,), and the place of some trials is the ratio of their sums.
         """
         shared, evidence, _ = self._logits(x)
-        off_bias = self._chosen(shared)[1]
-        line = off_bias - self._chosen(shared + evidence)[1]
+        (_, off_bias), (_, off_full) = map(self._chosen, [shared, shared + evidence])
+        line = off_bias - off_full
         return (off_bias * line).sum(0), (line * line).sum(0)
 
     def named(self, x: np.ndarray) -> dict[str, Any]:
@@ -130,13 +131,9 @@ class Buttons:
         return shared, evidence, pull
 
     def _chosen(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each response's log-likelihood, and its gradient by the logits."""
-        logits = logits - logits.max(0)
-        chosen = np.einsum("bt,bt->t", self._targets, logits)
-        policy = np.exp(logits, out=logits)
-        total = policy.sum(0)
-        policy *= self.responded / total
-        return chosen - np.log(total) * self.responded, self._targets - policy
+        """Each response's log-likelihood, and its gradient by the logits, which it overwrites."""
+        losses, policy = cross_entropy(self._targets, logits, self.responded)
+        return -losses, self._targets - policy
 
 
 def button_trials(history: History, game: Game, *, habit: bool) -> Trials:

@@ -29,15 +29,6 @@ class Phase:
         by_row = (self.game[rows], self.state[rows], self.fork[rows])
         return Phase(self.name, *by_row, self.target[:, rows].copy(), fixed)
 
-    def loss(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's cross-entropy, and the policy. Overwrites the logits."""
-        logits -= logits.max(0)
-        chosen = np.einsum("br,br->r", self.target, logits)
-        policy = np.exp(logits, out=logits)
-        total = policy.sum(0)
-        policy /= total
-        return np.log(total) - chosen, policy
-
 
 @dataclass(frozen=True)
 class Choices:
@@ -94,6 +85,21 @@ class Choices:
         return np.array([*map(self.by_game, self.phases, values)])
 
 
+def cross_entropy(
+    target: np.ndarray, logits: np.ndarray, mass: np.ndarray | float = 1.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's loss, and the policy times `mass`. Overwrites the logits, (button, row).
+
+    `mass` is what each row's target sums to: 0 where there was no response.
+    """
+    logits -= logits.max(0)
+    chosen = np.einsum("br,br->r", target, logits)
+    policy = np.exp(logits, out=logits)
+    total = policy.sum(0)
+    policy *= mass / total
+    return np.log(total) * mass - chosen, policy
+
+
 def curvature(features: np.ndarray, policy: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """The Hessian of the summed loss by a bias for each button, then by each feature's weight.
 
@@ -101,9 +107,8 @@ def curvature(features: np.ndarray, policy: np.ndarray, counts: np.ndarray) -> n
     """
     buttons, weighted = len(policy), policy * counts
     products = features * weighted
-    sums = np.concatenate([weighted, products.sum(1)])
     means = np.concatenate([policy, np.einsum("fbr,br->fr", features, policy)])
-    hessian = -np.vecdot(sums[:, None], means)  # Faster than a matrix product at these shapes.
+    hessian = -np.vecdot((means * counts)[:, None], means)  # Faster than a matrix product here.
     mixed, flat = products.sum(2), (len(features), policy.size)
     hessian[:buttons, :buttons] += np.diag(weighted.sum(1))
     hessian[buttons:, :buttons] += mixed

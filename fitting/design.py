@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from beliefprobe.fitting.choices import Phase, curvature
+from beliefprobe.fitting.choices import Phase, cross_entropy, curvature
 from beliefprobe.fitting.models import Term, weight_name
 
 _ORDERS = 3  # a trace, and two derivatives
@@ -57,10 +57,11 @@ class Design:
             for x in terms
             if phase.name in x.phases and not x.leak
         }
-        # Kept and overwritten, since fresh memory for every step would cost a fifth of the time.
+        # (feature, button, row). Overwritten, as fresh memory would cost a fifth of each step.
         self._features = np.empty((len(fixed) + _ORDERS * len(self._traces), *phase.target.shape))
         for feature, values in zip(self._features, fixed.values(), strict=False):
             feature[:] = values
+        self._flat = self._features.reshape(len(self._features), phase.target.size)
         self._fixed = list(fixed)
         self.own = start + np.arange(self._buttons + len(self._fixed) + len(self._traces))
         self._gains = self.own[self._buttons + len(self._fixed) :]
@@ -81,31 +82,22 @@ class Design:
             name: float(x[at] * unit) for (name, at), unit in weights
         }
 
-    def features(self, x: np.ndarray, orders: int) -> np.ndarray:
-        """(feature, button, row): the fixed ones, the traces, then each order of derivative."""
-        fixed = len(self._fixed)
-        features = self._features[: fixed + orders * len(self._traces)]
-        for i, trace in enumerate(self._traces):
-            own = features[fixed + i :: len(self._traces)]
-            for feature, values in zip(own, trace.unroll(x[trace.leak], orders), strict=True):
-                values.take(self._cells, axis=1, out=feature, mode="clip")  # No buffer, this way.
-            if trace.term.grows:
-                own *= self._phase.state - 1
-        return features
-
-    def loss(self, x: np.ndarray, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def loss(self, x: np.ndarray, orders: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's cross-entropy, and the policy. Leaves so many orders in the features."""
+        self._unroll(x, orders)
         bias, weights = x[self.own[: self._buttons]], x[self.own[self._buttons :]]
-        logits = np.tensordot(weights, features[: len(weights)], 1)
-        return self._phase.loss(np.add(logits, bias[:, None], out=logits))
+        logits = (weights @ self._flat[: len(weights)]).reshape(self._phase.target.shape)
+        return cross_entropy(self._phase.target, np.add(logits, bias[:, None], out=logits))
 
     def derivatives(
         self, x: np.ndarray, counts: np.ndarray, *, moving: bool
     ) -> tuple[float, np.ndarray, np.ndarray]:
         """The summed loss, its gradient and its Hessian. Those by the leaks only if `moving`."""
-        features, counts = self.features(x, _ORDERS if moving else 1), counts[self._phase.game]
-        losses, policy = self.loss(x, features)
+        orders, counts = _ORDERS if moving else 1, counts[self._phase.game]
+        losses, policy = self.loss(x, orders)
         residual = (policy - self._phase.target) * counts
-        pulls = np.append(residual.sum(1), np.tensordot(features, residual))
+        flat = self._flat[: len(self._fixed) + orders * len(self._traces)]
+        pulls = np.concatenate([residual.sum(1), flat @ residual.ravel()])
 
         # The chain rule: a change of a leak acts as a weight on its traces' first derivatives.
         identity = np.eye(len(x))
@@ -113,7 +105,16 @@ class Design:
         slopes, curves = pulls[len(self.own) :].reshape(2, -1)
         moves = (gains @ x)[:, None] * leaks
         chain = np.concatenate([identity[self.own], moves])
-        by_feature = curvature(features[: len(chain) - self._buttons], policy, counts)
+        by_feature = curvature(self._features[: len(chain) - self._buttons], policy, counts)
         mixed = (leaks.T * slopes) @ gains  # The logits are not linear in a leak.
         hessian = chain.T @ by_feature @ chain + mixed + mixed.T + np.diag(curves @ moves)
         return counts @ losses, pulls[: len(chain)] @ chain, hessian
+
+    def _unroll(self, x: np.ndarray, orders: int) -> None:
+        """After the fixed features, write the traces, and then each order of derivative."""
+        for i, trace in enumerate(self._traces):
+            own = self._features[len(self._fixed) + i :: len(self._traces)][:orders]
+            for feature, values in zip(own, trace.unroll(x[trace.leak], orders), strict=True):
+                values.take(self._cells, axis=1, out=feature, mode="clip")  # No buffer, this way.
+            if trace.term.grows:
+                own *= self._phase.state - 1

@@ -10,8 +10,9 @@ on its weight favours no leak.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from itertools import cycle
+from operator import add
 from typing import Any, Self
 
 import numpy as np
@@ -80,7 +81,7 @@ class Logit:
 
     def losses(self, x: np.ndarray) -> list[np.ndarray]:
         """For each phase, the cross-entropy of each row."""
-        losses = [design.loss(x, design.features(x, 1))[0] for design in self._designs]
+        losses = [design.loss(x)[0] for design in self._designs]
         return [np.concatenate(losses[i :: len(self.phases)]) for i in range(len(self.phases))]
 
     def fit(self, counts: np.ndarray, *, leaks: Sequence[float] = ()) -> np.ndarray:
@@ -164,8 +165,8 @@ class Logit:
         penalty = PENALTY * (np.arange(self.size) >= len(self.leaks))
         parts = [design.derivatives(x, counts, moving=moving) for design in self._designs]
         parts.append((penalty @ x**2, 2 * penalty * x, np.diag(2 * penalty)))
-        losses, gradients, hessians = zip(*parts, strict=True)
-        return sum(losses), np.sum(gradients, axis=0), np.sum(hessians, axis=0)
+        loss, gradient, hessian = (reduce(add, each) for each in zip(*parts, strict=True))
+        return loss, gradient, hessian
 
     def _explodes(self, x: np.ndarray) -> bool:
         """In long games a negative leak lets a few rows dwarf the rest: no short cut is safe."""
