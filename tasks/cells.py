@@ -7,10 +7,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from beliefprobe.tasks.sheets import column_name
-
-Mask = np.ndarray | pd.Series
 
 
 def with_columns(table: pd.DataFrame, required: Sequence[str]) -> pd.DataFrame:
@@ -73,7 +72,7 @@ def numbers(rows: pd.DataFrame, column: str) -> np.ndarray:
     return values
 
 
-def refuse(rows: pd.DataFrame, wrong: Mask, cause: str | Callable[[int], str]) -> None:
+def refuse(rows: pd.DataFrame, wrong: ArrayLike, cause: str | Callable[[int], str]) -> None:
     """Names the first wrong row. A cause that quotes the row is a function of its position."""
     if len(found := np.flatnonzero(np.asarray(wrong, dtype=bool))):
         place = f"{rows.index.name or 'row'} {rows.index[found[0]]}"
