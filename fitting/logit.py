@@ -10,15 +10,16 @@ on its weight favours no leak.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from itertools import cycle
-from typing import Any
+from operator import add
+from typing import Any, Self
 
 import numpy as np
 
-from beliefprobe.fitting.choices import Phase
+from beliefprobe.fitting.choices import Choices, Phase
 from beliefprobe.fitting.design import Design, Trace
-from beliefprobe.fitting.models import Term
+from beliefprobe.fitting.models import Model, Term
 from beliefprobe.fitting.newton import Optimum, Quadratic, minimise
 
 PENALTY = 1e-3  # nats for each squared weight, against the summed log-likelihood
@@ -50,6 +51,11 @@ class Logit:
                 self._designs.append(Design(rows, block, traces, first, start=self.size))
                 self.size += len(self._designs[-1].own)
 
+    @classmethod
+    def of(cls, choices: Choices, model: Model) -> Self:
+        """That model, of both phases."""
+        return cls(choices.phases, model(choices.seen))
+
     @property
     def free_parameters(self) -> int:
         """Only differences between the buttons' biases matter."""
@@ -75,7 +81,7 @@ class Logit:
 
     def losses(self, x: np.ndarray) -> list[np.ndarray]:
         """For each phase, the cross-entropy of each row."""
-        losses = [design.loss(x, design.features(x, 1))[0] for design in self._designs]
+        losses = [design.loss(x)[0] for design in self._designs]
         return [np.concatenate(losses[i :: len(self.phases)]) for i in range(len(self.phases))]
 
     def fit(self, counts: np.ndarray, *, leaks: Sequence[float] = ()) -> np.ndarray:
@@ -159,8 +165,8 @@ class Logit:
         penalty = PENALTY * (np.arange(self.size) >= len(self.leaks))
         parts = [design.derivatives(x, counts, moving=moving) for design in self._designs]
         parts.append((penalty @ x**2, 2 * penalty * x, np.diag(2 * penalty)))
-        losses, gradients, hessians = zip(*parts, strict=True)
-        return sum(losses), np.sum(gradients, axis=0), np.sum(hessians, axis=0)
+        loss, gradient, hessian = (reduce(add, each) for each in zip(*parts, strict=True))
+        return loss, gradient, hessian
 
     def _explodes(self, x: np.ndarray) -> bool:
         """In long games a negative leak lets a few rows dwarf the rest: no short cut is safe."""
