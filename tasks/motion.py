@@ -1,14 +1,18 @@
 """A table of motion estimates, a row per trial. See docs/switching.md for its columns."""
 
+import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 
 from beliefprobe.tasks import cells, table
 from beliefprobe.tasks.sheets import column_name, read_table, reading
 
 MAX_BYTES = 100_000_000
+_OPENING = 10_000  # characters
 _LABELS = {"subject": "subject_id", "session": "session_id", "run": "run_id"}
 _NUMBERS = ("trial_index", "motion_direction", "motion_coherence", "prior_mean")
 REQUIRED = ("run_id", *_NUMBERS, "estimate_deg")
@@ -21,14 +25,28 @@ def read_estimates(source: str | Path | pd.DataFrame) -> dict[str, pd.DataFrame]
     has more of a games table's columns than of these has no such subjects.
     """
     if isinstance(source, pd.DataFrame):
-        names = set(map(column_name, source.columns))
-        return (
-            _subjects(source)
-            if len(names & set(REQUIRED)) > len(names & set(table.REQUIRED))
-            else {}
-        )
-    with reading(Path(source), max_bytes=MAX_BYTES, fix="split it by subject"):
-        return read_estimates(read_table(Path(source), REQUIRED, table.REQUIRED))
+        return _subjects(source) if _lead(source.columns) > 0 else {}
+    if _lead(_first_cells(path := Path(source))) < 0:  # A games table has a limit of its own.
+        return {}
+    with reading(path, max_bytes=MAX_BYTES, fix="split it by subject"):
+        return read_estimates(read_table(path, REQUIRED, table.REQUIRED))
+
+
+def _lead(names: Iterable[object]) -> int:
+    """How many more of them are columns of this table than of a games table."""
+    found = set(map(column_name, names))
+    return len(found & set(REQUIRED)) - len(found & set(table.REQUIRED))
+
+
+def _first_cells(path: Path) -> list[str]:
+    """The header is among them. There are none in a faulty file, which reading it then names."""
+    try:
+        if path.suffix.lower() == ".parquet":
+            return pq.read_schema(path).names
+        with path.open(encoding="utf-8-sig") as file:
+            return re.split(r"[,;\t|\n]", file.read(_OPENING))
+    except ValueError:
+        return []
 
 
 def _subjects(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:

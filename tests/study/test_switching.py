@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 from beliefprobe import probes, study
 from beliefprobe.study.cli import app
+from beliefprobe.study.storage import write_table
 from beliefprobe.tasks.motion import read_estimates
 
 TABLE = switchers.estimates("persistent", seed=0, runs=3, trials=60).round(3)
@@ -70,6 +71,16 @@ def test_sources_and_options_that_do_not_go_together_are_refused(tmp_path):
     ]:
         with pytest.raises(ValueError, match=message):
             study.switching(sources, **options)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_the_limit_on_motion_tables_does_not_hold_for_games(tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr("beliefprobe.tasks.motion.MAX_BYTES", 100)
+    study.simulate("random", games := tmp_path / f"g{suffix}", games=20)
+    assert list(study.switching(games)["subjects"]) == ["random"]
+    write_table(motion := tmp_path / f"m{suffix}", TABLE)
+    with pytest.raises(ValueError, match="split it by subject"):
+        study.switching(motion)
 
 
 def test_a_network_that_blends_has_no_states_and_is_probed_only_on_request(climbed, tmp_path):
