@@ -53,12 +53,6 @@ def anchor(
     """
     plan = plan_of(locals())
     position = plan.middle.position if position is None else position
-    if position not in range(1, sentences + 1) or windows < 1 or heads < 0:
-        raise ValueError(
-            f"position must be 1 to {sentences}, windows positive, heads not negative."
-        )
-    if scale is not None and not np.isfinite(scale):
-        raise ValueError("scale must be a finite number.")
     settings = Settings(
         experiment="anchor", model=name_of(model), plan=plan.model_dump(mode="json")
     )
@@ -68,32 +62,36 @@ def anchor(
     estimator = Estimator(job.engine, plan, chat=job.dialogue.chat)
     estimator.check()
     with job.writing() as stored:
-        _measure(stored.stage("items"), estimator)
+        _measure(measured := stored.stage("items"), estimator)
         stages = None
         if localise:
             names = f"edits-{position}-{windows}-{heads}", f"probe-{position}"
             stages = edits, probe = stored.stage(names[0]), stored.stage(names[1])
-            _edit(
-                edits, stored.stage("items"), estimator, _targets(stored, position, windows, heads)
-            )
+            _edit(edits, measured, estimator, _targets(stored, position, windows, heads))
             _probe(probe, estimator, position)
         return job.finish(stored, partial(anchor_results.analyse, stages=stages, scale=scale))
 
 
 def plan_of(options: Mapping[str, Any]) -> Plan:
-    """From options of `anchor`, with its defaults for the rest."""
+    """From options of `anchor`, with its defaults for the rest. All of them are checked."""
     given = {**(anchor.__kwdefaults__ or {}), **options}
-    prompt, chosen = (
-        given["prompt"],
-        {"positions", *several_of("design", given["designs"], DESIGNS)},
-    )
+    prompt, scale = given["prompt"], given["scale"]
+    chosen = {"positions", *several_of("design", given["designs"], DESIGNS)}
     values = {
         "items": load_items(given["items"]),
         "wording": prompt if isinstance(prompt, Wording) else Wording.load_from(prompt),
         "calibrated": one_of("anchors", given["anchors"], ("calibrated", "given")) == "calibrated",
         "designs": [name for name in DESIGNS if name in chosen],
     }
-    return Plan.parse({name: given.get(name) for name in Plan.model_fields} | values)
+    plan = Plan.parse({name: given.get(name) for name in Plan.model_fields} | values)
+    placed = given["position"] in (None, *range(1, plan.sentences + 1))
+    if not placed or given["windows"] < 1 or given["heads"] < 0:
+        raise ValueError(
+            f"position must be 1 to {plan.sentences}, windows positive, heads not negative."
+        )
+    if scale is not None and not np.isfinite(scale):
+        raise ValueError("scale must be a finite number.")
+    return plan
 
 
 def _measure(stage: Stage, estimator: "Estimator") -> None:

@@ -1,5 +1,6 @@
 """What a job will take, from its model's config and tokenizer. No weights are loaded."""
 
+from collections.abc import Sequence
 from functools import cache
 from math import factorial
 from pathlib import Path
@@ -9,13 +10,11 @@ import numpy as np
 import torch
 
 from beliefprobe.experiments.transcript import Transcripts
-from beliefprobe.fitting.orders import AUTO_EXACT, MAX_EXACT
 from beliefprobe.hooks import Dialogue
 from beliefprobe.hooks.checkpoints import Checkpoint, Outline
 from beliefprobe.hooks.devices import Limits, pick_precision, placement
 from beliefprobe.hooks.loading import quiet
-from beliefprobe.study import defaults
-from beliefprobe.study.anchors import plan_of
+from beliefprobe.study import anchors, defaults, orders
 from beliefprobe.study.control import ATTENDED_GAMES
 from beliefprobe.study.manifest import Settings
 from beliefprobe.study.models import card_of
@@ -125,7 +124,7 @@ class Costs:
         )
 
     def _anchor(self, job: Job, options: dict[str, Any]) -> _Work:
-        plan, (outline, tokenizer) = plan_of(options), self._model(job.model)
+        plan, (outline, tokenizer) = anchors.plan_of(options), self._model(job.model)
         items, text = len(plan.items), plan.stimuli(0, 0).text(plan.middle, "100").turn
         pairs = plan.rotations * sum(len(plan.conditions(i)) for i in range(items))
         if options.get("localise", True):
@@ -137,24 +136,22 @@ class Costs:
         return _Work(tokens, tokens / items, items * (attention + _TABLES))
 
     def _order(self, job: Job, options: dict[str, Any]) -> _Work:
-        exact = {"exact": MAX_EXACT, "monte-carlo": 0}.get(options.get("method", ""), AUTO_EXACT)
-        drawn = 0.25 / options.get("tolerance", defaults.TOLERANCE) ** 2  # at worst
-        lists = self._lists(job, options)
-        tokens = [(factorial(items) if items <= exact else drawn) * text for items, text in lists]
-        return _Work(sum(tokens), max(tokens), _TABLES * len(lists))
+        settings, items, _ = orders.plan_of(job.model, options)
+        exact = orders.LONGEST_EXACT[settings["method"]]
+        drawn = 0.25 / settings["tolerance"] ** 2  # at worst
+        texts = zip(items, self._texts(job, options, items), strict=True)
+        tokens = [(factorial(n) if n <= exact else drawn) * text for n, text in texts]
+        return _Work(sum(tokens), max(tokens), _TABLES * len(items))
 
-    def _lists(self, job: Job, options: dict[str, Any]) -> list[tuple[int, float]]:
-        """Each one's items, and its tokens."""
+    def _texts(self, job: Job, options: dict[str, Any], items: Sequence[int]) -> list[float]:
+        """The tokens of each list of `order`."""
         if "lists" in options:
             encode, lists = self._model(job.model)[1].encode, load_lists(options["lists"])
-            return [(len(x.items), len(encode(x.turn(range(len(x.items)))))) for x in lists]
-        card, rounds = card_of(job.model), options.get("rounds", defaults.ORDER_ROUNDS)
-        game = options.get("game") or card.game or Game()
-        lengths = self._lengths(
-            job.model, options.get("chat"), card.wording(options["prompt"]), game
-        )
-        games = options.get("games", defaults.ORDER_GAMES)
-        return [(rounds, rounds * lengths.round + lengths.question)] * games
+            return [len(encode(x.turn(range(len(x.items))))) for x in lists]
+        card = card_of(job.model)
+        prompt, game = card.wording(options["prompt"]), options.get("game") or card.game or Game()
+        lengths = self._lengths(job.model, options.get("chat"), prompt, game)
+        return [rounds * lengths.round + lengths.question for rounds in items]
 
     def _describe(self, model: str) -> tuple[Outline, Any]:
         with quiet():

@@ -1,13 +1,13 @@
 """`order`: how much the order of a list moves an answer, and the answer without it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import factorial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from beliefprobe.fitting import orders
+from beliefprobe.fitting.orders import AUTO_EXACT, MAX_EXACT
 from beliefprobe.study import defaults, order_results
 from beliefprobe.study.choosing import one_of
 from beliefprobe.study.jobs import Job, missing
@@ -20,9 +20,14 @@ from beliefprobe.tasks.samplers import Random
 if TYPE_CHECKING:
     from beliefprobe.experiments.orders import Question
 
-METHODS = ("auto", "exact", "monte-carlo")
+LONGEST_EXACT = {"auto": AUTO_EXACT, "exact": MAX_EXACT, "monte-carlo": 0}  # items, by method
 MIN_TOLERANCE = 0.001  # up to 250,000 orders
-Questions = Callable[[Job], Callable[[int], "Question"]]
+
+
+class Plan(NamedTuple):
+    settings: dict[str, Any]  # as the manifest holds them
+    lengths: Sequence[int]  # each list's items
+    questions: Callable[[Job], Callable[[int], "Question"]]
 
 
 def order(
@@ -46,23 +51,7 @@ def order(
     leaves in a probability. It takes `tokenizer`, `device`, `dtype` and `trust_remote_code` as
     `play` does.
     """
-    one_of("method", method, METHODS)
-    if not MIN_TOLERANCE <= tolerance <= 0.25:
-        raise ValueError(f"tolerance must lie between {MIN_TOLERANCE} and 0.25.")
-    if seed < 0:
-        raise ValueError("seed must not be negative.")
-    if lists is None:
-        plan, lengths, questions = _of_games(model, games, rounds, game, prompt, seed)
-    elif any(x is not None for x in (games, rounds, game, prompt)):
-        raise ValueError("--games, --rounds, --setting and --prompt are for games, not --lists.")
-    else:
-        plan, lengths, questions = _of_lists(lists)
-    if method == "exact" and (longest := max(lengths)) > orders.MAX_EXACT:
-        raise ValueError(
-            f"Exact averaging takes up to {orders.MAX_EXACT} items; {longest} have "
-            f"{factorial(longest):,.9g} orders. Use --method monte-carlo, with a --tolerance."
-        )
-    plan |= {"method": method, "tolerance": tolerance, "seed": seed}
+    plan, lengths, questions = plan_of(model, locals())
     settings = Settings(experiment="order", model=name_of(model), plan=plan)
     job = Job(model, out, settings, chat=chat, **loading)
     from beliefprobe.experiments.orders import ask
@@ -70,16 +59,39 @@ def order(
     question, room = questions(job), job.engine.live_tokens()
     for number in range(len(lengths)):  # Each refuses what the model has no room for.
         question(number)
-    longest_exact = {"exact": orders.MAX_EXACT, "auto": orders.AUTO_EXACT}.get(method, 0)
     with job.writing() as stored:
         for number in missing(stage := stored.stage("lists"), len(lengths), "Lists"):
-            within = None if lengths[number] <= longest_exact else tolerance
+            within = None if lengths[number] <= LONGEST_EXACT[method] else tolerance
             rng = np.random.default_rng([seed, number])
             stage.write(number, ask(question(number), tolerance=within, room=room, rng=rng))
         return job.finish(stored, order_results.analyse)
 
 
-def _of_lists(source: Lists) -> tuple[dict[str, Any], Sequence[int], Questions]:
+def plan_of(model: Any, options: Mapping[str, Any]) -> Plan:
+    """From options of `order`, with its defaults for the rest. All of them are checked."""
+    given = {**(order.__kwdefaults__ or {}), **options}
+    method = one_of("method", given["method"], list(LONGEST_EXACT))
+    if not MIN_TOLERANCE <= given["tolerance"] <= 0.25:
+        raise ValueError(f"tolerance must lie between {MIN_TOLERANCE} and 0.25.")
+    if given["seed"] < 0:
+        raise ValueError("seed must not be negative.")
+    of_games = {name: given[name] for name in ("games", "rounds", "game", "prompt")}
+    if given["lists"] is None:
+        plan = _of_games(model, **of_games, seed=given["seed"])
+    elif any(x is not None for x in of_games.values()):
+        raise ValueError("--games, --rounds, --setting and --prompt are for games, not --lists.")
+    else:
+        plan = _of_lists(given["lists"])
+    if method == "exact" and (longest := max(plan.lengths)) > MAX_EXACT:
+        raise ValueError(
+            f"Exact averaging takes up to {MAX_EXACT} items; {longest} have "
+            f"{factorial(longest):,.9g} orders. Use --method monte-carlo, with a --tolerance."
+        )
+    plan.settings.update({name: given[name] for name in ("method", "tolerance", "seed")})
+    return plan
+
+
+def _of_lists(source: Lists) -> Plan:
     lists = load_lists(source)
 
     def questions(job: Job) -> Callable[[int], "Question"]:
@@ -87,8 +99,8 @@ def _of_lists(source: Lists) -> tuple[dict[str, Any], Sequence[int], Questions]:
 
         return list_questions(job.engine, lists, chat=job.dialogue.chat)
 
-    plan = {"lists": [x.model_dump(mode="json") for x in lists], "games": None}
-    return plan, [len(x.items) for x in lists], questions
+    settings = {"lists": [x.model_dump(mode="json") for x in lists], "games": None}
+    return Plan(settings, [len(x.items) for x in lists], questions)
 
 
 def _of_games(
@@ -98,7 +110,7 @@ def _of_games(
     game: Game | None,
     prompt: str | Path | Prompt | None,
     seed: int,
-) -> tuple[dict[str, Any], Sequence[int], Questions]:
+) -> Plan:
     """Random presses, so that the evidence is the same for every model."""
     games = defaults.ORDER_GAMES if games is None else games
     rounds = defaults.ORDER_ROUNDS if rounds is None else rounds
@@ -108,7 +120,6 @@ def _of_games(
         raise ValueError(f"Give 1 to {MAX_LISTS:,} games, of 2 to {rules.max_rounds} rounds.")
     wording = card.wording(prompt)
     fixed = Game.parse(rules.model_dump() | {"min_rounds": rounds, "max_rounds": rounds})
-    history = simulate(Random(), fixed, games=games, seed=seed, forks=False)
 
     def questions(job: Job) -> Callable[[int], "Question"]:
         from beliefprobe.experiments.orders import game_questions
@@ -117,7 +128,9 @@ def _of_games(
         player = Player(
             job.engine, fixed, wording, chat=job.dialogue.chat, forks=False, attention=False
         )
-        return game_questions(player, history)
+        return game_questions(
+            player, simulate(Random(), fixed, games=games, seed=seed, forks=False)
+        )
 
     played = {"game": fixed.model_dump(mode="json"), "prompt": wording.model_dump(mode="json")}
-    return {"lists": None, "games": games} | played, [rounds] * games, questions
+    return Plan({"lists": None, "games": games} | played, [rounds] * games, questions)

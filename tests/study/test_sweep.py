@@ -105,6 +105,21 @@ def test_a_dry_run_writes_nothing_and_comes_close(write, finished, tmp_path):
     assert "Still to do: about" in result._repr_html_()
 
 
+@pytest.mark.parametrize(
+    ("kind", "option", "message"),
+    [
+        ("anchor", "position = 99", "position must be 1 to 8"),
+        ("anchor", "scale = inf", "finite"),
+        ("order", "tolerance = 0", "tolerance must lie"),
+        ("order", "rounds = 99", "2 to 15 rounds"),
+        ("order", "rounds = 9\nmethod = 'exact'", "takes up to 7 items"),
+    ],
+)
+def test_a_dry_run_names_an_option_that_the_command_would_refuse(write, kind, option, message):
+    result = study.sweep(write(f"experiments = '{kind}'\n[{kind}]\n{option}"), dry_run=True)
+    assert not result["ok"] and message in result["jobs"][0]["refusal"]
+
+
 def test_a_failed_job_stops_no_other_and_finished_ones_are_skipped(
     write, tmp_path, in_this_process
 ):
