@@ -58,16 +58,16 @@ class Claim:
 
 
 def ladder(run: Run, seed: int | None = None) -> dict[str, Claim]:
-    probes, patches = run.analysis("probe"), run.analysis("patch")
+    probes, patches, best = run.analysis("probe"), run.analysis("patch"), headline(run)
     masses = [run.readouts(site).groupby("game").mass for site in ("decision", "answer")]
     tallies = [(by_game.sum().to_numpy(), by_game.size().to_numpy()) for by_game in masses]
     reasons = replies(run) if run.settings.reasoning else None
     rungs = {
         "answers_validly": answers_validly(*tallies, seed=run.seed(seed), reasons=reasons),
         **behaviour_rungs(run.fit),
-        **probe_rungs(run.fit, headline(run), probes.summary.get("twins") if probes else None),
+        **probe_rungs(run.fit, best, probes.summary.get("twins") if probes else None),
     }
-    if (layers := run.settings.layers) and headline(run):
+    if (layers := run.settings.layers) and best:
         note = f" That is the best of the stored layers, {ranges(layers)}."
         rungs["decodable"] = replace(rungs["decodable"], finding=rungs["decodable"].finding + note)
     if reasons:

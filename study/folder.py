@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 from html import escape
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,9 @@ from beliefprobe.tasks import Agent, History, Reasoning, from_table
 from beliefprobe.tasks.agents import agent_from
 from beliefprobe.tasks.counterfactuals import digest, order_twins
 from beliefprobe.tasks.targets import CHOOSING, SITES, Site, target_table
+
+if TYPE_CHECKING:
+    from beliefprobe.experiments.latents import Latents
 
 HOOKS = ("resid_post", "attn_out", "mlp_out", "z")
 NETWORKS = ("irrelevant", "untrained")  # controls that replay the run's games
@@ -128,6 +131,12 @@ class Run:
         one_of("site", site, SITES)
         return target_table(self.history, self.settings.game, self.agent, site)
 
+    def latents(self, site: Site) -> "Latents":
+        """The `targets` as arrays, with the probes for them."""
+        from beliefprobe.experiments.latents import Latents
+
+        return Latents(self.history, self.settings.game, self.agent, site)
+
     def states(self, site: Site) -> pd.DataFrame:
         """game, round, evidence: the posterior that the choice there followed the evidence."""
         if not (stored := self.analysis("switching")):
@@ -135,9 +144,14 @@ class Run:
         rows = where(stored.tables["states"], site=one_of("site", site, CHOOSING))
         return rows[["game", "round", "evidence"]].reset_index(drop=True)
 
+    @property
+    def hooks(self) -> list[str]:
+        """The hook points that this run stored."""
+        return [HOOKS[0], *self.settings.hooks]
+
     def hook(self, name: str) -> str:
         """The short name of a hook point that this run stored."""
-        if (hook := hook_named(name)) not in (HOOKS[0], *self.settings.hooks):
+        if (hook := hook_named(name)) not in self.hooks:
             raise ValueError(f"{self.path} has no {hook}. Play a new run with --hook {hook}.")
         return hook
 
@@ -261,6 +275,10 @@ class Run:
     def controls(self) -> list[str]:
         """The names for which `control` has something."""
         return [name for name in (*NETWORKS, "twins") if self.control(name)]
+
+    def networks(self) -> dict[str, Self]:
+        """The finished controls that were shown this run's own games."""
+        return {name: other for name in NETWORKS if (other := self.control(name))}
 
     def analysis(self, name: str, *, hook: str = "resid_post") -> Analysis | None:
         """What the command of that name stored. None if nothing, or if a refit outdated it."""

@@ -15,7 +15,6 @@ from beliefprobe.study.sentences import ranges
 from beliefprobe.tasks.targets import SITES, Site
 
 if TYPE_CHECKING:
-    from beliefprobe.experiments.latents import Latents
     from beliefprobe.experiments.places import Edits
 
 _RANDOM_DIRECTIONS = 3
@@ -44,7 +43,7 @@ def steer(
     from beliefprobe.experiments.interventions import steering
     from beliefprobe.probes.directions import encoding_directions
 
-    layer, latents = best_layer(run, layer), _latents(run, site)
+    layer, latents = best_layer(run, layer), run.latents(site)
     direct = _feeds_logits(run, [layer], [site])
     h, x = latents.values["h"], run.activations(site, layer)
     unit = float((h @ along).std())
@@ -87,7 +86,7 @@ def erase(
     erasers: dict[Any, Any] = {}
     rng = np.random.default_rng([run.seed(seed), 6])
     for site in sites:
-        latents = _latents(run, site)
+        latents = run.latents(site)
         for layer in layers:
             erasers[site, layer] = leace(
                 run.activations(site, layer), latents.values["h"], latents.rounds
@@ -158,12 +157,6 @@ def _feeds_logits(run: Run, layers: Sequence[int], sites: Sequence[str]) -> dict
     if list(layers) == [last] and list(sites) == ["outcome"]:
         raise ValueError(f"Nothing reads layer {last} at the outcome token. Choose an earlier one.")
     return {"last_layer": last in layers and list(sites) != ["outcome"]}
-
-
-def _latents(run: Run, site: Any) -> "Latents":
-    from beliefprobe.experiments.latents import Latents
-
-    return Latents(run.history, run.settings.game, run.agent, site)
 
 
 def _belief(toward: str | Sequence[float], letters: str) -> tuple[np.ndarray, str]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from beliefprobe.fitting.resampling import Estimate, flatten
 from beliefprobe.study import defaults
 from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.control import controls
@@ -137,8 +138,6 @@ def _shape(measured: "Kernel", meaningful: bool) -> dict[str, Any]:
 
 
 def _intervals(estimates: Mapping[str, Any]) -> dict[str, Any]:
-    from beliefprobe.fitting.resampling import Estimate, flatten
-
     known = {name: x for name, x in estimates.items() if x and np.isfinite(x).all()}
     return flatten(
         dict.fromkeys(estimates) | {name: Estimate(*map(float, x)) for name, x in known.items()}

@@ -6,6 +6,7 @@ from typing import Any
 
 from beliefprobe.study.claims import ladder
 from beliefprobe.study.folder import Run
+from beliefprobe.study.kernels import KERNELS
 from beliefprobe.study.records import Experiment, is_experiment
 
 Row = dict[str, Any]
@@ -35,7 +36,7 @@ def _of_games(run: Run) -> Iterator[Row]:
         if best["low"] > 0:  # The best of layers that hold nothing is no place.
             yield _row(f"depth.{name}", run.manifest.depth(best["layer"]))
     if kernel := run.analysis("kernel"):
-        for name in ("behavioural", "encoded", "attentional"):
+        for name in KERNELS:
             if found := kernel.summary[name]:
                 yield _row(f"leak.{name}", found["leak"], *found["leak_interval"] or ())
 

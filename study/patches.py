@@ -113,12 +113,11 @@ def _with_stored(run: Run, table: pd.DataFrame, design: dict[str, Any]) -> pd.Da
 
 def _subspaces(run: Run, games: np.ndarray, layers: Sequence[int], seed: int) -> dict[Any, Any]:
     """Those that encode h in these games. A span has all three sites, and so all of theirs."""
-    from beliefprobe.experiments.latents import Latents
     from beliefprobe.probes.directions import Subspace
 
     found: dict[Any, Subspace] = {}
     for site in run.sites():
-        latents = Latents(run.history, run.settings.game, run.agent, site)
+        latents = run.latents(site)
         rows = np.isin(latents.games, games)
         h, rounds = latents.values["h"][rows], latents.rounds[rows]
         for layer in layers:

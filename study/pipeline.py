@@ -45,38 +45,17 @@ def run(
     played = play(model, out, games=games, **options)
     if played.get("rank"):  # The first process goes on alone.
         return played
-    from beliefprobe.probes.design import TooFewGamesError  # With torch, which is loaded by now.
-
     stored, recorded = Run.open(played["run"]), None
     fit_if_absent(stored)
     loading = {name: options[name] for name in _LOADING if name in options}
+    loading["model"] = model
     if controls:
         try:
-            recorded = control.controls(stored, model=model, flips=flips, **loading)
+            recorded = control.controls(stored, flips=flips, **loading)
         except MemoryError as error:  # The untrained copy comes last, and the rest is stored.
             say(f"Not all controls could be recorded: {error}")
     device = played["device"] if "cuda" in played["device"] else "cpu"
-    reasons = stored.settings.reasoning is not None
-    try:
-        for hook in ("resid_post", *stored.settings.hooks):
-            if not _probed(stored, hook):
-                probe(stored, hook=hook, device=device)
-        if controls and not _weighed(stored):
-            kernel(stored, flips=flips)
-        if reasons and not _traced(stored):
-            store_stages(stored, ["answer"], device=device, seed=stored.seed())
-    except TooFewGamesError as error:
-        say(f"No probes: {error}")
-    if stored.fit["identified"] and not _switched(stored):
-        store_switching(stored, device=device)
-    # Without a fitted memory, no change is predicted that a patch could bring about.
-    if controls and not reasons and stored.fit["identified"] and unpatched(stored):
-        try:
-            patch(stored, model=model, **loading)
-        except NoPairsError as error:
-            say(f"No patches: {error}")
-    if stored.manifest.subject.attention_layers and not _privileged(stored):
-        privilege(stored)
+    _analyse(stored, device, controls=controls, flips=flips, loading=loading)
 
     claims = ladder(stored)
     analyses = {name: stored.analysis(name) for name in _REPORTED}
@@ -90,6 +69,33 @@ def run(
         "controls": recorded,
         **{name: analysis and analysis.summary for name, analysis in analyses.items()},
     }
+
+
+def _analyse(run: Run, device: str, *, controls: bool, flips: int, loading: dict[str, Any]) -> None:
+    """Store each analysis that the run supports, unless it is up to date."""
+    from beliefprobe.probes.design import TooFewGamesError
+
+    reasons = run.settings.reasoning is not None
+    try:
+        for hook in run.hooks:
+            if not _probed(run, hook):
+                probe(run, hook=hook, device=device)
+        if controls and not _weighed(run):
+            kernel(run, flips=flips)
+        if reasons and not _traced(run):
+            store_stages(run, ["answer"], device=device, seed=run.seed())
+    except TooFewGamesError as error:
+        say(f"No probes: {error}")
+    if run.fit["identified"] and not _switched(run):
+        store_switching(run, device=device)
+    # Without a fitted memory, no change is predicted that a patch could bring about.
+    if controls and not reasons and run.fit["identified"] and unpatched(run):
+        try:
+            patch(run, **loading)
+        except NoPairsError as error:
+            say(f"No patches: {error}")
+    if run.manifest.subject.attention_layers and not _privileged(run):
+        privilege(run)
 
 
 def _probed(run: Run, hook: str) -> bool:

@@ -10,7 +10,7 @@ import pandas as pd
 from beliefprobe.study import defaults
 from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.choosing import several_of
-from beliefprobe.study.folder import NETWORKS, Run
+from beliefprobe.study.folder import Run
 from beliefprobe.study.layers import Layers
 from beliefprobe.study.progress import Advance, counted, progress
 from beliefprobe.study.results import updating
@@ -43,48 +43,19 @@ def probe(
     """
     run, wanted = Run.open(run).require_complete(), _targets(targets, own_targets or {})
     sites, hook, seed = run.sites(sites), run.hook(hook), run.seed(seed)
-    layers = run.manifest.layers
     files = {
         (site, name): _file(save, site, name, hook) for site in sites for name in wanted if save
     }
     fit_if_absent(run)
-    from beliefprobe.experiments.latents import Latents
-
-    networks = {OWN: run} | {name: other for name in NETWORKS if (other := run.control(name))}
     options: dict[str, Any] = {"device": device, "seed": seed}
-    results = {}
-    with progress("Probing", len(sites) * len(networks) * len(layers)) as advance:
-        for site in sites:
-            latents = Latents(run.history, run.settings.game, run.agent, site)
-            units = {
-                name: _units(x.layers(site, hook=hook), advance) for name, x in networks.items()
-            }
-            heads = run.activations(site, layers[0], hook=hook).shape[1:-1]
-            numbers = np.add.outer(np.multiply(layers, *heads), range(*heads)) if heads else layers
-            decoding = latents.decode(
-                units.pop(OWN), wanted, controls=units, numbers=np.ravel(numbers), **options
-            )
-            results[site] = _tables(decoding, heads)
-            if hook == "resid_post" and site == HEADLINE[0] and HEADLINE[1] in wanted:
-                results[site] |= _headline(latents, decoding, networks, options)
-            for best in records(results[site]["best"]) if save else ():
-                place = {
-                    "site": site,
-                    "hook": hook,
-                    "layer": best["layer"],
-                    "head": best.get("head"),
-                }
-                name, x = best["target"], run.activations(**place)
-                about = place | {
-                    "target": name,
-                    "model": run.settings.model,
-                    "beta": run.agent.beta,
-                }
-                files[site, name].parent.mkdir(parents=True, exist_ok=True)
-                latents.fit(x, name, wanted[name], about=about, **options).save(files[site, name])
-
+    networks = {OWN: run} | run.networks()
+    with progress("Probing", len(sites) * len(networks) * len(run.manifest.layers)) as advance:
+        results = {site: _decode(networks, site, hook, wanted, advance, options) for site in sites}
     tables = joined("site", results)
     tables["best"] = tables["best"].assign(seed=seed, controls=" ".join(run.controls()))
+    for best in records(tables["best"]) if save else ():
+        _save(run, best, hook, wanted[best["target"]], files[best["site"], best["target"]], options)
+
     with updating(run.path):
         if stored := run.analysis("probe", hook=hook):
             for name, old in stored.tables.items():
@@ -138,13 +109,32 @@ def _units(layers: Layers, advance: Advance) -> Iterator[np.ndarray]:
         yield from x.swapaxes(0, 1) if x.ndim == 3 else [x]
 
 
-def _tables(decoding: "Decoding", heads: tuple[int, ...]) -> Tables:
+def _decode(
+    networks: dict[str, Run], site: Site, hook: str, targets: Any, advance: Advance, options: Any
+) -> Tables:
+    run = networks[OWN]
+    latents, layers = run.latents(site), run.manifest.layers
+    heads = run.activations(site, layers[0], hook=hook).shape[1] if hook == "z" else 1
+    numbers = np.add.outer(np.multiply(layers, heads), range(heads)).ravel()
+    units = {name: _units(x.layers(site, hook=hook), advance) for name, x in networks.items()}
+    decoding = latents.decode(units.pop(OWN), targets, controls=units, numbers=numbers, **options)
     tables = {"layers": decoding.layers, "best": decoding.best, "rounds": decoding.rounds}
     if classified := decoding.classified:
         tables |= {"accuracy": classified.layers, "best_accuracy": classified.best}
-    for table in tables.values() if heads else ():
-        table["layer"], table["head"] = divmod(table.layer, heads[0])
+    for table in tables.values() if hook == "z" else ():
+        table["layer"], table["head"] = divmod(table.layer, heads)
+    if hook == "resid_post" and site == HEADLINE[0] and HEADLINE[1] in targets:
+        tables |= _headline(latents, decoding, networks, options)
     return tables
+
+
+def _save(run: Run, best: dict[str, Any], hook: str, target: Any, path: Path, options: Any) -> None:
+    """One estimator from all games, at the place of a row of `best`."""
+    place = {"site": best["site"], "hook": hook, "layer": best["layer"], "head": best.get("head")}
+    about = place | {"target": best["target"], "model": run.settings.model, "beta": run.agent.beta}
+    latents, x = run.latents(best["site"]), run.activations(**place)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    latents.fit(x, best["target"], target, about=about, **options).save(path)
 
 
 def _headline(

@@ -100,12 +100,7 @@ def _comparable_layers(runs: dict[str, Run]) -> dict[str, list[int]]:
 
 
 def _decode(run: Run, network: Run, numbers: list[int], device: str, seed: int) -> "Decoding":
-    from beliefprobe.experiments.latents import Latents
-
-    latents, layers = (
-        Latents(run.history, run.settings.game, run.agent, "answer"),
-        replace(network.layers("answer"), numbers=numbers),
-    )
+    latents, layers = run.latents("answer"), replace(network.layers("answer"), numbers=numbers)
     with progress(f"Probing {network.path.name}", len(layers)) as advance:
         return latents.decode(layers.counted(advance), TARGETS, device=device, seed=seed)
 

@@ -13,7 +13,7 @@ from beliefprobe.fitting.observers import switching_in_estimates
 from beliefprobe.fitting.players import switching_in_games
 from beliefprobe.fitting.switching import MIN_RESPONSES, together
 from beliefprobe.study.behaviour import fit_if_absent
-from beliefprobe.study.folder import NETWORKS, Run
+from beliefprobe.study.folder import Run
 from beliefprobe.study.progress import progress, say
 from beliefprobe.study.sources import Source, Subject, estimates_of, listed, subjects_of
 from beliefprobe.study.storage import page_path, table_path, write_table
@@ -67,7 +67,7 @@ def switching(
         if job.run:
             from beliefprobe.study import page as pages
 
-            subjects[name], tables[name] = _store(job, summary, states, probe, device)
+            subjects[name], tables[name] = _store(job.run, summary, states, probe, device, job.seed)
             written = pages.report(job.run)
     seeds = {job.seed for job in jobs.values()}
     result = {
@@ -97,10 +97,8 @@ def store_switching(run: Run, *, device: str) -> None:
     """As `switching` does by default, but with the `habit` of any stored result, and no report."""
     stored = run.analysis("switching")
     habit = stored is not None and subject_of(stored)["habit"]
-    job = _of_games(
-        Subject(run.settings.model, run.history, run.settings.game, run.seed(), run), habit
-    )
-    _store(job, *job.fit(), None, device)
+    subject = Subject(run.settings.model, run.history, run.settings.game, run.seed(), run)
+    _store(run, *_of_games(subject, habit).fit(), None, device, subject.seed)
 
 
 def _jobs(
@@ -132,39 +130,33 @@ def _of_estimates(name: str, rows: pd.DataFrame, seed: int) -> _Job:
 
 
 def _store(
-    job: _Job, subject: Summary, states: pd.DataFrame, probe: bool | None, device: str
+    run: Run, subject: Summary, states: pd.DataFrame, probe: bool | None, device: str, seed: int
 ) -> tuple[Summary, Tables]:
-    run = job.run
-    assert run is not None
     fit_if_absent(run)
     probes, tables, controls = None, {"states": states}, None
     if (stored := run.analysis("switching")) and stored.tables["states"].equals(states):
-        probes, tables, controls = (
-            subject_of(stored)["probes"],
-            stored.tables,
-            stored.summary["controls"],
-        )
+        tables, controls = stored.tables, stored.summary["controls"]
+        probes = subject_of(stored)["probes"]
     elif stored:
         say("This replaces the stored result, which had another seed or --habit.")
     if subject["switches"] if probe is None else probe:
         from beliefprobe.probes.design import TooFewGamesError
 
         try:
-            probes, tables["layers"] = _probe(run, states, device=device, seed=job.seed)
+            probes, tables["layers"] = _probe(run, states, device=device, seed=seed)
             controls = run.controls()
         except TooFewGamesError as error:
             say(f"No probes by state: {error}")
     subject = subject | {"probes": probes}
-    summary = {"subjects": {run.settings.model: subject}, "beta": run.fit["beta"], "seed": job.seed}
+    summary = {"subjects": {run.settings.model: subject}, "beta": run.fit["beta"], "seed": seed}
     run.store("switching", Analysis(summary | {"controls": controls}, tables))
     return subject, tables
 
 
 def _probe(run: Run, states: pd.DataFrame, **options: Any) -> tuple[Summary, pd.DataFrame]:
-    from beliefprobe.experiments.latents import Latents
     from beliefprobe.experiments.states import by_state
 
-    others = {name: other for name in NETWORKS if (other := run.control(name))}
+    others = run.networks()
     summaries: Summary = {}
     curves = {}
     sites = [site for site in CHOOSING if site in run.sites()]
@@ -172,7 +164,7 @@ def _probe(run: Run, states: pd.DataFrame, **options: Any) -> tuple[Summary, pd.
     with progress("Probing by state", work) as advance:
         for site in sites:
             summaries[site], curves[site] = by_state(
-                Latents(run.history, run.settings.game, run.agent, site),
+                run.latents(site),
                 run.layers(site).counted(advance),
                 where(states, site=site).evidence.to_numpy(),
                 controls={name: x.layers(site).counted(advance) for name, x in others.items()},

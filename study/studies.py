@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from beliefprobe.fitting.cognitive import MIN_GAMES
+from beliefprobe.study.manifest import FILE
 from beliefprobe.study.models import card_of
 from beliefprobe.tasks import Game, Prompt, Reasoning
 from beliefprobe.tasks.validation import Checked, read_toml
@@ -122,7 +123,7 @@ class Study(Checked):
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"{path} is over 1 MB, and so is no study file.")
         study = cls.parse(read_toml(path, named=True), path)
-        for name in ("run", "play", "anchor", "order"):
+        for name in get_args(Experiment):
             if name in study.model_fields_set and name not in study.experiments:
                 raise ValueError(f"{path} has a table [{name}], but experiments does not list it.")
         axes: list[Any] = [study.models, study.prompts or [None], study.seeds, study.experiments]
@@ -180,7 +181,7 @@ def _name(labels: dict[str, Any], options: dict[str, Any], played: dict[str, Any
 
 def _digest(name: str) -> str:
     """Of a file, or of a run's settings; a built-in name stands for itself."""
-    path = Path(name, "manifest.json") if Path(name).is_dir() else Path(name)
+    path = Path(name, FILE) if Path(name).is_dir() else Path(name)
     return _hash(path.read_bytes()) if path.is_absolute() and path.is_file() else name
 
 

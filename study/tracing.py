@@ -54,17 +54,16 @@ def store_stages(run: Run, sites: Sequence[Site], *, device: str, seed: int) -> 
 
 def _follow(run: Run, site: Site, advance: Advance, *, device: str, seed: int) -> Tables:
     from beliefprobe.experiments import stages
-    from beliefprobe.experiments.latents import Latents
 
-    latents, traces = Latents(run.history, run.settings.game, run.agent, site), run.traces(site)
-    networks = {OWN: run} | {name: x for name in run.controls() if (x := run.control(name))}
-    decodings, beliefs = [], {}
+    latents, traces = run.latents(site), run.traces(site)
+    networks, decodings, beliefs = run.networks(), [], {}
     for stage in range(run.reasoning.stages + 1):
-        layers = {name: x.stage(site, stage).counted(advance) for name, x in networks.items()}
+        layers = run.stage(site, stage)
+        controls = {name: x.stage(site, stage).counted(advance) for name, x in networks.items()}
         decoding = latents.decode(
-            layers.pop(OWN), TARGETS, controls=layers, device=device, seed=seed
+            layers.counted(advance), TARGETS, controls=controls, device=device, seed=seed
         )
-        h = decoding.probes[OWN]["h"].predict(run.stage(site, stage), latents.games, latents.rounds)
+        h = decoding.probes[OWN]["h"].predict(layers, latents.games, latents.rounds)
         beliefs[stage] = latents.beliefs(h, kappa=run.sharpness)
         decodings.append(decoding)
 
