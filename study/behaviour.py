@@ -55,7 +55,7 @@ def fit(
     if not_fitted:
         result["not_fitted"] = not_fitted
     if page:
-        from beliefprobe.study.page import write_fits
+        from beliefprobe.study.agent_pages import write_fits
 
         result |= write_fits(page, result, {subject.name: subject.game for subject in subjects})
     return result
@@ -124,7 +124,7 @@ def recover(
         }
     )
     if page:
-        from beliefprobe.study.page import write_recovery
+        from beliefprobe.study.agent_pages import write_recovery
 
         result |= write_recovery(page, result)
     return result

@@ -1,4 +1,4 @@
-"""The style and strokes of all figures, and those of privilege. Figures estimate nothing.
+"""The style and strokes of all figures. Figures estimate nothing.
 
 A stroke leaves on its mark what `plotted` could not read back from it.
 """
@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -21,7 +20,6 @@ STYLE: dict[Any, Any] = {
     "pdf.fonttype": 42,  # Journals refuse the default, Type 3.
     "svg.hashsalt": "beliefprobe",
 }
-_RATIO_TICKS = {1 / 16: "1/16", 1 / 4: "1/4", 1: "1", 4: "4", 16: "16"}
 WIDTH = 9.5
 
 
@@ -102,49 +100,3 @@ def shown_length(spans: pd.DataFrame) -> int:
     """Games are compared at equal length: the longest that has a third as many as any other."""
     games = spans[spans.source == "path"].groupby("length").games.first()
     return int(games.index[games >= games.max() / 3].max())
-
-
-def privilege_curves(spans: pd.DataFrame, length: int) -> Figure:
-    figure = Figure(figsize=(WIDTH, 3), layout="constrained")
-    titles = {"answer": "From the answer token", "path": "From every token of the game"}
-    for axes, (source, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
-        rows = _rounds(spans, source, length)
-        band(axes, rows.span, rows.phi, rows.low, rows.high, label="measured")
-        axes.plot(rows.span, rows.uniform, "--", color=GREY, label="uniform attention")
-        if source == "answer":
-            axes.plot(rows.span, rows.fair, ":", color="black", label="fair share")
-        games = f" ({rows.games.iloc[0]} games)" if len(rows) else ""
-        axes.set(title=title + games, xlabel="round", ylabel="Φ", ylim=(0, None))
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        axes.legend()
-    return figure
-
-
-def privilege_maps(heads: pd.DataFrame, length: int) -> Figure:
-    """From the answer token, over the null: by layer and round, and by layer and head."""
-    figure = Figure(figsize=(WIDTH, 4), layout="constrained")
-    rows, layers = _rounds(heads, "answer", length), np.sort(heads.layer.unique())
-    every_head = range(heads["head"].max() + 1)
-    maps = [
-        ("Each round, mean over heads", rows, "span", range(1, length + 1)),
-        ("The first round, by head", rows[rows.span == 1], "head", every_head),
-        ("The last round, by head", rows[rows.span == length], "head", every_head),
-    ]
-    panels = figure.subplots(1, 3, sharey=True)
-    norm = LogNorm(min(_RATIO_TICKS), max(_RATIO_TICKS), clip=True)
-    for axes, (title, part, across, columns) in zip(panels, maps, strict=True):
-        grid = part.pivot_table("ratio", "layer", across).reindex(index=layers, columns=columns)
-        grid = grid.clip(lower=1e-9).rename_axis(columns="round" if across == "span" else across)
-        image = heatmap(axes, grid, norm=norm, cmap="RdBu_r")
-        axes.set(title=title)
-        axes.label_outer()
-    bar = figure.colorbar(image, ax=panels, label="attention ÷ uniform attention", extend="both")
-    bar.set_ticks(list(_RATIO_TICKS), labels=list(_RATIO_TICKS.values()))
-    bar.minorticks_off()
-    return figure
-
-
-def _rounds(table: pd.DataFrame, source: str, length: int) -> pd.DataFrame:
-    return table[
-        (table.source == source) & (table.length == length) & table.span.between(1, length)
-    ]

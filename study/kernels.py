@@ -79,7 +79,7 @@ def kernel(
         tables |= {"lags": stacked("kernel", lags), "cells": stacked("kernel", cells)}
     run.store("kernel", analysis := Analysis(summary, tables))
     if path:
-        from beliefprobe.study.page import write_kernels
+        from beliefprobe.study.run_page import write_kernels
 
         return summary | write_kernels(path, {short_names([run.settings.model])[0]: analysis})
     return summary

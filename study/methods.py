@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from beliefprobe.fitting.folds import FOLDS
 from beliefprobe.study.folder import Run
+from beliefprobe.study.results import subject_of
 from beliefprobe.study.sentences import BASELINES, ranges
-from beliefprobe.study.strategies import subject_of
 
 _OCCLUSION = {
     "uniform": "each round hid a uniformly drawn number of the buttons, up to all but one",

@@ -16,7 +16,8 @@ from beliefprobe.study.patches import patch, unpatched
 from beliefprobe.study.probing import best_layer, probe
 from beliefprobe.study.progress import say
 from beliefprobe.study.recording import play
-from beliefprobe.study.strategies import store_switching, subject_of
+from beliefprobe.study.results import subject_of
+from beliefprobe.study.strategies import store_switching
 from beliefprobe.study.tracing import store_stages
 from beliefprobe.tasks.counterfactuals import NoPairsError
 

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
 from beliefprobe.study.progress import say
 from beliefprobe.study.storage import LOCK, contents
+from beliefprobe.study.tables import Analysis
 
 # These are out of date once a refit has moved β.
 ON_THE_FIT = (
@@ -43,3 +45,8 @@ def set_aside(run: Path) -> None:
             for path in stale:
                 path.rename(folder / path.name)
             say(f"The analyses of the earlier games are now in {folder}.")
+
+
+def subject_of(switching: Analysis) -> dict[str, Any]:
+    """A run has one."""
+    return next(iter(switching.summary["subjects"].values()))

@@ -15,6 +15,7 @@ from beliefprobe.fitting.switching import MIN_RESPONSES, together
 from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.folder import Run
 from beliefprobe.study.progress import progress, say
+from beliefprobe.study.results import subject_of
 from beliefprobe.study.sources import Source, Subject, estimates_of, listed, subjects_of
 from beliefprobe.study.storage import page_path, table_path, write_table
 from beliefprobe.study.tables import Analysis, Tables, stacked, where
@@ -83,14 +84,10 @@ def switching(
         write_table(table, states.astype(dict.fromkeys(states.columns[states.dtypes == "O"], str)))
         result["table"] = str(table)
     if page:
-        from beliefprobe.study.page import write_switching
+        from beliefprobe.study.agent_pages import write_switching
 
         result |= write_switching(page, result, tables)
     return result
-
-
-def subject_of(stored: Analysis) -> Summary:
-    return next(iter(stored.summary["subjects"].values()))
 
 
 def store_switching(run: Run, *, device: str) -> None:
