@@ -4,10 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from beliefprobe.study import (
-    fit_figures,
-    switching_figures,
-)
+from beliefprobe.study import fit_figures, switching_figures
 from beliefprobe.study.fit_sentences import Summary
 from beliefprobe.study.gallery import Picture
 from beliefprobe.study.rendering import write_page

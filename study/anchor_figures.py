@@ -15,9 +15,11 @@ from beliefprobe.study.figures import (
     dots,
     legend,
     literal,
+    no_effect,
     panels,
     series,
 )
+from beliefprobe.study.order_figures import FORM_COLOURS
 from beliefprobe.study.order_sentences import FORMS
 from beliefprobe.study.tables import Analysis, Tables, where
 
@@ -42,7 +44,7 @@ def by_position(results: Analysis) -> Figure:
     grid[2].set(ylabel="mutual information (nats)")
     grid[3].set(ylabel="share that copies the anchor")
     for axes in grid:
-        axes.axhline(0, color=GREY, linewidth=0.6)
+        no_effect(axes)
         axes.set(xlabel="the anchor's position")
     legend(figure, loc="outside upper center", ncols=4)
     return figure
@@ -54,7 +56,7 @@ def side_by_side(runs: Mapping[str, Tables]) -> Figure:
         for i, (name, tables) in enumerate(runs.items()):
             label = literal(name)
             series(axes, _line(tables, measure), "position", color=f"C{i}", label=label)
-        axes.axhline(0, color=GREY, linewidth=0.6)
+        no_effect(axes)
         axes.set(xlabel="the anchor's position", ylabel=measure.replace("_", " "))
     grid[1].sharey(grid[0])
     legend(figure, loc="outside upper center", ncols=min(len(runs), 4))
@@ -69,9 +71,9 @@ def privilege_and_effect(tables: Tables) -> Figure:
         "answer": "Attention from the answer token",
     }
     for axes, (source, title) in zip(grid, titles.items(), strict=False):
-        for (form, name), colour in zip(FORMS.items(), (INK, ORANGE, GREEN), strict=True):
+        for form, name in FORMS.items():
             rows = where(attention, form=form, source=source, attention="measured")
-            series(axes, rows, "position", color=colour, label=name)
+            series(axes, rows, "position", color=FORM_COLOURS[form], label=name)
         null = where(attention, form="raw", source=source, attention="uniform")
         axes.plot(null.position, null.value, "--", color=GREY, label="uniform attention")
         axes.set(title=title, ylabel="attention to the number, per head", ylim=(0, None))
@@ -79,7 +81,7 @@ def privilege_and_effect(tables: Tables) -> Figure:
     if "edits" in tables:
         direct = where(tables["edits"], edit="direct_lost")
         series(grid[2], direct, "position", color="#cc79a7", label="through the answer's attention")
-    grid[2].axhline(0, color=GREY, linewidth=0.6)
+    no_effect(grid[2])
     grid[2].set(title="Causal effect", ylabel="shift")
     figure.supxlabel("the anchor's position", size=9)
     legend(figure, loc="outside upper center", ncols=6, columnspacing=1)
@@ -98,41 +100,29 @@ def by_layer(tables: Tables) -> Figure:
     edits = tables["edits"]
     for site, colour in {"number": INK, "answer": ORANGE}.items():
         rows = where(edits, edit=f"patch_{site}")
-        series(
-            patch,
-            rows,
-            "layer",
-            color=colour,
-            label=f"at the {site}",
-        )
+        series(patch, rows, "layer", color=colour, label=f"at the {site}")
     for clean in where(edits, edit="none_matched").value:
         patch.axhline(clean, linestyle="--", color="black", linewidth=1, label="the other text")
     patch.set(title="Patching high into low", xlabel="layer", ylabel="shift")
 
     lost = where(edits, edit="knockout_lost")
     whole, single = lost[lost["head"].isna()], lost[lost["head"].notna()]
-    for axes, rows, names, label in (
-        (windows, whole, [f"{x.layer}–{x.last_layer}" for x in whole.itertuples()], "layers"),
-        (
-            heads,
-            single,
-            [f"L{a} H{b}" for a, b in zip(single.layer, single["head"], strict=True)],
-            "layer and head",
-        ),
-    ):
-        _dots(axes, np.arange(len(rows)), rows, color=INK)
-        axes.set_xticks(range(len(rows)), names, rotation=90 * (len(rows) > 8))
-        axes.set(
-            title=f"Hiding the number from {'layers' if rows is whole else 'one head'}",
-            xlabel=label,
-            ylabel="shift lost",
-        )
+    _lost(windows, whole, [f"{x.layer}–{x.last_layer}" for x in whole.itertuples()])
+    _lost(heads, single, [f"L{a} H{b}" for a, b in zip(single.layer, single["head"], strict=True)])
+    windows.set(title="Hiding the number from layers", xlabel="layers")
+    heads.set(title="Hiding the number from one head", xlabel="layer and head")
     heads.sharey(windows)
     for axes in figure.axes:
-        axes.axhline(0, color=GREY, linewidth=0.6)
+        no_effect(axes)
         if axes.get_legend_handles_labels()[0]:
             axes.legend()
     return figure
+
+
+def _lost(axes: Any, rows: pd.DataFrame, names: list[str]) -> None:
+    _dots(axes, np.arange(len(rows)), rows, color=INK)
+    axes.set_xticks(range(len(rows)), names, rotation=90 * (len(rows) > 8))
+    axes.set(ylabel="shift lost")
 
 
 def other_designs(conditions: pd.DataFrame) -> Figure:
@@ -147,7 +137,7 @@ def other_designs(conditions: pd.DataFrame) -> Figure:
     human.set(title="The two human designs", xlabel="digits to keep in mind", xticks=[0, 2, 6])
     human.sharey(distance)
     for axes in figure.axes:
-        axes.axhline(0, color=GREY, linewidth=0.6)
+        no_effect(axes)
         axes.set(ylabel="shift")
         axes.legend(loc="lower center", ncols=2)
     return figure

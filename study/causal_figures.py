@@ -5,10 +5,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from beliefprobe.study.causal_sentences import PATCHED
-from beliefprobe.study.figures import GREEN, GREY, INK, ORANGE, WIDTH, band, dots, heatmap, legend
+from beliefprobe.study.figures import (
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    band,
+    blank,
+    dots,
+    heatmap,
+    legend,
+    no_effect,
+    whole_numbers,
+)
 from beliefprobe.study.tables import Analysis
 
 _PATCHES = {
@@ -26,31 +37,23 @@ def _sites(table: pd.DataFrame) -> list[str]:
 
 
 def patch_curves(layers: pd.DataFrame) -> Figure:
-    figure, sites = Figure(figsize=(WIDTH, 2.9), layout="constrained"), _sites(layers)
-    for axes, site in zip(
-        figure.subplots(1, len(sites), sharey=True, squeeze=False)[0], sites, strict=True
-    ):
+    figure, sites = blank(2.9), _sites(layers)
+    grid = figure.subplots(1, len(sites), sharey=True, squeeze=False)[0]
+    for axes, site in zip(grid, sites, strict=True):
         for patch, (label, colour) in _PATCHES.items():
             rows = layers[(layers.site == site) & (layers.patch == patch)]
-            band(
-                axes,
-                rows.layer.to_numpy(int),
-                rows.slope,
-                rows.low,
-                rows.high,
-                color=colour,
-                label=label,
-            )
+            x = rows.layer.to_numpy(int)
+            band(axes, x, rows.slope, rows.low, rows.high, color=colour, label=label)
         axes.set(title=site, xlabel="layer", ylabel=_SHARE)
         axes.update_datalim([(layers.layer.min(), 1)])
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        whole_numbers(axes)
         axes.label_outer()
     legend(figure, loc="outside upper center", ncols=4)
     return figure
 
 
 def patch_maps(cells: pd.DataFrame) -> Figure:
-    figure, sites = Figure(figsize=(WIDTH, 5), layout="constrained"), _sites(cells)
+    figure, sites = blank(5), _sites(cells)
     grid = figure.subplots(2, len(sites), sharex=True, sharey=True, squeeze=False)
     layers, rounds = (np.sort(cells[name].unique().astype(int)) for name in ("layer", "round"))
     for (row, column), axes in np.ndenumerate(grid):
@@ -75,7 +78,7 @@ def observed_and_predicted(patch: Analysis) -> Figure:
             at = (pairs.site == found["site"]) & (pairs.layer == found["layer"])
             title = f"Layer {found['layer']}, {PATCHED[found['site']]}"
             shown[title] = pairs[at.fillna(False) & pairs.patch.isin(kinds)]
-    figure = Figure(figsize=(WIDTH, 3.2), layout="constrained")
+    figure = blank(3.2)
     panels = figure.subplots(1, len(shown), sharex=True, sharey=True, squeeze=False)[0]
     for axes, (title, rows) in zip(panels, shown.items(), strict=True):
         axes.axline((0, 0), slope=1, color="black", linewidth=0.6)
@@ -89,7 +92,7 @@ def observed_and_predicted(patch: Analysis) -> Figure:
 
 
 def intervention(result: dict[str, Any]) -> Figure:
-    figure = Figure(figsize=(WIDTH, 2.8), layout="constrained")
+    figure = blank(2.8)
     (_dose_curves if "predicted" in result else _changes)(figure, result)
     legend(figure, loc="outside upper center", ncols=3)
     return figure
@@ -110,7 +113,7 @@ def _dose_curves(figure: Figure, result: dict[str, Any]) -> None:
                 **line,
             )
             curve.columns["series"] = condition
-        axes.axhline(0, color=GREY, linewidth=0.6)
+        no_effect(axes)
         axes.set(xlabel="dose", ylabel=label)
     if result["predicted"]:
         doses = np.sort(table.dose.unique())
@@ -121,34 +124,23 @@ def _changes(figure: Figure, result: dict[str, Any]) -> None:
     buttons = [f"ω_f of {chr(ord('A') + i)}" for i in range(len(result["before"]["omega_f"]))]
     panels = figure.subplots(1, 3, width_ratios=[1, 2, 4])
     for row in result["conditions"]:
-        change, control = row["change"], row["control"]
+        change = row["change"]
         found = {x: (change[name], change[f"{name}_interval"]) for name, x in _SYMBOLS.items()}
         found |= zip(
             buttons, zip(change["omega_f"], change["omega_f_interval"], strict=True), strict=True
         )
-        line: dict[str, Any] = {
-            "color": GREY if control else INK,
-            "label": "control" if control else "edit",
-        }
+        colour, label, shift = (GREY, "control", 0.12) if row["control"] else (INK, "edit", -0.12)
         for axes, names in zip(panels, (["β"], ["κ_f", "κ_s"], buttons), strict=True):
             for place, (value, ends) in enumerate(found[name] for name in names):
-                x = place + (0.12 if control else -0.12)
                 if value is None:
-                    axes.text(
-                        x,
-                        0,
-                        "not identified",
-                        rotation=90,
-                        ha="center",
-                        va="center",
-                        color=line["color"],
-                    )
+                    look = {"rotation": 90, "ha": "center", "va": "center", "color": colour}
+                    axes.text(place + shift, 0, "not identified", **look)
                 else:
-                    dots(axes, place, value, ends, shift=x - place, **line)
+                    dots(axes, place, value, ends, shift=shift, color=colour, label=label)
             axes.set_xticks(range(len(names)), names)
             axes.set(xlim=(-0.5, len(names) - 0.5))
     for axes in panels:
-        axes.axhline(0, color=GREY, linewidth=0.6)
+        no_effect(axes)
         axes.update_datalim([(0, -0.05), (0, 0.05)])  # So that no change does not look like one.
         axes.autoscale(axis="y")
     panels[0].set_ylabel("change")

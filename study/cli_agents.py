@@ -8,16 +8,7 @@ from typer import Option
 
 from beliefprobe.study import defaults
 from beliefprobe.study.calling import call
-from beliefprobe.study.options import (
-    Forks,
-    Games,
-    Json,
-    Open,
-    Page,
-    Rules,
-    Seed,
-    Unused,
-)
+from beliefprobe.study.options import Forks, Games, Json, Open, Page, Rules, Seed, Unused
 
 app = typer.Typer()
 

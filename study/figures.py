@@ -3,6 +3,7 @@
 A stroke leaves on its mark what `plotted` could not read back from it.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,19 @@ STYLE: dict[Any, Any] = {
     "pdf.fonttype": 42,  # Journals refuse the default, Type 3.
     "svg.hashsalt": "beliefprobe",
 }
-WIDTH = 9.5
+
+
+def blank(height: float) -> Figure:
+    """As wide as the page."""
+    return Figure(figsize=(9.5, height), layout="constrained")
+
+
+def whole_numbers(axes: Any) -> None:
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+
+
+def no_effect(axes: Any, level: float = 0) -> None:
+    axes.axhline(level, color=GREY, linewidth=0.6)
 
 
 def band(axes: Any, x: Any, y: Any, low: Any, high: Any, **line: Any) -> Any:
@@ -63,12 +76,23 @@ def series(axes: Any, rows: pd.DataFrame, x: str, **line: Any) -> None:
         band(axes, *(rows[name].to_numpy(float) for name in (x, "value", "low", "high")), **line)
 
 
+def baselines(
+    axes: Any, rows: pd.DataFrame, x: str, looks: Mapping[str, tuple[str, str]], **line: Any
+) -> None:
+    """A plain curve for each column of `looks` that has a value, in its colour and line style."""
+    for name, (colour, style) in looks.items():
+        if name in rows and rows[name].notna().any():
+            axes.plot(
+                rows[x], rows[name], style, color=colour, label=name.replace("_", " "), **line
+            )
+
+
 def panels(rows: int, columns: int, *, height: float) -> tuple[Figure, list[Any]]:
     """With whole numbers along x."""
-    figure = Figure(figsize=(WIDTH, height), layout="constrained")
+    figure = blank(height)
     grid = list(figure.subplots(rows, columns, squeeze=False).flat)
     for axes in grid:
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        whole_numbers(axes)
     return figure, grid
 
 

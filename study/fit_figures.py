@@ -12,7 +12,7 @@ from matplotlib.colors import CenteredNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from beliefprobe.study.figures import GREY, INK, ORANGE, WIDTH, dots
+from beliefprobe.study.figures import GREY, INK, ORANGE, blank, dots, whole_numbers
 from beliefprobe.study.fit_sentences import Summary
 
 _COLOURS = {"RED": "#d1342f", "GREEN": "#2b9a5b", None: "white"}
@@ -20,7 +20,7 @@ _PROFILE_DEPTH = 12  # nats shown in the close view
 
 
 def behaviour(fit: Summary) -> Figure:
-    figure = Figure(figsize=(WIDTH, 1.9), layout="constrained")
+    figure = blank(1.9)
     success, gain = figure.subplots(1, 2)
     _intervals(success, fit, {"ideal_success": "ideal observer", "success": "this agent"})
     _threshold(success, 1 / len(fit["omega_f"]), "chance")
@@ -35,7 +35,7 @@ def behaviour(fit: Summary) -> Figure:
 
 
 def success_and_losses(fit: Summary) -> Figure:
-    figure = Figure(figsize=(WIDTH, 2.8), layout="constrained")
+    figure = blank(2.8)
     curve, losses = figure.subplots(1, 2, width_ratios=[3, 2])
     rows = {key: [x[key] for x in fit["success_by_rounds"]] for key in fit["success_by_rounds"][0]}
     rounds, best = rows["rounds"], np.array(rows["optimal_success"], dtype=float)
@@ -54,7 +54,7 @@ def success_and_losses(fit: Summary) -> Figure:
 
 
 def rivals_and_profile(fit: Summary) -> Figure:
-    figure = Figure(figsize=(WIDTH, 3.6), layout="constrained")
+    figure = blank(3.6)
     axes = figure.subplot_mosaic([["rivals", "whole"], ["rivals", "close"]], width_ratios=[3, 2])
     for y, (name, rival) in enumerate(fit["rivals"].items()):
         colour = ORANGE if name == fit["preferred"] else INK if rival["adequate"] else GREY
@@ -82,7 +82,7 @@ def rivals_and_profile(fit: Summary) -> Figure:
 
 def predictive(fit: Summary) -> Figure:
     """Fig. 9 of the paper: the real agent above, and its fitted twin below."""
-    figure = Figure(figsize=(WIDTH, 4.2), layout="constrained")
+    figure = blank(4.2)
     layout: Any = [
         [f"answer {x}", f"press {x}", bars]
         for x, bars in (("observed", "press"), ("predicted", "answer"))
@@ -93,19 +93,12 @@ def predictive(fit: Summary) -> Figure:
     titles = {"answer": "Posterior of the final answer", "press": "Posterior of the pressed button"}
     for phase, title in titles.items():
         for kind, label in (("observed", "real"), ("predicted", "fitted")):
-            panel = axes[f"{phase} {kind}"]
+            panel: Any = axes[f"{phase} {kind}"]
             for n, curve in enumerate(np.array(checks[f"{phase}_curves"][kind], dtype=float), 1):
-                panel.plot(
-                    np.arange(longest) + 1,
-                    curve,
-                    ".-",
-                    color=lengths.to_rgba(np.array(n)),
-                    markersize=2,
-                    linewidth=1,
-                    label=f"_N = {n}",
-                )
+                style = {"color": lengths.to_rgba(np.array(n)), "markersize": 2, "linewidth": 1}
+                panel.plot(np.arange(longest) + 1, curve, ".-", label=f"_N = {n}", **style)
             panel.set(title=f"{title}: {label}", xlabel="round")
-            panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+            whole_numbers(panel)
         axes[f"{phase} predicted"].sharey(axes[f"{phase} observed"])
         axes[f"{phase} observed"].autoscale()
         _shares(
@@ -130,24 +123,17 @@ def _shares(axes: Axes, shares: Mapping[str, Any], omega: list[float]) -> None:
 def one_game(fit: Summary) -> Figure:
     """Fig. 4B of the paper: a column for each round, and a row for each button."""
     game, letters = fit["example"], list(ascii_uppercase[: len(fit["omega_f"])])
-    figure = Figure(figsize=(WIDTH, 1 + 1.15 * len(letters)), layout="constrained")
+    figure = blank(1 + 1.15 * len(letters))
     presses, *panels = figure.subplots(5, 1, sharex=True, sharey=True)
     rounds = len(game["choices"])
     for round, (choice, outcome) in enumerate(
         zip(game["choices"], game["outcomes"], strict=True), 1
     ):
         if choice:
-            at, look = (round, letters.index(choice)), {"ha": "center", "va": "center_baseline"}
-            presses.plot(
-                *at, "o", markersize=10, color=_COLOURS[outcome], label=f"_{outcome or 'invalid'}"
-            )
-            presses.text(
-                *at,
-                outcome[0] if outcome else "×",
-                color="white" if outcome else GREY,
-                fontsize=7,
-                **look,
-            )
+            at, label = (round, letters.index(choice)), f"_{outcome or 'invalid'}"
+            presses.plot(*at, "o", markersize=10, color=_COLOURS[outcome], label=label)
+            mark, colour = (outcome[0], "white") if outcome else ("×", GREY)
+            presses.text(*at, mark, color=colour, fontsize=7, ha="center", va="center_baseline")
     state = "memory" if fit["identified"] else "ideal memory"
     labels = {
         "dh": "evidence\nΔh",
@@ -176,7 +162,7 @@ def one_game(fit: Summary) -> Figure:
 
 def recovery(result: Summary) -> Figure:
     trials, models = [x for x in result["trials"] if x["identified"]], result["models"]
-    figure = Figure(figsize=(WIDTH, 8.5 if models else 2.6), layout="constrained")
+    figure = blank(8.5 if models else 2.6)
     symbols = {"beta": "β", "kappa_s": "κ_s", "kappa_f": "κ_f", "log_theta": "log θ"}
     layout: Any = [list(symbols), *[["models"] * 4] * 2 * bool(models)]
     axes = figure.subplot_mosaic(layout)

@@ -6,9 +6,18 @@ from typing import Any
 import pandas as pd
 from matplotlib.colors import TwoSlopeNorm
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
-from beliefprobe.study.figures import GREY, INK, ORANGE, WIDTH, band, heatmap, legend
+from beliefprobe.study.figures import (
+    GREY,
+    INK,
+    ORANGE,
+    band,
+    blank,
+    heatmap,
+    legend,
+    no_effect,
+    whole_numbers,
+)
 from beliefprobe.study.sentences import number
 from beliefprobe.study.tables import Analysis
 
@@ -22,7 +31,7 @@ _FAINT = 0.01  # of a layer's variance: below it, a kernel's shape is mostly noi
 
 def by_lag(runs: Mapping[str, Analysis]) -> Figure:
     """A row per run. Columns share their scale, so that a faint kernel looks faint."""
-    figure = Figure(figsize=(WIDTH, 0.5 + 2.7 * len(runs)), layout="constrained")
+    figure = blank(0.5 + 2.7 * len(runs))
     rows = figure.subfigures(len(runs), 1, squeeze=False)[:, 0]
     grid = [row.subplots(1, len(_PANELS), sharex=True) for row in rows]
     for row, panels, (name, analysis) in zip(rows, grid, runs.items(), strict=True):
@@ -42,8 +51,8 @@ def by_lag(runs: Mapping[str, Analysis]) -> Figure:
 def _lags(axes: Any, kernel: str, summary: dict[str, Any]) -> None:
     title, unit, nothing = _PANELS[kernel]
     axes.set(title=title.format(**summary), xlabel="rounds ago", ylabel=unit)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.axhline(nothing, color=GREY, linewidth=0.6)
+    whole_numbers(axes)
+    no_effect(axes, nothing)
     axes.update_datalim([(0, 0)])
     if not summary[kernel]:
         axes.text(0.5, 0.6, "not measured", ha="center", color=GREY, transform=axes.transAxes)
@@ -56,7 +65,7 @@ def _lags(axes: Any, kernel: str, summary: dict[str, Any]) -> None:
 
 def by_cell(analysis: Analysis) -> Figure:
     """Position and lag come apart only across the lengths of games."""
-    figure = Figure(figsize=(WIDTH, 3.4), layout="constrained")
+    figure = blank(3.4)
     cells = analysis.tables["cells"]
     by_kernel, rounds = cells.groupby("kernel", sort=False), range(1, cells["round"].max() + 1)
     panels = figure.subplots(1, by_kernel.ngroups, sharey=True, squeeze=False)[0]
@@ -74,7 +83,7 @@ def by_cell(analysis: Analysis) -> Figure:
 
 
 def by_layer(analysis: Analysis) -> Figure:
-    figure = Figure(figsize=(WIDTH, 3), layout="constrained")
+    figure = blank(3)
     left, right = figure.subplots(1, 2)
     gains = analysis.tables["gains"].pivot_table("value", "layer", "lag")
     image = heatmap(left, gains.rename_axis(columns="rounds ago"), vmin=0)
@@ -82,14 +91,9 @@ def by_layer(analysis: Analysis) -> Figure:
     layers = analysis.tables["layers"]
     right.plot(layers.layer, layers.variance, ".-", color=GREY, label="variance")
     for name, colour in {"rank_one": INK, "alignment": ORANGE}.items():
-        right.plot(
-            layers.layer,
-            layers[name].where(layers.variance > _FAINT),
-            ".-",
-            color=colour,
-            label=name.replace("_", "-"),
-        )
+        shown = layers[name].where(layers.variance > _FAINT)
+        right.plot(layers.layer, shown, ".-", color=colour, label=name.replace("_", "-"))
     right.set(xlabel="layer", ylim=(-0.25, 1.25))
-    right.xaxis.set_major_locator(MaxNLocator(integer=True))
+    whole_numbers(right)
     right.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
     return figure

@@ -2,11 +2,21 @@
 
 from matplotlib.figure import Figure
 
-from beliefprobe.study.figures import GREEN, GREY, INK, ORANGE, legend, panels, series, shown_length
+from beliefprobe.study.figures import (
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    legend,
+    no_effect,
+    panels,
+    series,
+    shown_length,
+)
 from beliefprobe.study.order_sentences import FORMS
 from beliefprobe.study.tables import Analysis, Tables, where
 
-_COLOURS = dict(zip(FORMS, (INK, ORANGE, GREEN), strict=True))
+FORM_COLOURS = dict(zip(FORMS, (INK, ORANGE, GREEN), strict=True))
 
 
 def orders(tables: Tables) -> Figure:
@@ -15,7 +25,7 @@ def orders(tables: Tables) -> Figure:
     for i, (length, rows) in enumerate(tables["positions"].groupby("length")):
         series(grid[0], rows, "position", color=f"C{i}", label=f"{length} items")
     if signed:
-        grid[0].axhline(0, color=GREY, linewidth=0.6)
+        no_effect(grid[0])
         grid[0].set(title="What a place is worth", xlabel="position", ylabel="gain in probability")
     errors, bound = (where(tables["convergence"], measure=x) for x in ("error", "bound"))
     series(grid[-1], errors, "k", label="mean error")
@@ -42,19 +52,17 @@ def forms(results: Analysis) -> Figure:
         grid, ("answer", "path"), ("the last token", "all tokens"), strict=False
     ):
         for form, name in FORMS.items():
-            series(
-                axes,
-                where(ratios, form=form, source=source),
-                "span",
-                color=_COLOURS[form],
-                label=name,
-            )
+            rows = where(ratios, form=form, source=source)
+            series(axes, rows, "span", color=FORM_COLOURS[form], label=name)
         axes.axhline(1, linestyle="--", color=GREY, label="uniform attention")
         axes.set(title=f"From {title}", xlabel=unit, ylabel="Φ ÷ uniform", ylim=(0, None))
     gaps = tables["gaps"].sort_values("length")
     for form in FORMS:
         series(
-            grid[2], where(gaps, form=form, attention="measured"), "length", color=_COLOURS[form]
+            grid[2],
+            where(gaps, form=form, attention="measured"),
+            "length",
+            color=FORM_COLOURS[form],
         )
     scale = "log" if (gaps.value > 0).all() else "symlog"
     null = where(gaps, form="raw", attention="uniform")

@@ -3,10 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from beliefprobe.study import (
-    experiment_page,
-    run_page,
-)
+from beliefprobe.study import experiment_page, run_page
 from beliefprobe.study.choosing import one_of
 from beliefprobe.study.folder import Run
 from beliefprobe.study.gallery import FORMATS, Picture

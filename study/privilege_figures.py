@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
-from beliefprobe.study.figures import GREY, WIDTH, band, heatmap, shown_length
+from beliefprobe.study.figures import GREY, band, blank, heatmap, shown_length, whole_numbers
 from beliefprobe.study.tables import Tables
 
 _RATIO_TICKS = {1 / 16: "1/16", 1 / 4: "1/4", 1: "1", 4: "4", 16: "16"}
@@ -14,7 +13,7 @@ _RATIO_TICKS = {1 / 16: "1/16", 1 / 4: "1/4", 1: "1", 4: "4", 16: "16"}
 
 def curves(tables: Tables) -> Figure:
     spans, length = tables["spans"], shown_length(tables["spans"])
-    figure = Figure(figsize=(WIDTH, 3), layout="constrained")
+    figure = blank(3)
     titles = {"answer": "From the answer token", "path": "From every token of the game"}
     for axes, (source, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
         rows = _rounds(spans, source, length)
@@ -24,7 +23,7 @@ def curves(tables: Tables) -> Figure:
             axes.plot(rows.span, rows.fair, ":", color="black", label="fair share")
         games = f" ({rows.games.iloc[0]} games)" if len(rows) else ""
         axes.set(title=title + games, xlabel="round", ylabel="Φ", ylim=(0, None))
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        whole_numbers(axes)
         axes.legend()
     return figure
 
@@ -32,7 +31,7 @@ def curves(tables: Tables) -> Figure:
 def maps(tables: Tables) -> Figure:
     """From the answer token, over the null: by layer and round, and by layer and head."""
     heads, length = tables["heads"], shown_length(tables["spans"])
-    figure = Figure(figsize=(WIDTH, 4), layout="constrained")
+    figure = blank(4)
     rows, layers = _rounds(heads, "answer", length), np.sort(heads.layer.unique())
     every_head = range(heads["head"].max() + 1)
     maps = [

@@ -8,18 +8,20 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullLocator
+from matplotlib.ticker import NullLocator
 
 from beliefprobe.study.figures import (
     GREEN,
     GREY,
     INK,
     ORANGE,
-    WIDTH,
     band,
+    baselines,
+    blank,
     heatmap,
     legend,
     literal,
+    whole_numbers,
 )
 from beliefprobe.tasks.targets import SITES
 
@@ -41,12 +43,12 @@ _MOST_POINTS = 3000
 def _panels(table: pd.DataFrame) -> tuple[Figure, list[tuple[Any, pd.DataFrame]]]:
     """A row of panels per target and a column per site, each with its rows of the table."""
     targets, sites = table.target.unique(), [s for s in SITES if s in set(table.site)]
-    figure = Figure(figsize=(WIDTH, 0.8 + 2.1 * len(targets)), layout="constrained")
+    figure = blank(0.8 + 2.1 * len(targets))
     grid = figure.subplots(len(targets), len(sites), sharex=True, sharey=True, squeeze=False)
     panels = []
     for (row, column), axes in np.ndenumerate(grid):
         axes.set(title=f"{targets[row]} at the {sites[column]} token")
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        whole_numbers(axes)
         panels.append((axes, table[(table.target == targets[row]) & (table.site == sites[column])]))
     return figure, panels
 
@@ -59,10 +61,7 @@ def curves(layers: pd.DataFrame, score: str = "r2") -> Figure:
         axes.plot(
             tied.layer, tied[score], "o", color=INK, markersize=3.5, label="tied with the best"
         )
-        for name, (colour, line) in _BASELINE_LINES.items():
-            if name in curve and curve[name].notna().any():
-                style = {"color": colour, "linewidth": 1.1, "label": name.replace("_", " ")}
-                axes.plot(curve.layer, curve[name], line, **style)
+        baselines(axes, curve, "layer", _BASELINE_LINES, linewidth=1.1)
         label = "held-out R², within round" if score == "r2" else f"held-out {score}"
         axes.set(xlabel="layer", ylabel=label, ylim=(min(-0.1, layers[score].min() - 0.05), 1.03))
         axes.label_outer()
@@ -73,7 +72,7 @@ def curves(layers: pd.DataFrame, score: str = "r2") -> Figure:
 def by_depth(runs: Mapping[str, pd.DataFrame]) -> Figure:
     """Each run's table of layers for h, with their `depth`."""
     sites = [site for site in SITES if any((x.site == site).any() for x in runs.values())]
-    figure = Figure(figsize=(WIDTH, 3.2 + 0.07 * len(runs)), layout="constrained")
+    figure = blank(3.2 + 0.07 * len(runs))
     grid = figure.subplots(1, len(sites), sharey=True, squeeze=False)[0]
     colours = colormaps["tab10" if len(runs) <= 10 else "tab20"]
     for axes, site in zip(grid, sites, strict=True):
@@ -102,7 +101,7 @@ def heads(layers: pd.DataFrame) -> Figure:
 
 def beliefs(table: pd.DataFrame) -> Figure:
     """Four buttons' beliefs as points in a tetrahedron, coloured by the cognitive model's."""
-    figure = Figure(figsize=(WIDTH, 3.3), layout="constrained")
+    figure = blank(3.3)
     points = {
         name: rows.filter(like="belief_") for name, rows in table.groupby("network", sort=False)
     }
@@ -122,7 +121,7 @@ def beliefs(table: pd.DataFrame) -> Figure:
 
 
 def learning(table: pd.DataFrame) -> Figure:
-    figure = Figure(figsize=(WIDTH, 2.6), layout="constrained")
+    figure = blank(2.6)
     axes = figure.subplots()
     for (name, rows), colour in zip(table.groupby("network"), (INK, "black"), strict=False):
         label = f"{name}, layer {rows.layer.iloc[0]}"
@@ -138,7 +137,7 @@ def learning(table: pd.DataFrame) -> Figure:
 def transfer(matrices: pd.DataFrame) -> Figure:
     """A column per axis: the direction's correlation above, the unchanged probe's R² below."""
     by_axis = matrices.groupby("across", sort=False)
-    figure = Figure(figsize=(WIDTH, 5.6), layout="constrained")
+    figure = blank(5.6)
     grid = figure.subplots(2, by_axis.ngroups, squeeze=False)
     labels = {"r": "correlation", "r2": "R² of the unchanged probe"}
     for panels, (score, label) in zip(grid, labels.items(), strict=True):

@@ -10,13 +10,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from beliefprobe.study.manifest import FILE, Execution, refuse_if_different
-from beliefprobe.study.storage import (
-    as_json,
-    as_parquet,
-    contents,
-    write_file,
-    write_folder,
-)
+from beliefprobe.study.storage import as_json, as_parquet, contents, write_file, write_folder
 from beliefprobe.study.tables import Analysis, Tables, read_analysis, stacked
 from beliefprobe.tasks.validation import Checked
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from beliefprobe.fitting.space import success_surface
-from beliefprobe.study.figures import GREY, ORANGE, WIDTH
+from beliefprobe.study.figures import GREY, ORANGE, blank
 from beliefprobe.study.fit_sentences import Summary, fits_poorly, value
 from beliefprobe.tasks import Game, published_agents
 from beliefprobe.tasks.agents import EXTENDED
@@ -30,7 +30,7 @@ def comparable(game: Game) -> bool:
 def cognitive_space(fits: Mapping[str, Summary], game: Game | None = None) -> Figure:
     """`fits` is the `agents` of a fit's JSON. One whose β is not identified has no place here."""
     game, placed = game or Game(), {name: fit for name, fit in fits.items() if fit["identified"]}
-    figure = Figure(figsize=(WIDTH, 5 + 0.1 * len(placed)), layout="constrained")
+    figure = blank(5 + 0.1 * len(placed))
     axes = figure.subplots()
     lowest = min([-0.05, *(1.2 * _kappa(fit)[1] for fit in placed.values())])
     axes.set_yscale("asinh", linear_width=_LINEAR)
@@ -79,15 +79,8 @@ def _published(axes: Axes) -> None:
             axes.plot(*pair, color=GREY, linewidth=0.5, zorder=1)
     for name, label in _NAMED.items():
         line = {"arrowstyle": "-", "color": "black", "linewidth": 0.5}
-        axes.annotate(
-            label,
-            points[name],
-            (-45, 0),
-            textcoords="offset points",
-            ha="right",
-            va="center",
-            arrowprops=line,
-        )
+        place: dict[str, Any] = {"textcoords": "offset points", "ha": "right", "va": "center"}
+        axes.annotate(label, points[name], (-45, 0), arrowprops=line, **place)
 
 
 def _kappa(fit: Summary) -> list[float]:
@@ -96,23 +89,14 @@ def _kappa(fit: Summary) -> list[float]:
     return [fit["kappa_f"], *ends] if ends else [np.copysign(np.inf, fit["kappa_f"])] * 3
 
 
-def _own(axes: Axes, name: str, fit: Summary, marker: str) -> None:
+def _own(axes: Any, name: str, fit: Summary, marker: str) -> None:
     kappa, *ends = np.clip(_kappa(fit), *axes.get_ylim())
     note = f" (κ_f = {value(fit, 'kappa_f')})" if kappa != fit["kappa_f"] else ""
     note += " (the model fits poorly)" if fits_poorly(fit) else ""
     # A zero-width space, since a legend skips labels that start with "_". A "$" would start maths.
     label = "\u200b" * name.startswith("_") + name.replace("$", r"\$") + note
-    point: Any
-    [point] = axes.plot(
-        fit["beta"],
-        kappa,
-        marker,
-        markersize=8,
-        markeredgecolor="white",
-        label=label,
-        zorder=4,
-        clip_on=False,
-    )
+    look = {"markersize": 8, "markeredgecolor": "white", "zorder": 4, "clip_on": False}
+    [point] = axes.plot(fit["beta"], kappa, marker, label=label, **look)
     true = [*fit["beta_interval"], *_kappa(fit)]  # What is drawn may be cut off at the edge.
     point.columns = dict(zip(["x_low", "x_high", "y", "y_low", "y_high"], np.c_[true], strict=True))
     axes.hlines(kappa, *fit["beta_interval"], color=point.get_color(), zorder=3)

@@ -13,8 +13,9 @@ from beliefprobe.study.figures import (
     GREY,
     INK,
     ORANGE,
-    WIDTH,
     band,
+    baselines,
+    blank,
     dots,
     heatmap,
     legend,
@@ -33,7 +34,7 @@ _BASELINES = {"belief": (GREEN, "-."), "last_and_own": (GREY, ":"), "untrained":
 
 def comparison(subjects: Mapping[str, Any]) -> Figure:
     """A row for each subject."""
-    figure = Figure(figsize=(WIDTH, 1.7 + 0.26 * min(len(subjects), _NAMED)), layout="constrained")
+    figure = blank(1.7 + 0.26 * min(len(subjects), _NAMED))
     mixing, lasting, criteria, staying = grid = figure.subplots(1, 4, sharey=True)
 
     for y, (subject_name, subject) in enumerate(subjects.items()):
@@ -72,23 +73,13 @@ def _compared(subject: Mapping[str, Any]) -> Iterator[tuple[int, str, float, Any
         yield panel, name, gain["value"], [gain["low"], gain["high"]], style
     for name, marker, fill in (("pm", "s", "none"), ("hmm", "D", GREEN)):
         lead = subject["models"]["wm"]["bic"] - subject["models"][name]["bic"]
-        yield (
-            2,
-            name,
-            lead,
-            None,
-            {"color": GREEN, "marker": marker, "mfc": fill, "label": name.upper()},
-        )
+        style = {"color": GREEN, "marker": marker, "mfc": fill, "label": name.upper()}
+        yield 2, name, lead, None, style
     for shift, (name, colour) in zip((-0.15, 0.15), _STATES.items(), strict=True):
         if lasts(subject) and (state := subject["states"][name])["stay"] is not None:
             style = {"color": colour, "shift": shift}
-            yield (
-                3,
-                f"{name} stay",
-                state["stay"],
-                state["stay_interval"],
-                style | {"label": f"{name} state"},
-            )
+            labelled = style | {"label": f"{name} state"}
+            yield 3, f"{name} stay", state["stay"], state["stay_interval"], labelled
             yield 3, f"{name} share", state["share"], None, style | {"marker": "|", "markersize": 7}
 
 
@@ -104,15 +95,8 @@ def posterior(states: pd.DataFrame, subject: Mapping[str, Any]) -> Figure:
         trunk = trunk[trunk[step] <= _SHOWN_TRIALS]
     lengths = trunk.groupby(unit, sort=False).size()
     rows = trunk[trunk[unit] == lengths.idxmax()]
-    one.plot(
-        rows[step],
-        rows.evidence,
-        ".-",
-        color=INK,
-        linewidth=0.8,
-        markersize=3,
-        label="presses" if unit == "game" else "trials",
-    )
+    label = "presses" if unit == "game" else "trials"
+    one.plot(rows[step], rows.evidence, ".-", color=INK, linewidth=0.8, markersize=3, label=label)
     if unit == "game":
         answers = where(states, site="answer", game=lengths.idxmax())
         dots(one, answers[step], answers.evidence, shift=0.5, mfc="none", label="answers")
@@ -145,26 +129,10 @@ def probes(tables: Tables) -> Figure:
         for axes, curve, colour in curves:
             if len(rows := where(layers, site=site, curve=curve)):
                 label = "the state" if curve == "state" else f"h in the {curve} state"
-                band(
-                    axes,
-                    rows.layer,
-                    rows.r2,
-                    rows.low,
-                    rows.high,
-                    color=colour,
-                    marker="",
-                    label=label,
-                )
-            for name, (shade, line) in _BASELINES.items() if curve != "evidence" else ():
-                if name in rows and rows[name].notna().any():
-                    axes.plot(
-                        rows.layer,
-                        rows[name],
-                        line,
-                        color=shade,
-                        linewidth=1,
-                        label=name.replace("_", " "),
-                    )
+                style = {"color": colour, "marker": "", "label": label}
+                band(axes, rows.layer, rows.r2, rows.low, rows.high, **style)
+            if curve != "evidence":
+                baselines(axes, rows, "layer", _BASELINES, linewidth=1)
         for axes, title in ((left, "The state"), (right, "h within each state")):
             lowest = np.clip(axes.get_ylim()[0], -1, -0.1)
             title += f", at the {site} token" if axes.lines else ": too few choices"

@@ -10,9 +10,11 @@ from beliefprobe.study.figures import (
     INK,
     ORANGE,
     band,
+    baselines,
     heatmap,
     legend,
     literal,
+    no_effect,
     panels,
     series,
 )
@@ -41,11 +43,7 @@ def stages(trace: Analysis) -> Figure:
         for axes, target in zip(probes, ("h", "p"), strict=True):
             rows = where(trace.tables["stages"], site=site, target=target)
             band(axes, rows.stage, rows.r2, rows.low, rows.high, label="best layer")
-            for name, (colour, line) in _CONTROLS.items():
-                if name in rows:
-                    axes.plot(
-                        rows.stage, rows[name], line, color=colour, label=name.replace("_", " ")
-                    )
+            baselines(axes, rows, "stage", _CONTROLS)
             lowest = min(-0.1, max(-1, rows.low.min() - 0.05))
             axes.set(title=f"{target}, before the {site}", ylim=(lowest, 1.03))
         probes[0].set(ylabel=_R2)
@@ -76,7 +74,7 @@ def shift(compared: Analysis) -> Figure:
         for run, style in styles.items():
             rows = where(compared.tables["kernels"], kernel=kernel, run=run)
             series(axes, rows, "lag", **style)
-        axes.axhline(nothing, color=GREY, linewidth=0.6)
+        no_effect(axes, nothing)
         axes.set(title=title + ": not measured" * rows.empty, xlabel="rounds ago", ylabel=unit)
     layers = compared.tables["layers"].dropna(subset="layer")
     for axes, target in zip(grid[3:], ("h", "p"), strict=False):
@@ -86,7 +84,7 @@ def shift(compared: Analysis) -> Figure:
         axes.set(xticks=[0, 0.5, 1], ylim=(min(-0.1, *axes.get_ylim()), 1.03))
     change, axes = where(layers, target="h", run="change"), grid[-1]
     series(axes, change, "layer", color=ORANGE, marker="")
-    axes.axhline(0, color=GREY, linewidth=0.6)
+    no_effect(axes)
     axes.set(title="The change for h", xlabel="layer", ylabel="R²", visible=len(change) > 0)
     legend(figure, loc="outside lower center", ncols=2)
     return figure
