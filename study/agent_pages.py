@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from beliefprobe.study import fit_figures, switching_figures
-from beliefprobe.study.fit_sentences import Summary
 from beliefprobe.study.gallery import Picture
 from beliefprobe.study.rendering import write_page
+from beliefprobe.study.sentences import Summary
 from beliefprobe.study.space import cognitive_space, comparable
 from beliefprobe.study.tables import Tables
 from beliefprobe.tasks import Game

@@ -1,11 +1,18 @@
 """The results of `anchor` in plain sentences, for the terminal and the report."""
 
 from collections.abc import Iterator
-from typing import Any
 
-from beliefprobe.study.sentences import estimate, find, leaning, number, ranges, several
+from beliefprobe.study.sentences import (
+    Summary,
+    estimate,
+    find,
+    leaning,
+    matching,
+    number,
+    ranges,
+    several,
+)
 
-Summary = dict[str, Any]
 LOW_MASS = 0.5
 
 
@@ -143,9 +150,8 @@ def describe_attention(result: Summary) -> Iterator[str]:
         return
 
     def mean(kind: str) -> float:
-        labels = {"form": "raw", "source": "answer", "attention": kind}
-        values = [x["value"] for x in attention["positions"] if labels.items() <= x.items()]
-        return sum(values) / len(values)
+        rows = matching(attention["positions"], form="raw", source="answer", attention=kind)
+        return sum(row["value"] for row in rows) / len(rows)
 
     ratio, null = (
         find(attention["privilege_ratio"], form="raw", attention=x) for x in ("measured", "uniform")
@@ -169,11 +175,10 @@ def describe_localisation(result: Summary) -> Iterator[str]:
         )
         yield (
             "A number's size can be decoded at the answer token with an R² of "
-            f"{number(probe['r2'], probe['low'], probe['high'])}, best in layer "
-            f"{probe['layer']}{untrained}."
+            f"{estimate(probe, of='r2')}, best in layer {probe['layer']}{untrained}."
         )
-    losses = [x for x in result["edits"] or () if x["edit"] == "knockout_lost"]
-    if windows := [x for x in losses if x["head"] is None]:
+    losses = matching(result["edits"] or (), edit="knockout_lost")
+    if windows := matching(losses, head=None):
         top = max(windows, key=lambda x: x["value"])
         whole = find(result["edits"], edit="none", position=top["position"])
         yield (
@@ -186,7 +191,7 @@ def describe_localisation(result: Summary) -> Iterator[str]:
         each = "; ".join(
             f"{estimate(x, 3)} for head {x['head']} of layer {x['layer']}" for x in heads
         )
-        yield (f"Hiding it from one of the heads that attend to it most takes {each}.")
+        yield f"Hiding it from one of the heads that attend to it most takes {each}."
 
 
 def _contrast(result: Summary, name: str) -> Summary | None:

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from beliefprobe.study.sentences import number
+from beliefprobe.study.sentences import Summary, estimate, number, with_and
 
-Summary = dict[str, Any]
 PATCHED = {
     "outcome": "at the outcome token",
     "decision": "at the decision token",
@@ -22,7 +21,7 @@ def capitalised(text: str) -> str:
 
 def describe_patches(summary: Summary) -> Iterator[str]:
     def slope(row: Summary) -> str:
-        return "unknown" if row["slope"] is None else number(row["slope"], row["low"], row["high"])
+        return "unknown" if row["slope"] is None else estimate(row, of="slope")
 
     change = {"flip": "one outcome flipped", "swap": "two outcomes' colours swapped"}
     yardstick = "an ideal observer" if summary["beta"] is None else "the fitted model"
@@ -118,8 +117,8 @@ def effects(before: Summary, row: Summary) -> str:
             )
         else:
             unclear.append(symbol.partition(" of ")[0])
-    clauses += [f"leaves {_and(alone)} alone"] if alone else []
-    clauses += [f"has no clear effect on {_and(unclear)}"] if unclear else []
+    clauses += [f"leaves {with_and(alone)} alone"] if alone else []
+    clauses += [f"has no clear effect on {with_and(unclear)}"] if unclear else []
     return "; ".join(clauses)
 
 
@@ -140,7 +139,3 @@ def _parameters(before: Summary, after: Summary, change: Summary) -> dict[str, t
         symbol = f"ω_{phase}" + ("" if slight else f" of {chr(ord('A') + button)}")
         found[symbol] = before[name][button], after[name][button], ends[button], _SLIGHT["omega"]
     return found
-
-
-def _and(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

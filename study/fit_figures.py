@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from beliefprobe.study.figures import GREY, INK, ORANGE, blank, dots, whole_numbers
-from beliefprobe.study.fit_sentences import Summary
+from beliefprobe.study.sentences import Summary
 
 _COLOURS = {"RED": "#d1342f", "GREEN": "#2b9a5b", None: "white"}
 _PROFILE_DEPTH = 12  # nats shown in the close view

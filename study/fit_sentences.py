@@ -1,11 +1,9 @@
 """An agent's fit in plain sentences, for the terminal and the report. Each takes its JSON."""
 
 import math
-from typing import Any
 
-from beliefprobe.study.sentences import number, percent, side
+from beliefprobe.study.sentences import Summary, number, percent, side
 
-Summary = dict[str, Any]
 CHECKS = {
     "success": "success",
     "sampling_loss": "sampling loss",

@@ -11,7 +11,7 @@ from beliefprobe.study.choosing import window
 from beliefprobe.study.folder import Run
 from beliefprobe.study.probing import best_layer
 from beliefprobe.study.refitting import Condition, play_and_refit
-from beliefprobe.study.sentences import ranges
+from beliefprobe.study.sentences import listed
 from beliefprobe.tasks.targets import SITES, Site
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ def erase(
     where = "at every site" if len(sites) == len(SITES) else f"at the {' and '.join(sites)} token"
     randoms = {place: random_like(eraser, rng) for place, eraser in erasers.items()}
     conditions = [
-        Condition(f"erasing h {where} in {_listed('layer', layers)}", erasure(erasers)),
+        Condition(f"erasing h {where} in {listed('layer', layers)}", erasure(erasers)),
         Condition("erasing random subspaces of equal rank", erasure(randoms), control=True),
     ]
     return play_and_refit(run, conditions, more=direct, seed=seed, **options)
@@ -131,7 +131,7 @@ def knockout(
 
     def condition(number: int) -> Condition:
         which = f"round {number}" if number > 0 else f"round {-number} from the end"
-        where = _listed("layer", layers) + (f", {_listed('head', heads)}" if heads else "")
+        where = listed("layer", layers) + (f", {listed('head', heads)}" if heads else "")
         name = f"blocking {'the last round' if number == -1 else which} in {where}"
         edits = interventions.knockout(number, layers=layers, heads=heads)
         return Condition(name, edits, control=number != round)
@@ -181,7 +181,3 @@ def _belief(toward: str | Sequence[float], letters: str) -> tuple[np.ndarray, st
         logits, name = np.log(belief), f"({', '.join(f'{p:g}' for p in belief)})"
     logits = logits - logits.mean()
     return logits / np.linalg.norm(logits), name
-
-
-def _listed(kind: str, numbers: Sequence[int]) -> str:
-    return f"{kind}{'s' * (len(numbers) > 1)} {ranges(numbers)}"

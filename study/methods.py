@@ -1,11 +1,11 @@
 """A run's methods as a paragraph for a paper. It names only what the folder holds."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from beliefprobe.fitting.folds import FOLDS
 from beliefprobe.study.folder import Run
 from beliefprobe.study.results import subject_of
-from beliefprobe.study.sentences import BASELINES, ranges
+from beliefprobe.study.sentences import BASELINES, listed, with_and
 
 _OCCLUSION = {
     "uniform": "each round hid a uniformly drawn number of the buttons, up to all but one",
@@ -60,10 +60,10 @@ def _analyses(run: Run) -> Iterator[str]:
     )
     if probes := run.analysis("probe"):
         best, rounds = probes.tables["best"], probes.tables["rounds"]["round"]
-        by_site = best.groupby("site", sort=False).target.agg(_listed)
-        sites = by_site.index.to_series().groupby(by_site, sort=False).agg(_listed)
+        by_site = best.groupby("site", sort=False).target.agg(with_and)
+        sites = by_site.index.to_series().groupby(by_site, sort=False).agg(with_and)
         probed = [f"{targets} at the {at} token" for targets, at in sites.items()]
-        layers = f"layer{'s' * (len(run.manifest.layers) > 1)} {ranges(run.manifest.layers)}"
+        layers = listed("layer", run.manifest.layers)
         baselines = [
             text for name, text in BASELINES.items() if name in best and best[name].notna().all()
         ]
@@ -89,8 +89,3 @@ def _analyses(run: Run) -> Iterator[str]:
         "Intervals are 95%, from a bootstrap over games; but they are exact binomial for success "
         "by length, and jackknifed for any kernels or hidden states."
     )
-
-
-def _listed(names: Iterable[str]) -> str:
-    *first, last = names
-    return f"{', '.join(first)} and {last}" if first else last

@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator
 from operator import itemgetter
-from typing import Any
 
-from beliefprobe.study.sentences import estimate, find, leaning, number, several
+from beliefprobe.study.sentences import Summary, estimate, find, leaning, number, several
 
-Summary = dict[str, Any]
 FORMS = {"raw": "raw", "sink_free": "without sinks", "value_weighted": "value-weighted"}
 _SHOWN = 5  # lists, or sinks
 

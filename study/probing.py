@@ -14,6 +14,7 @@ from beliefprobe.study.folder import Run
 from beliefprobe.study.layers import Layers
 from beliefprobe.study.progress import Advance, counted, progress
 from beliefprobe.study.results import updating
+from beliefprobe.study.sentences import find
 from beliefprobe.study.tables import Analysis, Tables, joined, records, stacked
 from beliefprobe.tasks.targets import TARGETS, Site
 
@@ -69,8 +70,8 @@ def probe(
 
 def headline(run: Run) -> dict[str, Any] | None:
     """The stored row of `best` on which the claims rest."""
-    rows = stored.summary["best"] if (stored := run.analysis("probe")) else []
-    return next((row for row in rows if (row["site"], row["target"]) == HEADLINE), None)
+    stored, (site, target) = run.analysis("probe"), HEADLINE
+    return find(stored.summary["best"], site=site, target=target) if stored else None
 
 
 def best_layer(run: Run, layer: int | None, *, device: str = "auto") -> int:

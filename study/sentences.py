@@ -1,9 +1,10 @@
 """Results in plain sentences, for the terminal and the report."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
+Summary = dict[str, Any]  # a command's JSON, or a part of it
 BASELINES = {
     "shuffled": "shuffled games",
     "last_observation": "the last observation alone",
@@ -30,9 +31,9 @@ def number(value: float, *interval: float | None, digits: int = 2) -> str:
     return f"{text} ({ends[0]} to {ends[1]})" if ends else text
 
 
-def estimate(row: Mapping[str, Any] | None, digits: int = 2) -> str:
-    """A row's value, low and high as a `number`."""
-    return number(row["value"], row["low"], row["high"], digits=digits) if row else "unknown"
+def estimate(row: Mapping[str, Any] | None, digits: int = 2, *, of: str = "value") -> str:
+    """A row's value, with its low and high, as a `number`."""
+    return number(row[of], row["low"], row["high"], digits=digits) if row else "unknown"
 
 
 def leaning(row: Mapping[str, Any], above: str, below: str, neither: str) -> str | None:
@@ -46,8 +47,12 @@ def several(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def find(rows: Sequence[dict[str, Any]], **labels: Any) -> dict[str, Any] | None:
-    return next((row for row in rows if labels.items() <= row.items()), None)
+def matching(rows: Iterable[Summary], **labels: Any) -> list[Summary]:
+    return [row for row in rows if labels.items() <= row.items()]
+
+
+def find(rows: Iterable[Summary], **labels: Any) -> Summary | None:
+    return next(iter(matching(rows, **labels)), None)
 
 
 def percent(value: float, low: float, high: float) -> str:
@@ -60,18 +65,28 @@ def ranges(numbers: Sequence[int]) -> str:
     return ", ".join(f"{run[0]}–{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
-def compare(best: Mapping[str, Any], baseline: str) -> str:
+def listed(kind: str, numbers: Sequence[int]) -> str:
+    """Such as 'layer 4', or 'layers 4–8'."""
+    return f"{kind}{'s' * (len(numbers) > 1)} {ranges(numbers)}"
+
+
+def with_and(names: Iterable[str]) -> str:
+    *first, last = names
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def compare(best: Mapping[str, Any], baseline: str, names: Mapping[str, str] = BASELINES) -> str:
     level = side(best[f"gain_{baseline}_low"], best[f"gain_{baseline}_high"], 0)
-    return f"{level} {BASELINES[baseline]} ({number(best[baseline])})"
+    return f"{level} {names[baseline]} ({number(best[baseline])})"
 
 
 def side(low: float, high: float, mark: float) -> str:
     return "above" if low > mark else "below" if high < mark else "not distinguishable from"
 
 
-def describe_probes(summary: dict[str, Any]) -> Iterator[str]:
+def describe_probes(summary: Summary) -> Iterator[str]:
     for best in summary["best"]:
-        score = number(best["r2"], best["low"], best["high"])
+        score = estimate(best, of="r2")
         opening = f"At the {best['site']} token, {best['target']} has R² {score}."
         if best["low"] <= 0:  # Outscoring a baseline that overfits would mean nothing.
             yield f"{opening} That does not show it to be decodable at any layer."
@@ -83,18 +98,18 @@ def describe_probes(summary: dict[str, Any]) -> Iterator[str]:
             place = f"The best layer is {best['layer']}; tied with it: {tied}."
             yield f"{opening} {_comparisons(best)} {place}"
     for best in summary.get("accuracy", []):
-        score = number(best["accuracy"], best["low"], best["high"])
+        score = estimate(best, of="accuracy")
         yield (
             f"At the {best['site']} token, a classifier names a most probable button with accuracy "
             f"{score}. {_comparisons(best)}"
         )
 
 
-def _comparisons(best: dict[str, Any]) -> str:
+def _comparisons(best: Summary) -> str:
     return f"That is {'; '.join(compare(best, x) for x in BASELINES if best.get(x) is not None)}."
 
 
-def describe_kernels(summary: dict[str, Any]) -> Iterator[str]:
+def describe_kernels(summary: Summary) -> Iterator[str]:
     def figure(kernel: str, name: str) -> str:
         value, ends = summary[kernel][name], summary[kernel][f"{name}_interval"]
         return "unknown" if value is None else number(value, *ends)
@@ -133,7 +148,7 @@ def describe_kernels(summary: dict[str, Any]) -> Iterator[str]:
         yield f"Attention is not influence, and has a kernel of its own.{shape('attentional')}"
 
 
-def describe_transfer(summary: dict[str, Any]) -> Iterator[str]:
+def describe_transfer(summary: Summary) -> Iterator[str]:
     for axis, rows in summary["matrices"].items():
         first, names = rows[0], list(dict.fromkeys(row["train"] for row in rows))
         held = [f"the {first['site']} token"] * (axis != "sites")
@@ -153,14 +168,13 @@ def _spread(values: Sequence[float]) -> str:
     return low if low == high else f"from {low} to {high}"
 
 
-def describe_privilege(shares: list[dict[str, Any]]) -> str:
+def describe_privilege(shares: list[Summary]) -> str:
     """For a privilege summary's `shares`. Attention from the answer token is the headline."""
     parts = {row["part"]: row for row in shares if row["source"] == "answer"}
     if not parts or parts["first"]["low"] is None:
         return "Too few answers see a first, a middle and a last round to compare them."
 
-    def share(part: str) -> str:
-        return estimate(parts[part])
+    first, middle, last = (estimate(parts[part]) for part in ("first", "middle", "last"))
 
     def level(part: str) -> str:
         gap = parts[f"{part}_minus_middle"]
@@ -168,8 +182,8 @@ def describe_privilege(shares: list[dict[str, Any]]) -> str:
         return "more than" if low > 0 else "less than" if high < 0 else "about as much as"
 
     return (
-        f"Of the attention that the answer token pays to rounds, the first round gets "
-        f"{share('first')} times its fair share, the middle rounds {share('middle')} and the last "
-        f"{share('last')}. Token for token, the first round gets {level('first')} the middle "
-        f"rounds, and the last round {level('last')} the middle rounds."
+        f"Of the attention that the answer token pays to rounds, the first round gets {first} "
+        f"times its fair share, the middle rounds {middle} and the last {last}. Token for token, "
+        f"the first round gets {level('first')} the middle rounds, and the last round "
+        f"{level('last')} the middle rounds."
     )

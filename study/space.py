@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 
 from beliefprobe.fitting.space import success_surface
 from beliefprobe.study.figures import GREY, ORANGE, blank
-from beliefprobe.study.fit_sentences import Summary, fits_poorly, value
+from beliefprobe.study.fit_sentences import fits_poorly, value
+from beliefprobe.study.sentences import Summary
 from beliefprobe.tasks import Game, published_agents
 from beliefprobe.tasks.agents import EXTENDED
 

@@ -16,6 +16,7 @@ from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.folder import Run
 from beliefprobe.study.progress import progress, say
 from beliefprobe.study.results import subject_of
+from beliefprobe.study.sentences import Summary
 from beliefprobe.study.sources import Source, Subject, estimates_of, listed, subjects_of
 from beliefprobe.study.storage import page_path, table_path, write_table
 from beliefprobe.study.tables import Analysis, Tables, stacked, where
@@ -23,8 +24,6 @@ from beliefprobe.study.workers import run_all
 from beliefprobe.tasks import Game
 from beliefprobe.tasks.sheets import read_table
 from beliefprobe.tasks.targets import CHOOSING
-
-Summary = dict[str, Any]
 
 
 class _Job(NamedTuple):

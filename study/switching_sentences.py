@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from beliefprobe.study.sentences import BASELINES, estimate, number, several, side
+from beliefprobe.study.sentences import BASELINES, compare, estimate, number, several
 
 Row = Mapping[str, Any]
 _NAMES = {"wm": "the weighted mean", "pm": "the mixture", "hmm": "the HMM"}
@@ -201,15 +201,11 @@ def _test(gain: Row) -> str:
 
 
 def _against(best: Row) -> str:
-    return "; ".join(
-        f"{side(best[f'gain_{x}_low'], best[f'gain_{x}_high'], 0)} {label} ({number(best[x])})"
-        for x, label in _RIVALS.items()
-        if x in best
-    )
+    return "; ".join(compare(best, x, _RIVALS) for x in _RIVALS if x in best)
 
 
 def _r2(best: Row) -> str:
-    return number(best["r2"], best["low"], best["high"])
+    return estimate(best, of="r2")
 
 
 def _large(value: float) -> str:

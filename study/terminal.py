@@ -33,12 +33,11 @@ def run(result: Result) -> Iterator[str]:
 
 
 def play(result: Result) -> Iterator[str]:
+    shared = " They were shared among {processes} processes." * (result["processes"] > 1)
     yield (
         "{run} holds {games} games. Played {new_games} of them now: {tokens:,} tokens in "
-        "{seconds:.1f} s, in {dtype} on {device}."
-    ).format(**result) + f" They were shared among {result['processes']} processes." * (
-        result["processes"] > 1
-    )
+        "{seconds:.1f} s, in {dtype} on {device}." + shared
+    ).format(**result)
     if "replies" in result:
         yield trace_sentences.describe_replies(result["replies"])
 
@@ -137,14 +136,8 @@ def kernel(result: Result) -> Iterator[str]:
     yield from report(result)
 
 
-def transfer(result: Result) -> Iterator[str]:
-    return sentences.describe_transfer(result)
-
-
-def patch(result: Result) -> Iterator[str]:
-    return causal_sentences.describe_patches(result)
-
-
+transfer = sentences.describe_transfer
+patch = causal_sentences.describe_patches
 steer = erase = knockout = intervene = causal_sentences.describe_intervention
 
 

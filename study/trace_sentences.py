@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from beliefprobe.study.causal_sentences import effects
-from beliefprobe.study.sentences import compare, estimate, find, number, ranges, side
+from beliefprobe.study.sentences import compare, estimate, find, matching, number, ranges, side
 
 Summary = Mapping[str, Any]
 _BEFORE = {"decision": "a press", "answer": "an answer"}
@@ -28,7 +28,7 @@ def describe_replies(replies: Summary) -> str:
 def describe_stages(summary: Summary) -> Iterator[str]:
     for site in dict.fromkeys(row["site"] for row in summary["stages"]):
         for target in ("h", "p"):
-            first, last = _ends(summary["stages"], site=site, target=target)
+            first, *_, last = matching(summary["stages"], site=site, target=target)
             if max(first["low"], last["low"]) <= 0:  # A change between two failures means nothing.
                 yield (
                     f"In the thought before {_BEFORE[site]}, {target} is not shown to be decodable "
@@ -41,7 +41,7 @@ def describe_stages(summary: Summary) -> Iterator[str]:
                 f"{number(first['r2'])} to {number(last['r2'])}, {_change(last)}. There it is "
                 f"{compare(last, control)}."
             )
-        first, last = _ends(summary["forks"], site=site, measure="best")
+        first, *_, last = matching(summary["forks"], site=site, measure="best")
         yield (
             f"Forced before that thought, the model favours a most probable button by "
             f"{estimate(first)} over a blind guess; after it, by {number(last['value'])}, "
@@ -80,7 +80,7 @@ def describe_shift(summary: Summary) -> Iterator[str]:
     if before["beta"] != after["beta"]:
         yield "Each run's h has its own β, so only p is the same target in both."
     for kernel, place in _KERNELS.items():
-        rows = [x for x in summary["kernels"] if (x["kernel"], x["run"]) == (kernel, "change")]
+        rows = matching(summary["kernels"], kernel=kernel, run="change")
         if rows := [row for row in rows if row["low"] is not None]:
             yield f"The weight of a round {place} {_lags(rows)}."
     if not summary["same_presses"]:
@@ -96,11 +96,6 @@ def _lags(rows: list[dict[str, Any]]) -> str:
     ]
     tested = f"of {len(rows)} lags, each tested alone"
     return f"{' and '.join(clauses)}, {tested}" if clauses else f"changes clearly at none {tested}"
-
-
-def _ends(rows: list[dict[str, Any]], **labels: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-    own = [row for row in rows if labels.items() <= row.items()]
-    return own[0], own[-1]
 
 
 def _change(row: Summary) -> str:
