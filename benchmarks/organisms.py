@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pandas as pd
 import torch
-from play import SMOL
 from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 
 from beliefprobe import study
@@ -49,7 +48,7 @@ def planted(beta: float, seed: int, scratch: Path) -> dict[str, object]:
 def untrained(seed: int, scratch: Path) -> dict[str, object]:
     """Of an organism's size, with a real tokenizer and the standard prompt."""
     tokenizer, sizes = (
-        AutoTokenizer.from_pretrained(SMOL),
+        AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct"),
         {"hidden_size": 64, "intermediate_size": 128},
     )
     torch.manual_seed(seed)

@@ -1,23 +1,15 @@
-"""Time the fit beside a vectorised numpy likelihood under scipy, with numerical gradients.
+"""The point fit, beside a vectorised numpy likelihood under scipy, with numerical gradients."""
 
-python benchmarks/fit.py --games 140 1400 55000
-"""
-
-import argparse
-import subprocess
-import sys
-import tempfile
+from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from scipy.optimize import minimize
-from timing import interleave, show
+from timing import OURS, Case, Way
 
-from beliefprobe import study
-from beliefprobe.fitting import describe, point_fit
+from beliefprobe.fitting import point_fit
 from beliefprobe.fitting.threads import one_thread
-from beliefprobe.tasks import Game, History, read_games
+from beliefprobe.tasks import Game, History, load_agent, simulate
 from beliefprobe.tasks.cognition import increments, retention
 
 GAME = Game()
@@ -61,38 +53,14 @@ def scipy_fit(history: History, *, button_axis: int) -> float:
     return minimize(loss, np.zeros(10), method="L-BFGS-B", bounds=bounds).x[0]
 
 
-def compare(table: Path, repeats: int) -> None:
-    [history] = read_games(table, GAME).values()
-    command = [Path(sys.executable).with_name("beliefprobe"), "fit", table, "--json"]
-    point_fits = {
-        "beliefprobe": lambda: point_fit(history, GAME).beta,
-        "scipy": partial(scipy_fit, history, button_axis=1),
-        "scipy, buttons first": partial(scipy_fit, history, button_axis=0),
+def cases(_device: object, *, large: bool) -> Iterator[Case]:
+    games, agent = 14_000 if large else 140, load_agent("Humans", GAME)[1]
+    history = simulate(agent, GAME, games=games, forks=False).without_probabilities()
+    ours = partial(point_fit, history, GAME)
+    check = partial(np.testing.assert_allclose, ours().beta, atol=1e-3)
+    ways = {
+        OURS: Way(ours),
+        "scipy": Way(partial(scipy_fit, history, button_axis=1), check),
+        "scipy in our layout": Way(partial(scipy_fit, history, button_axis=0), check),
     }
-    whole_fits = {
-        "with intervals and rivals": partial(describe, history, GAME),
-        "the same as a command, from CSV": partial(
-            subprocess.run, command, capture_output=True, check=True
-        ),
-    }
-    print("β:", ", ".join(f"{name} {fit():.4f}" for name, fit in point_fits.items()), "\n")
-    show(interleave(point_fits | whole_fits, repeats))
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--games", type=int, nargs="+", default=[140, 1400])
-    parser.add_argument("--agent", default="Humans")
-    parser.add_argument("--forks", action="store_true")
-    parser.add_argument("--repeats", type=int, default=3)
-    options = parser.parse_args()
-    for games in options.games:
-        with tempfile.TemporaryDirectory() as scratch:
-            table = Path(scratch, "games.csv")
-            study.simulate(options.agent, table, games=games, forks=options.forks)
-            print(f"\n{options.agent}, {games:,} games, forks: {options.forks}")
-            compare(table, options.repeats)
-
-
-if __name__ == "__main__":
-    main()
+    yield Case("Point fit", f"{games:,} games", ways)

@@ -1,4 +1,4 @@
-"""The same games, played as well as users of transformers or TransformerLens could.
+"""The same games, played as well as users of transformers, nnsight or TransformerLens could.
 
 Each peer reads all layers at the three sites and the letters' probabilities, round by round. They
 are spared what beliefprobe also does: tokenising, summing attention, and writing to disk. Their
@@ -7,7 +7,7 @@ batches hold games of about equal length.
 
 import copy
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache
 
+from beliefprobe.hooks.network import Network
 from beliefprobe.study import Run
 
 
@@ -71,24 +72,18 @@ def _wanted(turns: dict[int, Turn], shifts: Sequence[int]) -> tuple[list[Any], T
 
 
 class Transformers:
-    """A key-value cache, one unembedded position, finished games dropped, forks cropped off.
+    """A key-value cache, one unembedded position, finished games dropped, forks cropped off, and
+    the rules computed once and copied into each batch."""
 
-    The expert also computes the rules once, and copies them into each batch.
-    """
-
-    def __init__(self, model: Any, blocks: Sequence[torch.nn.Module], letters: list[int]) -> None:
-        self.model, self.blocks, self.letters = model, blocks, letters
+    def __init__(self, model: Any, letters: list[int]) -> None:
+        self.model, self.blocks, self.letters = model, Network(model).blocks, letters
 
     @torch.inference_mode()
-    def play(self, games: Games, *, size: int, attention: str, expert: bool) -> Reads:
+    def play(self, games: Games, *, size: int, attention: str) -> Reads:
         self.model.set_attn_implementation(attention)
         device, reads = self.model.device, {}
-        rules = _shared_start(games) if expert else []
-        start = DynamicCache(config=self.model.config)
-        if rules:
-            self.model(
-                torch.tensor([rules], device=device), past_key_values=start, logits_to_keep=1
-            )
+        rules, start = _shared_start(games), DynamicCache(config=self.model.config)
+        self.model(torch.tensor([rules], device=device), past_key_values=start, logits_to_keep=1)
         for batch in _batches(games, size):
             cache = copy.deepcopy(start)
             cache.batch_repeat_interleave(len(batch))
@@ -112,28 +107,47 @@ class Transformers:
         ids = torch.tensor([[-1] * (width - len(x)) + x for x in new], device=mask.device)
         mask = torch.cat([mask, ids >= 0], dim=1)
         names, rows, columns = _wanted(turns, [width - len(turn.tokens) for turn in turns.values()])
-        with self._keeping(rows.to(mask.device), columns.to(mask.device)) as kept:
-            logits = self.model(
-                ids.clamp(min=0),
-                attention_mask=mask,
-                position_ids=(mask.cumsum(1) - 1).clamp(min=0)[:, -width:],
-                past_key_values=cache,
-                logits_to_keep=1,
-            ).logits
+        logits, kept = self._forward(
+            (rows.to(mask.device), columns.to(mask.device)),
+            input_ids=ids.clamp(min=0),
+            attention_mask=mask,
+            position_ids=(mask.cumsum(1) - 1).clamp(min=0)[:, -width:],
+            past_key_values=cache,
+            logits_to_keep=1,
+        )
         logits[:, -1].float().softmax(-1)[:, self.letters].cpu()
         reads.update(zip(names, torch.stack(kept, 1).cpu(), strict=True))
         [discard] = {turn.discard for turn in turns.values()}
         cache.crop(-discard)
         return mask[:, : mask.shape[1] - discard]
 
-    @contextmanager
-    def _keeping(self, rows: Tensor, columns: Tensor) -> Iterator[list[Tensor]]:
+    def _forward(self, read: tuple[Tensor, Tensor], **inputs: Any) -> tuple[Tensor, list[Tensor]]:
         kept: list[Tensor] = []
         with ExitStack() as hooks:
             for block in self.blocks:
-                hook = block.register_forward_hook(lambda _m, _i, x: kept.append(x[rows, columns]))
+                hook = block.register_forward_hook(lambda _m, _i, x: kept.append(x[read]))
                 hooks.enter_context(hook)
-            yield kept
+            return self.model(**inputs).logits, kept
+
+
+class Nnsight(Transformers):
+    """The same loop, read through nnsight's traces."""
+
+    def __init__(self, model: Any, letters: list[int]) -> None:
+        import nnsight
+
+        super().__init__(model, letters)
+        [name] = [name for name, module in model.named_modules() if module is self.blocks]
+        self._traced = nnsight.NNsight(model)
+        self._stack = self._traced.get(name)
+
+    def _forward(self, read: tuple[Tensor, Tensor], **inputs: Any) -> tuple[Tensor, list[Tensor]]:
+        kept: list[Tensor] = []
+        with self._traced.trace(inputs.pop("input_ids"), **inputs):
+            for block in self._stack:
+                kept.append(block.output[read])
+            logits = self._traced.output.logits.save()
+        return logits, kept
 
 
 class Lens:
@@ -142,10 +156,7 @@ class Lens:
     def __init__(self, model: Any, letters: list[int]) -> None:
         from transformer_lens.model_bridge.sources import build_bridge_from_module
 
-        # TransformerLens changes the model that it is given.
-        self.bridge = build_bridge_from_module(
-            copy.deepcopy(model), type(model).__name__, hf_config=copy.deepcopy(model.config)
-        )
+        self.bridge = build_bridge_from_module(model, type(model).__name__, hf_config=model.config)
         self.device, self.letters = model.device, letters
 
     @torch.inference_mode()

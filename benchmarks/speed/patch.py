@@ -1,11 +1,7 @@
-"""Time a layer × round patching sweep beside its peers, on the same pairs, cells and dtype.
+"""A layer × round patching sweep, beside its peers on the same pairs and cells."""
 
-python benchmarks/patch.py [--lag 3] [--pairs 10]
-"""
-
-import argparse
 import copy
-import sys
+from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,13 +10,13 @@ import numpy as np
 import pandas as pd
 import torch
 from peers import Lens
-from play import SMOL, fastest
-from timing import hardware, interleave, show
+from subjects import Subject
+from timing import OURS, Case, Way, fastest, say
 from transformers import DynamicCache
 
-from beliefprobe import hooks
 from beliefprobe.experiments import patching
 from beliefprobe.experiments.play import Player
+from beliefprobe.hooks.network import Network
 from beliefprobe.study import defaults
 from beliefprobe.tasks import Agent, Game, Prompt, simulate
 from beliefprobe.tasks.counterfactuals import interchange_pairs
@@ -40,8 +36,8 @@ class Transformers:
     Every pass starts from the cache of the longest prefix that is known.
     """
 
-    def __init__(self, engine: hooks.Engine, letters: list[int]) -> None:
-        self.model, self.blocks, self.letters = engine.model, engine.network.blocks, letters
+    def __init__(self, model: Any, letters: list[int]) -> None:
+        self.model, self.blocks, self.letters = model, Network(model).blocks, letters
 
     @torch.inference_mode()
     def sweep(self, pairs: list[Pair], *, attention: str) -> np.ndarray:
@@ -108,20 +104,13 @@ def lens_sweep(lens: Lens, pairs: list[Pair]) -> np.ndarray:
     return torch.stack(changes).cpu().numpy()
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default=SMOL)
-    parser.add_argument("--pairs", type=int, default=10)
-    parser.add_argument("--lag", type=int, default=defaults.LAG)
-    parser.add_argument("--lens", action=argparse.BooleanOptionalAction, default=True)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--device", default="auto")
-    parser.add_argument("--dtype", default="auto")
-    options = parser.parse_args()
-    engine, game = hooks.load(options.model, device=options.device, dtype=options.dtype), Game()
+def cases(subject: Subject, *, large: bool) -> Iterator[Case]:
+    """The whole residual is patched at the outcome token, in each layer."""
+    engine, game = subject.engine, Game()
+    count = ((4, 20) if subject.on_cpu else (20, 100))[large]
     player = Player(engine, game, Prompt.load("standard"), chat=None, forks=False, attention=False)
-    history, swap = simulate(AGENT, game, games=100), not player.transcripts.colours_align()
-    chosen = interchange_pairs(history, options.pairs, lag=options.lag, swap=swap, seed=0)
+    history, swap = simulate(AGENT, game, games=10 * count), not player.transcripts.colours_align()
+    chosen = interchange_pairs(history, count, lag=defaults.LAG, swap=swap, seed=0)
     pairs, letters = [], list(player.transcripts.answer_tokens)
     for i, round in enumerate(chosen.rounds):
         places = [player.transcripts.ending(games, i) for games in chosen[:2]]
@@ -139,26 +128,20 @@ def main() -> None:
     table = ours().query("patch == 'whole'").sort_values(["game", "layer"])
     along, _ = patching.predictions(chosen, game, AGENT)
 
-    def verified(name: str, sweep: Any) -> Any:
+    def check(changes: np.ndarray) -> None:
         """A peer that patches something else is no peer."""
-        theirs = np.vecdot(sweep(pairs[:2]), along[:2, None]).ravel()
+        theirs = np.vecdot(changes, along[: len(changes), None]).ravel()
         mine = table.observed.to_numpy()[: len(theirs)]
         apart, reach = np.abs(theirs - mine).max(), np.abs(mine).max()
-        print(f"  {name} differs by {apart:.2g}; effects reach {reach:.2g}", file=sys.stderr)
-        if engine.dtype == "float32":
-            np.testing.assert_allclose(theirs, mine, atol=1e-3)
-        return partial(sweep, pairs)
+        say(f"apart by {apart:.2g}, where effects reach {reach:.2g}")
+        assert engine.dtype != "float32" or apart < 1e-3
 
-    plain = Transformers(engine, letters)
+    plain, lens = Transformers(subject.twin(), letters), Lens(subject.twin(), letters)
     attention = fastest("HF", partial(plain.sweep, pairs[:2]), "attention", ("sdpa", "eager"))
-    ways = {"beliefprobe": ours, "HF": verified("HF", partial(plain.sweep, attention=attention))}
-    if options.lens:
-        ways["TL"] = verified("TL", partial(lens_sweep, Lens(engine.model, letters)))
-    times = interleave(ways, options.repeats, once=("TL",))
-    print(f"\n{options.model}, {engine.dtype}, {hardware(engine.device)}, lag {options.lag}")
-    print(f"{len(table)} cells, in games of {np.mean([len(x.real) for x in pairs]):.0f} tokens\n")
-    show(times)
-
-
-if __name__ == "__main__":
-    main()
+    share = sum(len(x.real) for x in pairs[:2]) / sum(len(x.real) for x in pairs)
+    ways = {
+        OURS: Way(ours),
+        "HF cached": Way(partial(plain.sweep, pairs, attention=attention), check),
+        "TL": Way(partial(lens_sweep, lens, pairs[:2]), check, share=share),
+    }
+    yield Case("Patching", f"{len(pairs)} pairs", ways)

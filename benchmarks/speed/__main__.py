@@ -1,0 +1,62 @@
+"""Time every path beside its peers, and every command through both interfaces.
+
+python benchmarks/speed                          # everything
+python benchmarks/speed play patch --sizes small --models HuggingFaceTB/SmolLM2-135M-Instruct
+"""
+
+import argparse
+import os
+import platform
+from importlib import import_module
+from itertools import product
+
+import torch
+from subjects import SMOL, Subject
+from timing import HEADER
+
+from beliefprobe.hooks.devices import pick_device, pick_dtype
+
+WITH_MODEL = ("play", "generate", "patch", "logprobs", "positions", "attention")
+WITHOUT = ("sweep", "fit", "switching")
+SIZES = ("small", "large")
+
+
+def main() -> None:
+    every = (*WITH_MODEL, *WITHOUT, "commands")
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("paths", nargs="*", default=every, help=f"of {', '.join(every)}")
+    parser.add_argument("--models", nargs="+", default=["gpt2", "qwen3"], help="or llama-8b")
+    parser.add_argument("--tokenizer", default=SMOL, help="a name or a folder, for random weights")
+    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--dtype", default="auto")
+    options = parser.parse_args()
+    if unknown := set(options.paths) - set(every):
+        parser.error(f"there is no path {min(unknown)}")
+    device = pick_device(options.device)
+    dtype = str(pick_dtype(options.dtype, device)).removeprefix("torch.")
+    print(f"{hardware(device)}; torch {torch.__version__}; models in {dtype}\n\n{HEADER}")
+
+    def show(paths: tuple[str, ...], label: str, given: object, repeats: int) -> None:
+        for path, size in product((x for x in paths if x in options.paths), options.sizes):
+            for case in import_module(path).cases(given, large=size == "large"):
+                case.run(repeats)
+                print(case.row(label), flush=True)
+
+    for name in options.models:
+        subject = Subject(name, options.device, dtype, options.tokenizer)
+        show(WITH_MODEL, name, subject, options.repeats)
+        show(("commands",), f"{name}, cut down", subject, 1)
+    show(WITHOUT, "", device, options.repeats)
+    show(("commands",), "", None, 1)
+
+
+def hardware(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"{os.cpu_count()} {platform.machine()} cores"
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,80 @@
+"""The work of `anchor` and `order`, beside batched transformers on the same texts and answers.
+
+The peers are given the texts, and only score the answers. We also check the model, sample,
+calibrate, sum attention, analyse and write the report.
+"""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import permutations
+
+from logprobs import PEERS, whole_strings
+from subjects import Subject
+from timing import OURS, Case, Way, fastest
+
+from beliefprobe import hooks, study
+from beliefprobe.experiments.estimates import Estimator
+from beliefprobe.tasks.anchoring import SIDES, Plan
+from beliefprobe.tasks.items import load_items
+from beliefprobe.tasks.lists import Listed
+
+CITIES = ("Lisbon", "Vienna", "Kyoto", "Lima", "Oslo", "Cairo")
+Work = list[tuple[str, list[str]]]  # texts, each with its answers
+
+
+def cases(subject: Subject, *, large: bool) -> Iterator[Case]:
+    if subject.trained:  # Random weights reply with no numbers, so there would be no candidates.
+        items = 3 if large else 1
+        yield Case("Anchoring", f"{items} item{'s' * large}", anchoring(subject, items))
+    items = 6 if large else 4
+    yield Case("Order", f"all orders of {items} items", ordering(subject, items))
+
+
+def anchoring(subject: Subject, items: int) -> dict[str, Way]:
+    options = {"items": load_items()[-items:], "designs": ["positions"], "localise": False}
+    engine, work = subject.engine, []
+    with tempfile.TemporaryDirectory() as folder:
+        study.anchor(engine.model, folder, tokenizer=engine.tokenizer, **options)
+        run = study.Experiment.open(folder)
+        estimator = Estimator(engine, Plan.parse(run.settings.plan), chat=None)
+        for item in range(items):
+            anchors, candidates = (
+                run.stage("items").read(item, x) for x in ("anchors", "candidates")
+            )
+            for place in estimator.plan.conditions(item):
+                numbers = [anchors[f"{side}_text"][0] for side in SIDES]
+                for number in [None] if place.design == "no_number" else numbers:
+                    text = estimator.text(item, place, number).rendered
+                    work.append((text, [f" {x} " for x in candidates.answer]))
+    return _ways(engine, partial(subject.in_new_folder, study.anchor, **options), work, every=5)
+
+
+def ordering(subject: Subject, items: int) -> dict[str, Way]:
+    listed = Listed(
+        opening="Here are some cities.",
+        items=[f"{city}, in spring" for city in CITIES[:items]],
+        question="Which would you visit?",
+        answers=CITIES[:items],
+    )
+    dialogue = hooks.Dialogue(subject.engine.tokenizer)
+    turns = map(listed.turn, permutations(range(items)))
+    answers = [f" {city}." for city in listed.choices]
+    work = [(dialogue.render([turn, listed.reply]), answers) for turn in turns]
+    ours = partial(subject.in_new_folder, study.order, lists=[listed], method="exact")
+    return _ways(subject.engine, ours, work, every=max(1, len(work) // 24))
+
+
+def _ways(engine: hooks.Engine, ours: Callable, work: Work, *, every: int) -> dict[str, Way]:
+    """The peers share nothing between texts, so they get one in `every`."""
+
+    def score(work: Work, **options: object) -> None:
+        for text, answers in work:
+            whole_strings(engine, text, answers, **options)
+
+    ways, some = {OURS: Way(ours)}, work[::every]
+    share = sum(len(answers) for _, answers in some) / sum(len(answers) for _, answers in work)
+    for name, cached in PEERS.items():
+        size = fastest(name, partial(score, work[:1], cached=cached), "size", (16, 100))
+        ways[name] = Way(partial(score, some, cached=cached, size=size), share=share)
+    return ways

@@ -1,0 +1,60 @@
+"""The models that are timed. The engine was tuned on SmolLM2, and on none of these."""
+
+import copy
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+from beliefprobe import hooks
+from beliefprobe.hooks.devices import pick_device, pick_dtype
+
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_AXES = "hidden_size intermediate_size num_hidden_layers num_attention_heads num_key_value_heads"
+SHAPES = {  # These get random weights.
+    "qwen3": ("qwen3", (512, 1536, 14, 8, 4), 49_152),  # Qwen3-0.6B at half its width and depth
+    "llama-8b": ("llama", (4096, 14_336, 32, 32, 8), 128_256),
+}
+_NAMES = {"gpt2": "openai-community/gpt2"}
+
+
+@dataclass
+class Subject:
+    name: str  # one of SHAPES, a hub name or a folder
+    device: str
+    dtype: str
+    tokenizer: str  # for random weights
+
+    @property
+    def trained(self) -> bool:
+        return self.name not in SHAPES
+
+    @property
+    def on_cpu(self) -> bool:
+        return pick_device(self.device).type == "cpu"
+
+    @cached_property
+    def engine(self) -> hooks.Engine:
+        if self.trained:
+            name = _NAMES.get(self.name, self.name)
+            return hooks.load(name, device=self.device, dtype=self.dtype)
+        kind, sizes, vocabulary = SHAPES[self.name]
+        shape = dict(zip(_AXES.split(), sizes, strict=True), vocab_size=vocabulary)
+        config = AutoConfig.for_model(kind, **shape, max_position_embeddings=8192)
+        torch.manual_seed(0)
+        with pick_device(self.device) as device:
+            model = AutoModelForCausalLM.from_config(config, dtype=pick_dtype(self.dtype, device))
+        return hooks.load(model.eval(), AutoTokenizer.from_pretrained(self.tokenizer))
+
+    def twin(self) -> Any:
+        """The same weights in other modules, for a peer that changes the model it is given."""
+        model = self.engine.model
+        return copy.deepcopy(model, {id(weight): weight for weight in model.parameters()})
+
+    def in_new_folder(self, command: Callable[..., Any], **options: object) -> Any:
+        with tempfile.TemporaryDirectory() as folder:
+            return command(self.engine.model, folder, tokenizer=self.engine.tokenizer, **options)
