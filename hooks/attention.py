@@ -34,7 +34,7 @@ _HARMLESS = {
     "use_cache",
 }
 
-# The layer, the tile, its weights (lane, head, query, key) and values (lane, kv_head, key, d_head).
+# The layer, the tile, its weights (bundle, head, query, key) and values (bundle, kv_head, key, d).
 Observer = Callable[[int, TileLayout, Tensor, Tensor], None]
 
 
@@ -83,8 +83,10 @@ class Step:
         values = write(self._store.values, value.to(query.dtype)).flatten(0, 1)
         outputs, by_span = [], []
         for tile in layout.tiles:
-            lanes, _, _, n_keys = tile.shape
-            batch = lanes * kv_heads  # Heads that share keys share a product, so none is repeated.
+            bundles, _, _, n_keys = tile.shape
+            batch = (
+                bundles * kv_heads
+            )  # Heads that share keys share a product, so none is repeated.
             q = queries.index_select(0, tile.queries).view(batch, -1, d_head)
             k = keys.index_select(0, tile.keys).view(batch, n_keys, -1)
             v = values.index_select(0, tile.keys).view(batch, n_keys, -1)
@@ -93,9 +95,9 @@ class Step:
             )
             outputs.append(torch.bmm(weights.view(batch, -1, n_keys), v))
             if self._n_spans:
-                by_span.append(torch.bmm(weights.view(lanes, -1, n_keys), tile.member))
+                by_span.append(torch.bmm(weights.view(bundles, -1, n_keys), tile.member))
             if self._observer:
-                self._observer(self.layer, tile, weights, v.unflatten(0, (lanes, kv_heads)))
+                self._observer(self.layer, tile, weights, v.unflatten(0, (bundles, kv_heads)))
         if self._n_spans:
             write(self._store.received, layout.unpad(by_span))
             write(self._store.uniform, layout.uniform)

@@ -80,14 +80,14 @@ def jobs(edits: Iterable[Placed], positions: np.ndarray, first_row: int = 0) -> 
             yield Job(placed.edit, first_row + rows, index)
 
 
-def knock_out(mask: np.ndarray, job: Job, positions: np.ndarray) -> None:
-    """Set a `Block`'s edges in (head, query, key), whose queries stand at these positions.
+def knock_out(mask: np.ndarray, job: Job, queries: np.ndarray, keys: np.ndarray) -> None:
+    """Set a `Block`'s edges in (head, query, key), whose queries and keys stand at these positions.
 
     A token always sees itself.
     """
     assert isinstance(job.edit, Block)
-    key, edges = np.arange(mask.shape[2]), np.zeros(mask.shape[1:], dtype=bool)
-    edges[job.rows] = np.isin(key, np.asarray(job.edit.keys)) & (key < positions[job.rows, None])
+    edges = np.zeros(mask.shape[1:], dtype=bool)
+    edges[job.rows] = np.isin(keys, np.asarray(job.edit.keys)) & (keys < queries[job.rows, None])
     mask[chosen_heads(job.edit)] |= edges
 
 

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from beliefprobe.hooks.editing import knock_out
-from beliefprobe.hooks.packing import Pack, Tile
+from beliefprobe.hooks.packing import Pack
+from beliefprobe.hooks.tiling import Tile
 
 
 @dataclass(frozen=True)
@@ -39,33 +40,35 @@ class TileLayout:
     def __init__(self, tile: Tile, kind: LayerKind, n_spans: int) -> None:
         self.tile, self._kind = tile, kind
         self._knockouts: dict[tuple[int, ...], Tensor] = {}
-        (lanes, queries), keys = tile.rows.shape, tile.slots.shape[1]
-        self.shape = (lanes, kind.heads, queries, keys)
+        (bundles, queries), keys = tile.rows.shape, tile.slots.shape[1]
+        self.shape = (bundles, kind.heads, queries, keys)
         self.queries = kind.tensor(_by_head(tile.rows, kind.heads))
         self.keys = kind.tensor(_by_head(tile.slots, kind.kv_heads))
 
         positions = kind.tensor(tile.positions)[:, :, None]
         zero = positions.new_zeros(())
-        visible = kind.rule.visible(zero, zero, positions, kind.tensor(np.arange(keys)))
-        self.visible = visible  # (lane, query, key)
+        visible = kind.rule.visible(zero, zero, positions, kind.tensor(tile.key_positions)[:, None])
+        self.visible = visible = visible & kind.tensor(tile.on_path)  # (bundle, query, key)
         # Most keys are history, which every query sees: only the columns after them need a mask.
         self.history = int(visible.flatten(0, 1).all(0).cumprod(0).sum())
         hidden = ~visible[:, None, :, self.history :]
         self.bias = torch.zeros_like(hidden, dtype=kind.dtype).masked_fill_(hidden, -torch.inf)
         if n_spans:
             member = kind.tensor(tile.spans[:, :, None] == np.arange(n_spans))
-            self.member = member.to(kind.dtype)  # (lane, key, span)
+            self.member = member.to(kind.dtype)  # (bundle, key, span)
             counts = (visible.float() @ member.float()).flatten(0, 1)
             self.uniform = counts / counts.sum(-1, keepdim=True)
 
     def knockouts(self, layer: int) -> Tensor | None:
-        """(lane, head, query, key): the edges that are blocked in this layer, if any are."""
+        """(bundle, head, query, key): the edges that are blocked in this layer, if any are."""
         blocks = self.tile.blocks
         active = tuple(i for i, (_, job) in enumerate(blocks) if layer in job.edit.layers)
         if active and active not in self._knockouts:
             mask = np.zeros(self.shape, dtype=bool)
-            for lane, job in (blocks[i] for i in active):
-                knock_out(mask[lane], job, self.tile.positions[lane])
+            for bundle, job in (blocks[i] for i in active):
+                knock_out(
+                    mask[bundle], job, self.tile.positions[bundle], self.tile.key_positions[bundle]
+                )
             self._knockouts[active] = self._kind.tensor(mask)
         return self._knockouts.get(active)
 
@@ -80,17 +83,17 @@ class Layout:
             self.uniform = uniform[kind.tensor(_packed_order(pack, 1))]  # (token, span)
 
     def unpad(self, parts: list[Tensor]) -> Tensor:
-        """Tiles of (lane, head, query, x) -> (token, head, x), in the pack's order."""
+        """Tiles of (bundle, head, query, x) -> (token, head, x), in the pack's order."""
         rows = torch.cat([part.flatten(0, -2) for part in parts]).index_select(0, self._order)
         return rows.unflatten(0, (len(self.slots), -1))
 
 
 def _by_head(rows: np.ndarray, heads: int) -> np.ndarray:
-    """Where (lane, head, row) lies in a table of (row, head), both flattened."""
+    """Where (bundle, head, row) lies in a table of (row, head), both flattened."""
     return (rows[:, None] * heads + np.arange(heads)[:, None]).ravel()
 
 
 def _packed_order(pack: Pack, heads: int) -> np.ndarray:
-    """Where each (token, head) lies among the tiles' (lane, head, query), flattened."""
+    """Where each (token, head) lies among the tiles' (bundle, head, query), flattened."""
     rows = np.concatenate([_by_head(tile.rows, heads) for tile in pack.tiles])
     return np.unique(rows, return_index=True)[1]

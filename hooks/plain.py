@@ -104,10 +104,11 @@ class Plain:
     def _knockouts(self, work: list[Job], length: int) -> dict[int, Tensor]:
         """(head, query, key) by layer."""
         masks: dict[int, np.ndarray] = {}
+        positions = np.arange(length)
         for job in (job for job in work if isinstance(job.edit, Block)):
             for layer in job.edit.layers:
                 empty = np.zeros((self._anatomy.heads, length, length), dtype=bool)
-                knock_out(masks.setdefault(layer, empty), job, np.arange(length))
+                knock_out(masks.setdefault(layer, empty), job, positions, positions)
         return {layer: torch.from_numpy(mask) for layer, mask in masks.items()}
 
 

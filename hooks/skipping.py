@@ -4,7 +4,7 @@ Below its first edit, a patched branch equals the clean one, so those blocks han
 branch's output. And after the last attention, a token that nobody reads can affect nothing.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from transformers.pytorch_utils import Conv1D
 
 from beliefprobe.hooks.cache import Cache
+from beliefprobe.hooks.standins import matrices, standing_in
 
 
 @contextmanager
@@ -56,7 +56,7 @@ def skipping(
                 store.write(layer, target, copied, capacity=capacity)
         return cache.resid.layers[layer].index_select(0, source)[None]
 
-    with _standing_in({block: partial(stand_in, layer) for layer, block in enumerate(blocks)}):
+    with standing_in({block: partial(stand_in, layer) for layer, block in enumerate(blocks)}):
         yield
 
 
@@ -75,20 +75,5 @@ def sparing(
         whole[:, rows] = read
         return whole
 
-    matrices = [x for x in block.modules() if type(x) in (nn.Linear, Conv1D)]
-    with _standing_in({x: partial(stand_in, x.forward) for x in matrices}):
+    with standing_in({x: partial(stand_in, x.forward) for x in matrices(block)}):
         yield
-
-
-@contextmanager
-def _standing_in(forwards: Mapping[nn.Module, Callable[..., Tensor]]) -> Iterator[None]:
-    own = {module: vars(module).get("forward") for module in forwards}  # accelerate sets one.
-    try:
-        for module, forward in forwards.items():
-            vars(module)["forward"] = forward
-        yield
-    finally:
-        for module, before in own.items():
-            vars(module).pop("forward", None)
-            if before:
-                vars(module)["forward"] = before

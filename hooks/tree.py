@@ -1,24 +1,27 @@
 """The fast path: a tree of tokens, in which a prefix is computed and stored once."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
-from beliefprobe.hooks import attention
+from beliefprobe.hooks import attention, standins
 from beliefprobe.hooks.anatomy import Anatomy
 from beliefprobe.hooks.cache import Cache
 from beliefprobe.hooks.devices import Limits, is_out_of_memory
 from beliefprobe.hooks.editing import changing
 from beliefprobe.hooks.layout import TileLayout
-from beliefprobe.hooks.packing import MAX_LANE, Lane, Pack, first_pack, lanes_to_compute
+from beliefprobe.hooks.packing import Pack, first_pack, lanes_to_compute
 from beliefprobe.hooks.queries import Answer, Ask, Attention, Context, Query, Reading, Rows
 from beliefprobe.hooks.skipping import remembering, skipping, sparing
+from beliefprobe.hooks.tiling import MAX_LANE, Lane
 from beliefprobe.hooks.trie import Trie
 
+_LONG_USE = 3  # passes, from which on a tree is likely to repay copying the weights
 # By slot, in the order in which they were asked. None stands for the token's states.
 _Wanted = dict[int, dict[Ask | None, None]]
 
@@ -61,6 +64,7 @@ class Tree:
         self._trie, self._cache = Trie(), Cache()
         self._reads: dict[int, _Read] = defaultdict(_Read)
         self._observer: attention.Observer | None = None
+        self._kernels, self._passes = standins.fused(self._network.model), 0
 
     def __len__(self) -> int:
         """The tokens held now."""
@@ -135,24 +139,16 @@ class Tree:
     def _forward(self, pack: Pack, wanted: _Wanted, skip: int, clean: np.ndarray) -> None:
         rows = {slot: row for row, slot in enumerate(pack.slots.tolist()) if slot in wanted}
         scored = [(slot, ask) for slot in rows for ask in wanted[slot] if ask]
-        blocks, room = list(self._network.blocks), max(self._trie.capacity, self._reserve)
+        depth = len(self._network.blocks)
         step = attention.Step(
-            pack, self._cache, capacity=room, n_spans=self._n_spans, observer=self._observer
+            pack, self._cache, capacity=self._room, n_spans=self._n_spans, observer=self._observer
         )
         step.layer = skip
-        with step.active(), changing(pack.jobs, self._anatomy.taps), ExitStack() as stack:
-            if skip:
-                twins = clean[pack.slots]
-                stack.enter_context(
-                    skipping(blocks[:skip], self._cache, twins, pack.slots, capacity=room)
-                )
-            if self._patching and not skip:  # Any clean token may yet stand in for a patched one.
-                stack.enter_context(remembering(blocks, self._cache, pack.slots, capacity=room))
-            elif len(rows) < len(pack.slots) / 2:
-                read, length = list(rows.values()), len(pack.slots)
-                stack.enter_context(
-                    sparing(blocks[-1], read, length, lambda: step.layer == len(blocks))
-                )
+        with (
+            step.active(),
+            changing(pack.jobs, self._anatomy.taps),
+            self._shortcuts(step, pack, list(rows.values()), clean),
+        ):
             result = self._network.forward(
                 pack.tokens,
                 positions=pack.positions,
@@ -161,8 +157,8 @@ class Tree:
                 attention=attention.NAME,
                 taps=self._taps,
             )
-        if step.layer != len(blocks):
-            layers = f"{step.layer} of its {len(blocks)} layers"
+        if step.layer != depth:
+            layers = f"{step.layer} of its {depth} layers"
             raise attention.UnsupportedError(f"{layers} use transformers' attention interface")
         kept = {slot: i for i, slot in enumerate(rows) if None in wanted[slot]}
         for name, states in result.points.items():
@@ -171,6 +167,35 @@ class Tree:
         for (slot, ask), answer in zip(scored, result.answers, strict=True):
             self._reads[slot].answers[ask] = answer
         self._trie.computed[pack.slots] = True
+
+    @contextmanager
+    def _shortcuts(
+        self, step: attention.Step, pack: Pack, read: list[int], clean: np.ndarray
+    ) -> Iterator[None]:
+        """For a pass that starts at the step's layer, and of which only some rows are `read`."""
+        blocks, skip, length = list(self._network.blocks), step.layer, len(pack.slots)
+        self._passes += 1
+        if self._passes == _LONG_USE:
+            self._kernels = {**self._kernels, **standins.laid_out(self._network.model)}
+        with standins.standing_in(self._kernels), ExitStack() as stack:
+            where: dict[str, Any] = {
+                "slots": pack.slots,
+                "cache": self._cache,
+                "capacity": self._room,
+            }
+            if skip:
+                stack.enter_context(skipping(blocks[:skip], clean=clean[pack.slots], **where))
+            if self._patching and not skip:  # Any clean token may yet stand in for a patched one.
+                stack.enter_context(remembering(blocks, **where))
+            elif len(read) < length / 2:
+                stack.enter_context(
+                    sparing(blocks[-1], read, length, lambda: step.layer == len(blocks))
+                )
+            yield
+
+    @property
+    def _room(self) -> int:
+        return max(self._trie.capacity, self._reserve)
 
     def _readings(self, queries: Sequence[Query], contexts: list[Context]) -> list[Reading]:
         ends = np.array([context.slots[-1] for context in contexts])

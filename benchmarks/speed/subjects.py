@@ -16,6 +16,8 @@ from beliefprobe.hooks.devices import pick_device, pick_dtype
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _AXES = "hidden_size intermediate_size num_hidden_layers num_attention_heads num_key_value_heads"
 SHAPES = {  # These get random weights.
+    "neox": ("gpt_neox", (512, 2048, 12, 8, 8), 50_304),  # Pythia-70M at twice its depth
+    "olmo2": ("olmo2", (512, 2048, 12, 8, 4), 50_304),
     "qwen3": ("qwen3", (512, 1536, 14, 8, 4), 49_152),  # Qwen3-0.6B at half its width and depth
     "llama-8b": ("llama", (4096, 14_336, 32, 32, 8), 128_256),
 }
