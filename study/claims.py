@@ -12,7 +12,6 @@ from beliefprobe.study.causal_sentences import describe_mediation
 from beliefprobe.study.fit_sentences import describe_memory
 from beliefprobe.study.folder import Run
 from beliefprobe.study.probing import headline
-from beliefprobe.study.recording import replies
 from beliefprobe.study.sentences import BASELINES, compare, number, percent, ranges
 
 Verdict = Literal["fail", "not_run", "underpowered", "pass"]  # from the worst
@@ -61,7 +60,7 @@ def ladder(run: Run, seed: int | None = None) -> dict[str, Claim]:
     probes, patches, best = run.analysis("probe"), run.analysis("patch"), headline(run)
     masses = [run.readouts(site).groupby("game").mass for site in ("decision", "answer")]
     tallies = [(by_game.sum().to_numpy(), by_game.size().to_numpy()) for by_game in masses]
-    reasons = replies(run) if run.settings.reasoning else None
+    reasons = run.replies if run.settings.reasoning else None
     rungs = {
         "answers_validly": answers_validly(*tallies, seed=run.seed(seed), reasons=reasons),
         **behaviour_rungs(run.fit),

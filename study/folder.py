@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,7 @@ from beliefprobe.study.tables import Analysis, read_analysis, where
 from beliefprobe.tasks import Agent, History, Reasoning, from_table
 from beliefprobe.tasks.agents import agent_from
 from beliefprobe.tasks.counterfactuals import digest, order_twins
+from beliefprobe.tasks.reasoning import Ending
 from beliefprobe.tasks.targets import CHOOSING, SITES, Site, target_table
 
 if TYPE_CHECKING:
@@ -198,6 +199,14 @@ class Run:
         site = self._traced(site)
         rows = self._shards.table(TRACES).query("site == @site").drop(columns="site")
         return rows.sort_values(["game", "round"], ignore_index=True)
+
+    @cached_property
+    def replies(self) -> dict[str, Any]:
+        """How many traces ended in each way, and how long they were."""
+        traces = pd.concat(map(self.traces, CHOOSING))
+        counts = {name: int((traces.ending == name).sum()) for name in get_args(Ending)}
+        counts["thoughtless"] = int(sum(at[0] == at[-1] for at in traces.positions))
+        return counts | {"median_tokens": float(traces.tokens.median())}
 
     def stage(self, site: Site, stage: int) -> Layers:
         """Like `layers`, at one stage of the traces. Stage 0 is before the thought."""

@@ -5,10 +5,9 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from beliefprobe.study.crew import Crew
 from beliefprobe.study.folder import Run
@@ -28,8 +27,7 @@ from beliefprobe.study.sources import Source
 from beliefprobe.study.storage import as_json, locked, write_file
 from beliefprobe.tasks import Game, Prompt, Reasoning
 from beliefprobe.tasks.game import Deal
-from beliefprobe.tasks.reasoning import Ending
-from beliefprobe.tasks.targets import CHOOSING, SITES
+from beliefprobe.tasks.targets import SITES
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.play import Played, Player
@@ -107,7 +105,7 @@ def play(
         totals = np.sum(crew.gather([played, engine.network.tokens_computed - tokens]), axis=0)
     return {
         "run": str(folder),
-        **({"replies": replies(Run.open(folder))} if plan.settings.reasoning else {}),
+        **({"replies": Run.open(folder).replies} if plan.settings.reasoning else {}),
         "games": plan.settings.games,
         "new_games": int(totals[0]),
         "tokens": int(totals[1]),
@@ -176,14 +174,6 @@ def record(
             writing = writer.submit(write, finished)
         writing.result()
     return len(todo)
-
-
-def replies(run: Run) -> dict[str, Any]:
-    """How a reasoning run's replies ended, and how long they were."""
-    traces = pd.concat(map(run.traces, CHOOSING))
-    counts = {name: int((traces.ending == name).sum()) for name in get_args(Ending)}
-    thoughtless = int(sum(at[0] == at[-1] for at in traces.positions))
-    return counts | {"thoughtless": thoughtless, "median_tokens": float(traces.tokens.median())}
 
 
 def check_disk(folder: Path, manifest: Manifest, player: "Player", games: int, *, fix: str) -> None:

@@ -20,7 +20,6 @@ from beliefprobe.study.folder import Run
 from beliefprobe.study.gallery import Picture
 from beliefprobe.study.methods import paragraph
 from beliefprobe.study.naming import run_names, short_names
-from beliefprobe.study.recording import replies
 from beliefprobe.study.rendering import write_page
 from beliefprobe.study.results import subject_of
 from beliefprobe.study.space import cognitive_space
@@ -88,7 +87,7 @@ def section_of(run: Run, name: str) -> dict[str, Any]:
         ],
         "game": one_game(run),
         "methods": paragraph(run),
-        "replies": run.settings.reasoning and replies(run),
+        "replies": run.settings.reasoning and run.replies,
         "examples": run.settings.reasoning and examples(run, stored["trace"]),
     }
 

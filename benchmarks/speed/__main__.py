@@ -25,7 +25,7 @@ def main() -> None:
     every = (*WITH_MODEL, *WITHOUT, "commands")
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("paths", nargs="*", default=every, help=f"of {', '.join(every)}")
-    parser.add_argument("--models", nargs="+", default=["gpt2", "qwen3"], help="or llama-8b")
+    parser.add_argument("--models", nargs="+", default=["neox", "olmo2"], help="or llama-8b")
     parser.add_argument("--tokenizer", default=SMOL, help="a name or a folder, for random weights")
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
     parser.add_argument("--repeats", type=int, default=3)

@@ -18,6 +18,7 @@ import pandas as pd
 import torch
 from subjects import Subject
 from timing import OURS, Case, Cost, Way
+from transformers import AutoTokenizer
 
 from beliefprobe import study
 from beliefprobe.tasks.items import load_items
@@ -73,14 +74,18 @@ def cases(subject: Subject | None, *, large: bool) -> Iterator[Case]:
         elif not large:
             yield Case("`--help`", "", {OURS: Way(partial(_shell, shell, ["--help"]))})
         for call in (with_model if subject else without_model)(scale):
-            name, arguments, options = call
-            words = [name, *arguments, *(f"--{key}={x}" for key, x in options.items()), "--json"]
+            name, _, options = call
             ways = {
                 OURS: Way(partial(_python, python, call)),
-                "as a command": Way(partial(_shell, shell, words)),
+                "as a command": Way(partial(_shell, shell, words(call))),
             }
             label = f"`{name}{' --reasoning' * ('reasoning' in options)}`"
             yield Case(label, "large" if large else "small", ways)
+
+
+def words(call: Call) -> list[str]:
+    name, arguments, options = call
+    return [name, *arguments, *(f"--{key}={value}" for key, value in options.items()), "--json"]
 
 
 def _prepare(subject: Subject, folder: Path, scale: int) -> None:
@@ -89,9 +94,7 @@ def _prepare(subject: Subject, folder: Path, scale: int) -> None:
     config.update(sizes | {"num_attention_heads": 4, "num_key_value_heads": 4, "layer_types": None})
     torch.manual_seed(0)
     type(subject.engine.model)(type(config)(**config.to_dict())).save_pretrained(folder / "model")
-    # A chat template, which reasoning needs, and the tokenizer that goes with it.
-    from transformers import AutoTokenizer
-
+    # Reasoning needs this tokenizer's chat template.
     AutoTokenizer.from_pretrained(subject.tokenizer).save_pretrained(folder / "model")
     items = pd.DataFrame(item.model_dump() for item in load_items()[:scale])
     items.to_csv(folder / "items.csv", index=False)

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -105,11 +106,16 @@ def lens_sweep(lens: Lens, pairs: list[Pair]) -> np.ndarray:
 
 
 def cases(subject: Subject, *, large: bool) -> Iterator[Case]:
+    if not large:  # In 16 bits, the peers' logits are too coarse to tell a wrong patch.
+        case(replace(subject, dtype="float32"), 1).run(1)
+    yield case(subject, ((4, 20) if subject.on_cpu else (20, 100))[large])
+
+
+def case(subject: Subject, count: int) -> Case:
     """The whole residual is patched at the outcome token, in each layer."""
     engine, game = subject.engine, Game()
-    count = ((4, 20) if subject.on_cpu else (20, 100))[large]
     player = Player(engine, game, Prompt.load("standard"), chat=None, forks=False, attention=False)
-    history, swap = simulate(AGENT, game, games=10 * count), not player.transcripts.colours_align()
+    history, swap = simulate(AGENT, game, games=100 + count), not player.transcripts.colours_align()
     chosen = interchange_pairs(history, count, lag=defaults.LAG, swap=swap, seed=0)
     pairs, letters = [], list(player.transcripts.answer_tokens)
     for i, round in enumerate(chosen.rounds):
@@ -134,7 +140,7 @@ def cases(subject: Subject, *, large: bool) -> Iterator[Case]:
         mine = table.observed.to_numpy()[: len(theirs)]
         apart, reach = np.abs(theirs - mine).max(), np.abs(mine).max()
         say(f"apart by {apart:.2g}, where effects reach {reach:.2g}")
-        assert engine.dtype != "float32" or apart < 1e-3
+        assert engine.dtype != "float32" or apart < 0.02 * reach
 
     plain, lens = Transformers(subject.twin(), letters), Lens(subject.twin(), letters)
     attention = fastest("HF", partial(plain.sweep, pairs[:2]), "attention", ("sdpa", "eager"))
@@ -144,4 +150,4 @@ def cases(subject: Subject, *, large: bool) -> Iterator[Case]:
         "HF cached": Way(partial(plain.sweep, pairs, attention=attention), check),
         "TL": Way(partial(lens_sweep, lens, pairs[:2]), check, share=share),
     }
-    yield Case("Patching", f"{len(pairs)} pairs", ways)
+    return Case("Patching", f"{len(pairs)} pairs", ways)

@@ -1,4 +1,4 @@
-"""The models that are timed. The engine was tuned on SmolLM2, and on none of these."""
+"""The models that are timed. The engine was tuned on SmolLM2, GPT-2 and Qwen3, so not the defaults."""
 
 import copy
 import tempfile
