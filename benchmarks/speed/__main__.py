@@ -11,13 +11,14 @@ from importlib import import_module
 from itertools import product
 
 import torch
-from subjects import SMOL, Subject
+from subjects import SHAPES, SMOL, Subject
 from timing import HEADER
 
 from beliefprobe.hooks.devices import pick_device, pick_dtype
 
 WITH_MODEL = ("play", "generate", "patch", "logprobs", "positions", "attention")
 WITHOUT = ("sweep", "fit", "switching")
+MODELS = f"hub names, folders, or of {', '.join(SHAPES)}"
 SIZES = ("small", "large")
 
 
@@ -25,7 +26,7 @@ def main() -> None:
     every = (*WITH_MODEL, *WITHOUT, "commands")
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("paths", nargs="*", default=every, help=f"of {', '.join(every)}")
-    parser.add_argument("--models", nargs="+", default=["neox", "olmo2"], help="or llama-8b")
+    parser.add_argument("--models", nargs="+", default=["neox", "olmo2"], help=MODELS)
     parser.add_argument("--tokenizer", default=SMOL, help="a name or a folder, for random weights")
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
     parser.add_argument("--repeats", type=int, default=3)

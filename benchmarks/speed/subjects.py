@@ -1,4 +1,4 @@
-"""The models that are timed. The engine was tuned on SmolLM2, GPT-2 and Qwen3, so not the defaults."""
+"""The models that are timed. The engine was tuned on SmolLM2, GPT-2 and Qwen3, and no others."""
 
 import copy
 import tempfile
@@ -21,7 +21,6 @@ SHAPES = {  # These get random weights.
     "qwen3": ("qwen3", (512, 1536, 14, 8, 4), 49_152),  # Qwen3-0.6B at half its width and depth
     "llama-8b": ("llama", (4096, 14_336, 32, 32, 8), 128_256),
 }
-_NAMES = {"gpt2": "openai-community/gpt2"}
 
 
 @dataclass
@@ -42,8 +41,7 @@ class Subject:
     @cached_property
     def engine(self) -> hooks.Engine:
         if self.trained:
-            name = _NAMES.get(self.name, self.name)
-            return hooks.load(name, device=self.device, dtype=self.dtype)
+            return hooks.load(self.name, device=self.device, dtype=self.dtype)
         kind, sizes, vocabulary = SHAPES[self.name]
         shape = dict(zip(_AXES.split(), sizes, strict=True), vocab_size=vocabulary)
         config = AutoConfig.for_model(kind, **shape, max_position_embeddings=8192)

@@ -37,8 +37,10 @@ def test_random_trees_are_bundled_and_equal_plain_passes(family, seed, device, m
         assert distance(ours.resid, theirs.resid) < 1e-4
         assert distance(ours.logprobs, theirs.logprobs) < 1e-4
         for name in ("attention", "path_attention"):
-            for a, b in zip(getattr(ours, name), getattr(theirs, name), strict=True):
-                assert distance(a, b) < 1e-4
+            mine, plains = getattr(ours, name), getattr(theirs, name)
+            assert distance(mine.received, plains.received) < 1e-4
+            # The plain path reads the mask off the weights, so its null leaves out blocked keys.
+            assert ours.context.edits or distance(mine.uniform, plains.uniform) < 1e-4
 
 
 def test_the_last_block_multiplies_only_what_is_read():
