@@ -38,22 +38,14 @@ small-notebooks: install
 	printf '%s\n' "layers.ipynb kernels.ipynb" "anchors.ipynb own_task.ipynb" | \
 		(cd notebooks && OMP_NUM_THREADS=1 xargs -L 1 -P 2 ../$(BIN)/python execute.py --small)
 
-bench: install
-	$(BIN)/python benchmarks/play.py
-	$(BIN)/python benchmarks/play.py --no-forks
-	$(BIN)/python benchmarks/generate.py
-	$(BIN)/python benchmarks/patch.py
-	$(BIN)/python benchmarks/logprobs.py
-	$(BIN)/python benchmarks/attention.py
-	$(BIN)/python benchmarks/positions.py
-	$(BIN)/python benchmarks/sweep.py
-	$(BIN)/python benchmarks/fit.py
+.venv/.peers: .venv/.installed
+	$(BIN)/pip install --constraint constraints.txt --editable ".[bench]"
+	touch $@
 
-gpu: install
+bench: .venv/.peers
+	$(BIN)/python benchmarks/speed $(ARGS)
+
+gpu: .venv/.peers
 	$(BIN)/pytest -m cuda
-	$(BIN)/python benchmarks/play.py --model llama-8b --games 280 --device cuda
-	$(BIN)/python benchmarks/generate.py --model llama-8b --traces 256 --device cuda
-	$(BIN)/python benchmarks/patch.py --device cuda
-	$(BIN)/python benchmarks/logprobs.py --device cuda
-	$(BIN)/python benchmarks/attention.py --device cuda
-	$(BIN)/python benchmarks/sweep.py --device cuda
+	$(BIN)/python benchmarks/speed play generate patch logprobs positions attention sweep \
+		--models llama-8b --device cuda $(ARGS)

@@ -67,7 +67,7 @@ class Estimator:
 
     def reader(self, texts: Sequence[Text], *, patching: bool = False) -> Reader:
         longest = max(len(text.tokens) for text in texts) + MAX_ANSWER
-        return self.engine.reader(longest=longest, patching=patching)
+        return self.engine.reader(longest=longest, patching=patching, frozen=True)
 
     def sample(
         self,

@@ -45,7 +45,7 @@ def list_questions(
         answers = Answers(dialogue, given, listed.choices, ends)
         length = len(dialogue.encode(given)[0]) + answers.longest
         engine.network.check_length(length, f"List {number + 1}")
-        reader = engine.reader(longest=length + _SLACK + len(listed.items))
+        reader = engine.reader(longest=length + _SLACK + len(listed.items), frozen=True)
 
         def logprobs(orders: np.ndarray) -> np.ndarray:
             stems = [Stem(dialogue.encode(text(order))[0]) for order in orders]

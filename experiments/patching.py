@@ -80,7 +80,7 @@ def sweep(
     counterfactual itself.
     """
     texts, expected = _aligned(player, pairs), predictions(pairs, player.game, agent)
-    reader = player.engine.reader(longest=player.longest, patching=True)
+    reader = player.engine.reader(longest=player.longest, patching=True, frozen=True)
     # A whole span is the counterfactual itself, at any layer.
     cells = [cell for cell in product(sites, patches) if cell != ("span", "whole")]
     for indices in player.patching_batches(len(texts)):

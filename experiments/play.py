@@ -139,6 +139,7 @@ class Player:
             n_spans=self._n_spans,
             reserve=games * self.longest,
             hooks=self._hooks,
+            frozen=True,
         )
 
     def press(self, played: Played, policy: np.ndarray, choice: int | None = None) -> None:

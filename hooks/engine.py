@@ -69,17 +69,19 @@ class Engine:
         reserve: int = 0,
         hooks: Sequence[str] = (),
         patching: bool = False,
+        frozen: bool = False,
     ) -> Reader:
         """A reader for texts of up to `longest` tokens, which keeps its tree between calls.
 
         It reads resid_post, and any other `hooks`. Room for `reserve` tokens is set aside at once,
         which saves copying as the tree grows. `patching` suits many edits of the same texts: each
-        clean text is computed once, and an edit recomputes nothing below its layer.
+        clean text is computed once, and an edit recomputes nothing below its layer. `frozen`
+        promises that the weights stay as they are while it lives, so that it may copy them.
         """
         options: dict[str, Any] = {"n_spans": n_spans, "hooks": hooks}
         if self.plain_reason(longest):
             return Plain(self.anatomy, can_cache=lambda: self._can_cache, **options)
-        options |= {"reserve": reserve, "patching": patching and self._can_skip}
+        options |= {"reserve": reserve, "patching": patching and self._can_skip, "frozen": frozen}
         return Tree(self.anatomy, self.limits, longest=longest, **options)
 
     def read(
@@ -129,7 +131,7 @@ class Engine:
             found[i], _ = yield from write(query, luck, ends, Draw(temperature))
 
         starts = [partial(start, i) for i in range(len(texts))]
-        reader = partial(self.reader, longest=longest, hooks=hooks)
+        reader = partial(self.reader, longest=longest, hooks=hooks, frozen=True)
         for _ in pooled(starts, lambda _: reader(), self.writers(longest)):
             pass
         return [found[i] for i in range(len(texts))]

@@ -12,6 +12,7 @@ from transformers.pytorch_utils import Conv1D
 from beliefprobe.hooks.devices import free_memory
 
 Forwards = Mapping[nn.Module, Callable[..., Tensor]]
+_MAX_COPY = 10**9  # bytes; a job may be allowed far less memory than its machine has free
 
 
 @contextmanager
@@ -41,10 +42,13 @@ def fused(model: nn.Module) -> Forwards:
 
 
 def laid_out(model: nn.Module) -> Forwards:
-    """Copies of the bfloat16 weights in the order in which a CPU multiplies them, if memory is
-    plentiful. Otherwise torch reorders each matrix again for every product."""
-    cpu = torch.device("cpu")
-    if torch.backends.cpu.get_cpu_capability() != "AVX512":
+    """Copies of a small model's bfloat16 weights, in the order in which a CPU multiplies them.
+
+    Otherwise torch reorders each matrix again for every product.
+    """
+    cpu, wide = torch.device("cpu"), torch.backends.cpu.get_cpu_capability() == "AVX512"
+    usable = wide and torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
+    if not (usable and torch.ops.mkldnn._is_mkldnn_bf16_supported()):
         return {}
     found = [
         x
@@ -52,7 +56,7 @@ def laid_out(model: nn.Module) -> Forwards:
         if _is_as_built(x)
         and (type(x.weight), x.weight.device, x.weight.dtype) == (nn.Parameter, cpu, torch.bfloat16)
     ]
-    if not found or sum(x.weight.nbytes for x in found) > free_memory(cpu) / 4:
+    if sum(x.weight.nbytes for x in found) > min(_MAX_COPY, free_memory(cpu) / 4):
         return {}
     return {x: _product(x) for x in found}
 

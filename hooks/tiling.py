@@ -77,13 +77,10 @@ class _Bundle(NamedTuple):
 
     def key_table(self) -> np.ndarray:
         """(4, key): slot, span, position and owner."""
-        twigs = [np.arange(self.trunk, len(lane.path)) for lane, _ in self.lanes]
-        contexts = [lane.context for lane, _ in self.lanes]
-        owned = [(_TRUNK, np.arange(self.trunk)), *enumerate(twigs)]
-        parts = [
-            (contexts[i].slots[at], contexts[i].spans[at], at, np.full_like(at, i))
-            for i, at in owned
-        ]
+        owned = [(_TRUNK, self.lanes[0][0].context, np.arange(self.trunk))]
+        for i, (lane, _) in enumerate(self.lanes):
+            owned.append((i, lane.context, np.arange(self.trunk, len(lane.path))))
+        parts = [(x.slots[at], x.spans[at], at, np.full_like(at, i)) for i, x, at in owned]
         return np.concatenate(parts, axis=1)
 
     def blocks(self) -> Iterator[Job]:

@@ -54,6 +54,7 @@ class Tree:
         reserve: int = 0,
         hooks: Sequence[str] = (),
         patching: bool = False,
+        frozen: bool = False,
     ) -> None:
         self._anatomy, self._network = anatomy, anatomy.network
         self._limits = replace(limits)  # Ours to shrink.
@@ -65,6 +66,7 @@ class Tree:
         self._reads: dict[int, _Read] = defaultdict(_Read)
         self._observer: attention.Observer | None = None
         self._kernels, self._passes = standins.fused(self._network.model), 0
+        self._frozen = frozen
 
     def __len__(self) -> int:
         """The tokens held now."""
@@ -175,7 +177,7 @@ class Tree:
         """For a pass that starts at the step's layer, and of which only some rows are `read`."""
         blocks, skip, length = list(self._network.blocks), step.layer, len(pack.slots)
         self._passes += 1
-        if self._passes == _LONG_USE:
+        if self._frozen and self._passes == _LONG_USE:
             self._kernels = {**self._kernels, **standins.laid_out(self._network.model)}
         with standins.standing_in(self._kernels), ExitStack() as stack:
             where: dict[str, Any] = {
@@ -189,7 +191,7 @@ class Tree:
                 stack.enter_context(remembering(blocks, **where))
             elif len(read) < length / 2:
                 stack.enter_context(
-                    sparing(blocks[-1], read, length, lambda: step.layer == len(blocks))
+                    sparing(blocks[-1], read or [0], length, lambda: step.layer == len(blocks))
                 )
             yield
 

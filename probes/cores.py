@@ -11,24 +11,28 @@ from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 R = TypeVar("R")
+_MAX_BYTES = 2 * 10**9  # for all calls at once
 _controller = cache(ThreadpoolController)
 
 
-def side_by_side(work: Callable[[T], R], items: Sequence[T], device: torch.device) -> list[R]:
-    """`map`, on as many threads as torch would use."""
+def side_by_side(
+    work: Callable[[T], R], items: Sequence[T], device: torch.device, *, each_bytes: int = 1
+) -> list[R]:
+    """`map`, on as many cores as torch would use. Each call may take `each_bytes` of memory."""
     cores = torch.get_num_threads() if device.type == "cpu" else 1
-    if cores == 1 or not items:
+    count = min(cores, len(items), _MAX_BYTES // each_bytes)
+    if count <= 1:
         return list(map(work, items))
-    share = max(1, cores // len(items))
-    with _controller().limit(limits=share), workers(cores, cores=share) as pool:
+    with _controller().limit(limits=cores // count), workers(count, cores=cores // count) as pool:
         return list(pool.map(work, items))
 
 
 def workers(count: int, *, cores: int) -> ThreadPoolExecutor:
     """Threads in each of which torch uses only that many cores."""
+    controller = _controller()  # Listing libraries can deadlock with another thread's import.
 
     def start() -> None:
         torch.get_num_threads()  # torch sets a new thread's count at its first call.
-        _controller().limit(limits=cores, user_api="openmp")
+        controller.limit(limits=cores, user_api="openmp")
 
     return ThreadPoolExecutor(count, initializer=start)

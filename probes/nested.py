@@ -12,12 +12,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations, pairwise
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from beliefprobe.probes.cores import R, T, side_by_side
+from beliefprobe.probes.cores import side_by_side
 from beliefprobe.probes.design import FOLDS, Design
 from beliefprobe.probes.inputs import pick_device
 from beliefprobe.probes.linear import Linear
@@ -91,8 +92,8 @@ class Nested:
         x, folds = torch.as_tensor(x, device=self._device), self.design.folds
         return Features(x, folds, self._rounds, standardise=self._standardise)
 
-    def _each(self, step: Callable[[Features, T], R], features: Features, of: list[T]) -> list[R]:
-        return side_by_side(partial(step, features), of, self._device)
+    def _each(self, step: Callable[..., Any], features: Features, of: list[Any]) -> list[Any]:
+        return side_by_side(partial(step, features), of, self._device, each_bytes=features.scratch)
 
     def _hold_out(
         self, features: Features, inner: tuple[int, Tensor | int]

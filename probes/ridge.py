@@ -33,6 +33,7 @@ class Features:
         self._sums = side_by_side(lambda r: _product(rounds[r].T, self._x[r]), folds, x.device)
         tall = [self._x[rows] for rows in folds if len(x) >= x.shape[1]]
         self._grams = side_by_side(_gram, tall, x.device)
+        self.scratch = max(1, 3 * 8 * min(x.shape) * x.shape[1])  # bytes that a `solve` takes
 
     def solve(self, train: Sequence[int], y: Tensor, alphas: Tensor) -> Solution:
         """`y` is (row, k), and has mean zero within each round of the `train` folds."""

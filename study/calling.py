@@ -1,5 +1,7 @@
 """From a command's options to its function in `beliefprobe.study`, and on to the terminal."""
 
+import atexit
+import gc
 import json
 import os
 import sys
@@ -26,6 +28,9 @@ def call(
     show: bool = False,
     **options: Any,
 ) -> None:
+    # torch's objects live to the end, and searching them for garbage adds a second to any command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     given = {key: value for key, value in options.items() if value is not None}
     with _one_message(), redirect_stdout(sys.stderr):  # A library's prints must not spoil the JSON.
         if "game" in given:

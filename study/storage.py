@@ -92,7 +92,8 @@ def _write(path: Path, content: Content) -> None:
     if callable(content):
         mode = path.stat().st_mode
         content(path)
-        path.chmod(mode)  # safetensors lets only the owner read its files.
+        with suppress(OSError):  # Some disks have no modes.
+            path.chmod(mode)  # safetensors lets only the owner read its files.
     with path.open("ab") as file:
         os.fsync(file.fileno())
 

@@ -1,6 +1,7 @@
 """Every command, as its Python function and from the shell. They have no peers as wholes.
 
 A model is cut down to four narrow layers, so that the times are ours and not its products'.
+Each command picks its own device and dtype, as it would for a user.
 """
 
 import copy
@@ -38,8 +39,9 @@ def with_model(scale: int) -> Iterator[Call]:
     yield "check", [model], {}
     yield "run", [model], {"out": "whole", **games}
     yield "play", [model], {"out": "base", **games}
-    for name in ("controls", "probe", "kernel", "transfer", "privilege"):
+    for name in ("controls", "probe", "kernel", "privilege"):
         yield name, ["base"], {}
+    yield "transfer", ["base"], {"across": "layers"}
     yield "patch", ["base"], {"pairs": 5 * scale}
     for name in ("steer", "erase", "knockout"):
         yield name, ["base"], few | ({"round": 1} if name == "knockout" else {})

@@ -1,6 +1,7 @@
 """Generate traces of uneven length with every layer kept, beside transformers' `generate`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from functools import partial
 
 import numpy as np
@@ -27,47 +28,51 @@ class Lengths(StoppingCriteria):
 def batched(
     engine: hooks.Engine, prompts: list[np.ndarray], lengths: np.ndarray, *, size: int
 ) -> list[list[int]]:
-    """Batches hold prompts of about equal length. Hidden states are left as they come."""
-    found, order = {}, np.argsort(list(map(len, prompts)))
+    """Batches hold prompts of about equal length. Hooks keep each block's last position."""
+    found, kept, order = {}, [], np.argsort(list(map(len, prompts)))
+    keep = lambda _block, _inputs, states: kept.append(states[:, -1].clone())  # noqa: E731
     for batch in (order[i : i + size] for i in range(0, len(order), size)):
         width = len(prompts[batch[-1]])
         padded = [
             np.pad(prompts[i], (width - len(prompts[i]), 0), constant_values=-1) for i in batch
         ]
         ids = torch.as_tensor(np.array(padded), device=engine.device)
-        output = engine.model.generate(
-            ids.clamp(min=0),
-            attention_mask=(ids >= 0).long(),
-            do_sample=False,
-            max_new_tokens=int(lengths[batch].max()),
-            stopping_criteria=[Lengths(torch.as_tensor(width + lengths[batch], device=ids.device))],
-            eos_token_id=None,
-            pad_token_id=0,
-            output_hidden_states=True,
-            return_dict_in_generate=True,
-        )
-        for i, row in zip(batch, output.sequences.tolist(), strict=True):
+        ends = torch.as_tensor(width + lengths[batch], device=ids.device)
+        with ExitStack() as stack:
+            for block in engine.network.blocks:
+                stack.enter_context(block.register_forward_hook(keep))
+            texts = engine.model.generate(
+                ids.clamp(min=0),
+                attention_mask=(ids >= 0).long(),
+                do_sample=False,
+                max_new_tokens=int(lengths[batch].max()),
+                stopping_criteria=[Lengths(ends)],
+                eos_token_id=None,
+                pad_token_id=0,
+            )
+        kept.clear()
+        for i, row in zip(batch, texts.tolist(), strict=True):
             found[i] = row[width : width + lengths[i]]
     return [found[i] for i in range(len(prompts))]
 
 
 def cases(subject: Subject, *, large: bool) -> Iterator[Case]:
-    """Traces after the final questions of random games. Their lengths are log-normal."""
-    engine, game = subject.engine, Game()
+    ours, peer = ways(subject.exact().engine, 2, median=8)
+    assert [written.tokens for written in ours()] == peer(size=2)
     count = ((8, 32) if subject.on_cpu else (32, 256))[large]
+    ours, peer = ways(subject.engine, count, median=48)
+    size = fastest("generate", peer, "size", (count // 4, count // 2, count))
+    timed = {OURS: Way(ours), "`generate`": Way(partial(peer, size=size))}
+    yield Case("Generation", f"{count} traces", timed)
+
+
+def ways(engine: hooks.Engine, count: int, *, median: int) -> tuple[Callable, Callable]:
+    """Traces after the final questions of random games. Their lengths are log-normal."""
+    game = Game()
     player = Player(engine, game, Prompt.load("standard"), chat=None, forks=False)
     history = simulate(load_agent("random", game)[1], game, games=count, seed=0)
     prompts = [player.transcripts.ending(history, i).tokens for i in range(count)]
-    lengths = np.ceil(48 * np.random.default_rng(0).lognormal(0, 0.7, count)).astype(int)
+    lengths = np.ceil(median * np.random.default_rng(0).lognormal(0, 0.7, count)).astype(int)
 
     ours = partial(engine.generate, prompts, max_tokens=lengths, stops=(), capture=True)
-    peer = partial(batched, engine, prompts, lengths)
-    size = fastest("generate", peer, "size", (count // 4, count // 2, count))
-
-    def check(theirs: list[list[int]]) -> None:
-        """In 16 bits, rounding soon sends two greedy texts apart."""
-        assert list(map(len, theirs)) == lengths.tolist()
-        assert engine.dtype != "float32" or theirs == [written.tokens for written in ours()]
-
-    ways = {OURS: Way(ours), "`generate`": Way(partial(peer, size=size), check)}
-    yield Case("Generation", f"{count} traces", ways)
+    return ours, partial(batched, engine, prompts, lengths)

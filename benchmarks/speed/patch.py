@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -106,8 +105,7 @@ def lens_sweep(lens: Lens, pairs: list[Pair]) -> np.ndarray:
 
 
 def cases(subject: Subject, *, large: bool) -> Iterator[Case]:
-    if not large:  # In 16 bits, the peers' logits are too coarse to tell a wrong patch.
-        case(replace(subject, dtype="float32"), 1).run(1)
+    case(subject.exact(), 1).run(1)
     yield case(subject, ((4, 20) if subject.on_cpu else (20, 100))[large])
 
 

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 
 import torch
 from peers import Lens, Nnsight, Reads, Transformers, turns_of
@@ -56,6 +57,7 @@ def _peers(subject: Subject, run: study.Run) -> dict[str, Way]:
     tokens = [sum(len(x.tokens) for turns in g.values() for x in turns) for g in (some, games)]
     size = fastest("TL", partial(lens.play, few), "size", (len(few) // 2, len(few)))
     traced = Nnsight(subject.twin(), letters)
+    traced.play(dict(list(few.items())[:1]), **best)  # Its first trace is slow.
     return {
         "HF expert": Way(partial(plain.play, games, **best), check),
         "nnsight": Way(partial(traced.play, games, **best), check, once=True),
@@ -65,8 +67,8 @@ def _peers(subject: Subject, run: study.Run) -> dict[str, Way]:
 
 def verify(run: study.Run, reads: Reads) -> None:
     """A peer that reads something else is no peer."""
-    layer = run.manifest.subject.layers // 2
-    for site in ("decision", "outcome", "answer"):
+    depth = run.manifest.subject.layers
+    for site, layer in product(("decision", "outcome", "answer"), (depth // 2, depth - 1)):
         stored = torch.from_numpy(run.activations(site, layer))
         keys = [
             (site, game, round) for game, round, _ in run.readouts(site).itertuples(index=False)

@@ -5,11 +5,12 @@ calibrate, sum attention, analyse and write the report.
 """
 
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import permutations
 
-from logprobs import PEERS, whole_strings
+from logprobs import PEERS, check_peers, whole_strings
 from subjects import Subject
 from timing import OURS, Case, Way, fastest
 
@@ -24,6 +25,7 @@ Work = list[tuple[str, list[str]]]  # texts, each with its answers
 
 
 def cases(subject: Subject, *, large: bool) -> Iterator[Case]:
+    check_peers(subject.exact().engine)
     if subject.trained:  # Random weights reply with no numbers, so there would be no candidates.
         items = 3 if large else 1
         yield Case("Anchoring", f"{items} item{'s' * large}", anchoring(subject, items))
@@ -69,12 +71,16 @@ def _ways(engine: hooks.Engine, ours: Callable, work: Work, *, every: int) -> di
     """The peers share nothing between texts, so they get one in `every`."""
 
     def score(work: Work, **options: object) -> None:
+        alike = defaultdict(list)
         for text, answers in work:
-            whole_strings(engine, text, answers, **options)
+            alike[len(engine.tokenizer.encode(text)), *answers].append(text)
+        for (_, *answers), texts in alike.items():
+            whole_strings(engine, texts, answers, **options)
 
     ways, some = {OURS: Way(ours)}, work[::every]
     share = sum(len(answers) for _, answers in some) / sum(len(answers) for _, answers in work)
+    tuning = work[: max(1, 100 // len(work[0][1]))]
     for name, cached in PEERS.items():
-        size = fastest(name, partial(score, work[:1], cached=cached), "size", (16, 100))
+        size = fastest(name, partial(score, tuning, cached=cached), "size", (16, 100))
         ways[name] = Way(partial(score, some, cached=cached, size=size), share=share)
     return ways

@@ -3,7 +3,7 @@
 import copy
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -29,6 +29,7 @@ class Subject:
     device: str
     dtype: str
     tokenizer: str  # for random weights
+    settings: dict[str, Any] = field(default_factory=dict)  # of their config
 
     @property
     def trained(self) -> bool:
@@ -44,11 +45,18 @@ class Subject:
             return hooks.load(self.name, device=self.device, dtype=self.dtype)
         kind, sizes, vocabulary = SHAPES[self.name]
         shape = dict(zip(_AXES.split(), sizes, strict=True), vocab_size=vocabulary)
-        config = AutoConfig.for_model(kind, **shape, max_position_embeddings=8192)
+        config = AutoConfig.for_model(kind, **shape | self.settings, max_position_embeddings=8192)
         torch.manual_seed(0)
         with pick_device(self.device) as device:
             model = AutoModelForCausalLM.from_config(config, dtype=pick_dtype(self.dtype, device))
         return hooks.load(model.eval(), AutoTokenizer.from_pretrained(self.tokenizer))
+
+    def exact(self) -> "Subject":
+        """For checking a peer, which 16 bits are too coarse for. Random weights get few layers, and
+        are large enough for the context to matter."""
+        spread = 1.5 * SHAPES[self.name][1][0] ** -0.5 if self.name in SHAPES else None
+        settings = {"num_hidden_layers": 3, "initializer_range": spread}
+        return replace(self, dtype="float32", settings=settings)
 
     def twin(self) -> Any:
         """The same weights in other modules, for a peer that changes the model it is given."""

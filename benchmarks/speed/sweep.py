@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import torch
+from himalaya import backend, kernel_ridge, ridge
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import PredefinedSplit
@@ -31,8 +32,6 @@ def himalaya(
     device: torch.device, x: np.ndarray, y: np.ndarray, inner: PredefinedSplit
 ) -> BaseEstimator:
     """In float32, and in the dual form if rows are few, as its documentation advises."""
-    from himalaya import backend, kernel_ridge, ridge
-
     backend.set_backend("numpy" if device.type == "cpu" else "torch_cuda")
     kind = ridge.RidgeCV if len(x) > x.shape[1] else kernel_ridge.KernelRidgeCV
     options = {"fit_intercept": True, "solver_params": {"local_alpha": False}, "Y_in_cpu": True}

@@ -6,6 +6,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -88,7 +89,10 @@ def _peak() -> float:
 
 def fastest(name: str, work: Callable[..., object], option: str, values: tuple[Any, ...]) -> Any:
     """The value of a peer's option at which it runs best."""
-    times = {value: measure(partial(work, **{option: value}))[0].seconds for value in values}
+    times = {}
+    for value in values:
+        with suppress(torch.OutOfMemoryError):
+            times[value] = measure(partial(work, **{option: value}))[0].seconds
     say(f"tuning {name}, {option}: { ({k: round(t, 2) for k, t in times.items()}) }")
     return min(times, key=times.__getitem__)
 

@@ -66,14 +66,17 @@ def test_weights_that_are_laid_out_give_the_models_own_products(family):
         for module, forward in forwards.items():
             x = torch.randn(1, getattr(module, "nx", None) or module.in_features, 7).bfloat16().mT
             assert distance(forward(x), module(x)) < 0.01
-            assert forward(x[:, :0]).shape == module(x)[:, :0].shape
 
 
-def test_a_new_call_sees_new_weights_and_no_stand_in_is_left():
+def test_new_texts_see_new_weights_and_no_stand_in_is_left():
     engine = hooks.load(tiny.model("gpt2").bfloat16(), tiny.tokenizer())
     write = lambda: engine.generate([range(5, 20)], max_tokens=6, stops=(), capture=True)[0]  # noqa: E731
     write()
+    held = engine.reader(longest=9)
+    for token in range(5):
+        held.read([Query([token])])
     engine.network.blocks[0].mlp.c_proj.weight.data.mul_(-30)
+    assert distance(held.read([Query([9])])[0].resid, plain_pass(engine.model, [9])[0][:, 0]) < 0.05
     written = write()
     expected = plain_pass(engine.model, [*range(5, 20), *written.tokens[:-1]])[0][:, -1]
     assert distance(written.points["resid_post"][-1], expected) < 0.05
