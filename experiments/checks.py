@@ -103,9 +103,11 @@ def _generation_error(engine: Engine, prompts: list[Places]) -> float:
     """Of the states along a greedy text, and of its tokens' probability below the likeliest's."""
     room = (engine.network.context_length or np.inf) - max(len(x.tokens) for x in prompts)
     texts, errors = [x.tokens for x in prompts], []
-    count = int(min(_GENERATED, max(room, 1)))
-    written = engine.generate(texts, max_tokens=count, stops=(), capture=True)
+    # The last text ends alone, so that steps are checked in company and without.
+    counts = np.clip([_GENERATED] * (len(texts) - 1) + [_GENERATED + 4], 1, max(room, 1))
+    written = engine.generate(texts, max_tokens=counts.astype(int).tolist(), stops=(), capture=True)
     for text, own in zip(texts, written, strict=True):
+        count = len(own.tokens)
         reference = Reference.of(engine.network, np.append(text, own.tokens)[:-1], scored=count)
         states, chances = own.points["resid_post"], reference.logprobs.exp()
         errors += [reference.state_error(x, i - count) for i, x in enumerate(states)]
