@@ -105,14 +105,14 @@ def lens_sweep(lens: Lens, pairs: list[Pair]) -> np.ndarray:
 
 
 def cases(subject: Subject, *, large: bool) -> Iterator[Case]:
-    case(subject.exact(), 1).run(1)
+    case(subject.exact(), 4, "terse").run(1)  # In a long prompt, one token hardly matters.
     yield case(subject, ((4, 20) if subject.on_cpu else (20, 100))[large])
 
 
-def case(subject: Subject, count: int) -> Case:
+def case(subject: Subject, count: int, prompt: str = "standard") -> Case:
     """The whole residual is patched at the outcome token, in each layer."""
     engine, game = subject.engine, Game()
-    player = Player(engine, game, Prompt.load("standard"), chat=None, forks=False, attention=False)
+    player = Player(engine, game, Prompt.load(prompt), chat=None, forks=False, attention=False)
     history, swap = simulate(AGENT, game, games=100 + count), not player.transcripts.colours_align()
     chosen = interchange_pairs(history, count, lag=defaults.LAG, swap=swap, seed=0)
     pairs, letters = [], list(player.transcripts.answer_tokens)
