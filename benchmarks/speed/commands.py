@@ -35,7 +35,7 @@ print([time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
 
 
 def with_model(scale: int) -> Iterator[Call]:
-    model, games, few = "../model", {"games": 15 * scale}, {"games": 5 * scale}
+    model, games, few = "../model", {"games": 15 * scale}, {"games": 10 * scale}
     yield "check", [model], {}
     yield "run", [model], {"out": "whole", **games}
     yield "play", [model], {"out": "base", **games}
