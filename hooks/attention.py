@@ -84,9 +84,8 @@ class Step:
         outputs, by_span = [], []
         for tile in layout.tiles:
             bundles, _, _, n_keys = tile.shape
-            batch = (
-                bundles * kv_heads
-            )  # Heads that share keys share a product, so none is repeated.
+            # Heads that share keys share a product, so none is repeated.
+            batch = bundles * kv_heads
             q = queries.index_select(0, tile.queries).view(batch, -1, d_head)
             k = keys.index_select(0, tile.keys).view(batch, n_keys, -1)
             v = values.index_select(0, tile.keys).view(batch, n_keys, -1)

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -176,19 +175,16 @@ class Tree:
     ) -> Iterator[None]:
         """For a pass that starts at the step's layer, and of which only some rows are `read`."""
         blocks, skip, length = list(self._network.blocks), step.layer, len(pack.slots)
+        cache, slots, room = self._cache, pack.slots, self._room
         self._passes += 1
         if self._frozen and self._passes == _LONG_USE:
             self._kernels = {**self._kernels, **standins.laid_out(self._network.model)}
         with standins.standing_in(self._kernels), ExitStack() as stack:
-            where: dict[str, Any] = {
-                "slots": pack.slots,
-                "cache": self._cache,
-                "capacity": self._room,
-            }
             if skip:
-                stack.enter_context(skipping(blocks[:skip], clean=clean[pack.slots], **where))
+                twins = clean[slots]
+                stack.enter_context(skipping(blocks[:skip], cache, twins, slots, capacity=room))
             if self._patching and not skip:  # Any clean token may yet stand in for a patched one.
-                stack.enter_context(remembering(blocks, **where))
+                stack.enter_context(remembering(blocks, cache, slots, capacity=room))
             elif len(read) < length / 2:
                 stack.enter_context(
                     sparing(blocks[-1], read or [0], length, lambda: step.layer == len(blocks))

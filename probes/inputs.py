@@ -51,9 +51,8 @@ def matrix(name: str, values: Any, rows: int, *, widen: bool = True) -> np.ndarr
     """(row, column), in float64. A large float32 array is better widened on its device."""
     if isinstance(values, torch.Tensor):
         values = values.detach().cpu().to(torch.promote_types(values.dtype, torch.float32))
-    if widen or getattr(values, "dtype", None) != np.float32:
-        values = np.asarray(values, dtype=float)
-    values = np.asarray(values)
+    narrow = not widen and getattr(values, "dtype", None) in (np.float32, torch.float32)
+    values = np.asarray(values, dtype=np.float32 if narrow else float)
     if values.ndim not in (1, 2) or len(values) != rows:
         raise ValueError(f"{name} has shape {values.shape}, but groups has {rows} rows.")
     if not np.isfinite(values).all():

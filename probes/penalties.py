@@ -19,7 +19,7 @@ def ridge_path(gram: Tensor, right: Tensor, alphas: Tensor) -> Tensor:
     """(gram + α I)⁻¹ right for every α. (n, n), (n, k) -> (n, alpha, k)."""
     width = 16 * max(2, round(len(gram) ** 0.5 / 11))  # It trades products against the band's size.
     try:
-        # A GPU factorises faster than it can be sent the band's many small steps.
+        # The band takes many small steps, each of which would have to be sent to a GPU.
         if len(alphas) <= _FEW or len(gram) <= 4 * width or not gram.is_cpu:
             return torch.stack([_solve(gram, right, alpha) for alpha in alphas], 1)
         return _through_band(gram, right, alphas, width)
