@@ -1,7 +1,6 @@
 """Agents by name or from a file: the reference samplers, the paper's 41, and the user's own."""
 
 import csv
-import json
 import re
 from difflib import get_close_matches
 from functools import cache
@@ -16,7 +15,7 @@ from beliefprobe.tasks.game import Game
 from beliefprobe.tasks.optimal import Optimal
 from beliefprobe.tasks.samplers import Greedy, Learned, Random
 from beliefprobe.tasks.simulation import Policy
-from beliefprobe.tasks.validation import Checked
+from beliefprobe.tasks.validation import Checked, read_json
 
 SAMPLERS = ("optimal", "greedy", "random")
 EXTENDED = ":extended"  # more reasoning effort; for people, probably the best quarter
@@ -110,14 +109,12 @@ def _proper_name(name: str) -> str:
 
 def _read_parameters(path: Path, game: Game) -> Agent:
     """The parameters alone, or what `fit --json` prints for one agent."""
+    values = read_json(path)
     try:
-        values = json.loads(path.read_bytes())
         if "agents" in values:
             [values] = values["agents"].values()
         if "identified" in values:
             values = vars(agent_from(values))
-    except json.JSONDecodeError as error:
-        raise ValueError(f"{path} is not JSON: {error}.") from error
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise ValueError(f"{path} must hold the parameters, or the fit, of one agent.") from error
     return agent_with(values, game, path)

@@ -61,7 +61,7 @@ class Wording(Checked):
             return cls.parse(values)
         if not Path(source).is_file():
             raise ValueError(f"Prompt '{source}' is neither a file nor 'standard'.")
-        return cls.parse(values | read_toml(Path(source), named=True), source)
+        return cls.parse(values | read_toml(Path(source)), source)
 
 
 class Condition(NamedTuple):

@@ -1,6 +1,5 @@
 """Games on disk: Parquet, CSV as people save it, or the JSON logs of the paper's authors."""
 
-import json
 from pathlib import Path
 
 from beliefprobe.tasks.game import Game
@@ -8,6 +7,7 @@ from beliefprobe.tasks.history import History
 from beliefprobe.tasks.logs import log_table
 from beliefprobe.tasks.sheets import read_table, reading
 from beliefprobe.tasks.table import REQUIRED, UNNAMED, from_table
+from beliefprobe.tasks.validation import read_json
 
 MAX_BYTES = 500_000_000
 SUFFIXES = (".csv", ".tsv", ".parquet", ".json")
@@ -21,8 +21,4 @@ def read_games(path: str | Path, game: Game, *, unnamed: str = UNNAMED) -> dict[
     with reading(path, max_bytes=MAX_BYTES, fix="split it by agent"):
         if path.suffix.lower() != ".json":
             return from_table(read_table(path, REQUIRED), game, unnamed=unnamed)
-        try:
-            log = json.loads(path.read_bytes())
-        except json.JSONDecodeError as error:
-            raise ValueError(f"it is not JSON: {error}.") from error
-        return from_table(log_table(log, game), game, unnamed=unnamed)
+        return from_table(log_table(read_json(path, named=False), game), game, unnamed=unnamed)

@@ -108,7 +108,7 @@ def _checked(rows: Mapping[str, Any]) -> list[Item]:
 
 
 def _toml_rows(path: Path) -> dict[str, Any]:
-    content = read_toml(path)
+    content = read_toml(path, named=False)
     if list(content) != ["items"] or not isinstance(content["items"], list):
         raise ValueError("it must hold [[items]] tables, and nothing else.")
     return {f"item {i}": row for i, row in enumerate(content["items"], 1)}

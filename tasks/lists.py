@@ -65,7 +65,7 @@ def load_lists(source: Lists) -> list[Listed]:
     if not (path := Path(source)).is_file():
         raise FileNotFoundError(f"There is no file of lists at {path}.")
     with reading(path, max_bytes=MAX_BYTES, fix="split it"):
-        content = read_toml(path)
+        content = read_toml(path, named=False)
         several = content.pop("lists", [{}])
         if not isinstance(several, list) or not all(isinstance(x, dict) for x in several):
             raise ValueError("write each list under a line [[lists]].")

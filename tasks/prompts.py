@@ -68,7 +68,7 @@ class Prompt(Checked):
         path = _WORDINGS / f"{source}.toml" if source in wordings() else Path(source)
         if not path.is_file():
             raise ValueError(f"Prompt '{source}' is neither a file nor one of {wordings()}.")
-        return cls.parse(read_toml(Path(str(path)), named=True), source)
+        return cls.parse(read_toml(Path(str(path))), source)
 
     def irrelevant(self) -> Self:
         """The same turns, under an instruction that gives no reason to weigh the evidence."""

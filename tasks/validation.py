@@ -1,6 +1,9 @@
 """Settings that are checked when made, and complain in one line."""
 
+import json
+import re
 import tomllib
+from collections.abc import Callable
 from difflib import get_close_matches
 from functools import reduce
 from pathlib import Path
@@ -9,7 +12,9 @@ from typing import Any, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+MAX_DEPTH = 50  # lists and tables, one inside another
 _SHOWN = 5  # faults
+_DEEP_KEY = re.compile(rf"(?m)^[ \t\[]*+(?:[\w\"' -]++\.){{{MAX_DEPTH}}}.*[=\]]")
 
 
 class Checked(BaseModel):
@@ -42,12 +47,42 @@ def _inner(outer: Any, key: str | int) -> Any:
     return next(x for x in (*get_args(kind), kind) if hasattr(x, "model_fields"))
 
 
-def read_toml(path: Path, *, named: bool = False) -> dict[str, Any]:
-    """With `named`, a message names the file."""
+def read_json(path: Path, *, named: bool = True) -> Any:
+    """Content that cannot be read is a ValueError, which names the file if `named`."""
+    fault = f"{path if named else 'it'} is not JSON"
+    return _parsed(lambda: json.loads(path.read_bytes()), fault)
+
+
+def read_toml(path: Path, *, named: bool = True) -> dict[str, Any]:
+    """As `read_json`."""
+
+    def parse() -> dict[str, Any]:
+        text = path.read_text(encoding="utf-8-sig")
+        if _DEEP_KEY.search(text):  # The parser's memory grows with the square of a key's depth.
+            raise RecursionError
+        return tomllib.loads(text)
+
+    return _parsed(parse, f"{path if named else 'it'} is not a UTF-8 TOML file")
+
+
+def _parsed(parse: Callable[[], Any], fault: str) -> Any:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return _shallow(parse())
+    except RecursionError:
+        raise ValueError(f"{fault} that can be read: it nests over {MAX_DEPTH} deep.") from None
     except ValueError as error:
-        raise ValueError(f"{path if named else 'it'} is not a UTF-8 TOML file: {error}.") from error
+        raise ValueError(f"{fault}: {error}.") from error
+
+
+def _shallow(content: Any) -> Any:
+    """What the parser's stack could just hold would overflow when it is checked or printed."""
+    level: list[Any] = [[content]]
+    for _ in range(MAX_DEPTH + 1):
+        inner = (x for one in level for x in (one.values() if isinstance(one, dict) else one))
+        level = [x for x in inner if isinstance(x, dict | list)]
+    if level:
+        raise RecursionError
+    return content
 
 
 def check_placeholders(name: str, text: str, needed: set[str], optional: set[str]) -> None:
