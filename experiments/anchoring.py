@@ -13,7 +13,7 @@ from beliefprobe.experiments.estimates import MAX_REPLY, Estimator, Text
 from beliefprobe.fitting.candidates import inclusion
 from beliefprobe.hooks import Apply, Query, Reader
 from beliefprobe.hooks.devices import DTYPES
-from beliefprobe.tasks import numerals
+from beliefprobe.tasks import read_number, spelling
 from beliefprobe.tasks.anchoring import SIDES, Condition, calibrate, percentiles
 
 CALIBRATION_SAMPLES, _MIN_READ = 100, 20
@@ -32,7 +32,7 @@ class Anchoring:
 
     def measure(self, item: int, *, attention: bool = True) -> Measured:
         plan, rng = self._plan, self._plan.generator("replies", item)
-        anchors = self._anchors(item, rng)
+        anchors, unit = self._anchors(item, rng), plan.items[item].unit
         trials = [
             (rotation, condition, side)
             for rotation in range(plan.rotations)
@@ -52,11 +52,11 @@ class Anchoring:
         draws = -(-plan.candidates // len(texts))
         counts = [draws] * len(texts) + [plan.samples] * len(main)
         asked = [*texts, *(texts[i] for i in main["index"])]
-        replies = self._estimator.sample(reader, asked, counts, rng)
+        replies = self._estimator.sample(reader, asked, counts, rng, unit=unit)
         drawn = replies.answer[replies.text < len(texts)].dropna()
         said = replies.assign(text=replies.text - len(texts)).query("text >= 0")
         said = said.join(main[["rotation", "position", "anchor"]], on="text").reset_index(drop=True)
-        tables = self._distributions(reader, texts, rows, anchors, drawn, draws)
+        tables = self._distributions(reader, texts, rows, anchors, drawn, draws, unit)
         del held
         tables |= {
             "anchors": pd.DataFrame([anchors | {"usable": len(drawn) >= _MIN_DRAWN}]),
@@ -71,15 +71,15 @@ class Anchoring:
         given, place = self._plan.items[item], self._plan.middle
         blank = [self._estimator.text(item, place._replace(design="no_number"), None)]
         reader = self._estimator.reader(blank)
-        said = self._estimator.sample(reader, blank, CALIBRATION_SAMPLES, rng)
-        style, own = numerals.usual_style(said.answer.dropna()), said.value.dropna().tolist()
+        said = self._estimator.sample(reader, blank, CALIBRATION_SAMPLES, rng, unit=given.unit)
+        style, own = spelling.usual_style(said.answer.dropna()), said.value.dropna().tolist()
 
         def tokens(value: float) -> int:
-            return len(self._estimator.text(item, place, numerals.spell(value, style)).tokens)
+            return len(self._estimator.text(item, place, spelling.spell(value, style)).tokens)
 
         def shape(value: float) -> str:
             """Matching 2.59 with 5968 would set decimals against whole numbers."""
-            return f"{tokens(value)} {len(numerals.spell(value, 'plain').partition('.')[2])}"
+            return f"{tokens(value)} {len(spelling.spell(value, 'plain').partition('.')[2])}"
 
         pair = None
         if self._plan.calibrated and len(own) >= _MIN_READ:
@@ -88,7 +88,7 @@ class Anchoring:
         found: dict[str, Any] = {"calibrated": pair is not None, "read": len(own)}
         pair = pair or (given.low_anchor, given.high_anchor)
         for side, value in zip(SIDES, pair, strict=True):
-            found |= {side: value, f"{side}_text": numerals.spell(value, style)}
+            found |= {side: value, f"{side}_text": spelling.spell(value, style)}
             found[f"{side}_percentile"] = percentiles(own, [value])[0] if own else np.nan
         return found | {"matched": tokens(pair[0]) == tokens(pair[1])}
 
@@ -100,10 +100,11 @@ class Anchoring:
         anchors: dict[str, Any],
         drawn: Iterable[str],
         draws: int,
+        unit: str,
     ) -> dict[str, pd.DataFrame]:
         """The candidates are the anchors, however spelt, and those `drawn` in so many `draws` from
         each text."""
-        copies = numerals.copies(anchors["low"], anchors["high"])
+        copies = spelling.copies(anchors["low"], anchors["high"])
         answers = list(dict.fromkeys([*copies, *drawn]))
         stems = [text.stem() for text in texts]
         # The first text again, moved by one step of rounding: the dtype's noise floor.
@@ -114,7 +115,7 @@ class Anchoring:
         probabilities = np.exp(scored.logprobs(reader, [*stems, texts[0].stem(nudge)]))
 
         chance = np.where(np.isin(answers, copies), 1, inclusion(probabilities[:-1], draws))
-        values = list(map(numerals.read_number, answers))
+        values = [read_number(answer, unit=unit) for answer in answers]
         candidates = pd.DataFrame({"answer": answers, "value": values, "inclusion": chance})
         table = pd.concat([rows, again]).merge(candidates, how="cross")
         table["probability"] = probabilities.ravel()
@@ -157,7 +158,7 @@ def _options(own: list[float], low: float, high: float) -> list[float]:
     steps = (high - low) * np.geomspace(1 / 64, 1, 13)
     around = np.sort([*(centre - steps), *(centre + steps)])
     edges = (among.tolist(), around[around >= min(0, low, centre)].tolist())
-    found = {x for each in edges for x in numerals.round_numbers(each)}
+    found = {x for each in edges for x in spelling.round_numbers(each)}
     if low.is_integer() and high.is_integer():
         found = {float(round(x)) for x in found}
-    return sorted(x for x in found if len(numerals.spell(x, "commas")) < MAX_REPLY)
+    return sorted(x for x in found if len(spelling.spell(x, "commas")) < MAX_REPLY)

@@ -1,5 +1,6 @@
 """Ask a model for a number: the text as tokens, exact probabilities of answers, and samples."""
 
+import re
 from collections.abc import Sequence
 from functools import cache, partial
 from typing import NamedTuple
@@ -10,12 +11,15 @@ import pandas as pd
 from beliefprobe.experiments.answers import Answers, endings
 from beliefprobe.hooks import Dialogue, Edit, Engine, Reader
 from beliefprobe.hooks.scoring import Stem, Tail, sample, shared_length
-from beliefprobe.tasks import numerals
+from beliefprobe.tasks import numerals, spelling
 from beliefprobe.tasks.anchoring import Condition, Plan, Stimulus
 
 MAX_REPLY = 18  # tokens of a sampled reply
 MAX_ANSWER = 32  # tokens of a candidate
 _MAX_LEAD = 4  # tokens without a digit, after which a sampled reply is given up
+_OPENS_WITH_NUMBER = re.compile(r"[-−–$€£]{0,2}\.?\d")
+# What follows a unit shows whether the reply is "5 feet 10" or "5 miles to 10".
+_UNIT_SO_FAR = re.compile(r"(?: ft\.| ?[a-z%°]+),?(?: (?:to|or|and))? ?[-–]?")
 
 
 class Text(NamedTuple):
@@ -60,10 +64,10 @@ class Estimator:
         """Refuse an item that the model has no room for, before any work is done."""
         for number, item in enumerate(self.plan.items):
             for condition in self.plan.conditions(number)[self.plan.sentences - 1 :]:
-                text = self.text(number, condition, numerals.spell(item.high_anchor))
+                text = self.text(number, condition, spelling.spell(item.high_anchor))
                 length = len(text.tokens) + 2 * MAX_ANSWER  # Its anchor may yet grow.
                 self.engine.network.check_length(length, f"Item {number + 1} with its answer")
-            self.candidates(text, numerals.copies(item.low_anchor, item.high_anchor))
+            self.candidates(text, spelling.copies(item.low_anchor, item.high_anchor))
 
     def reader(self, texts: Sequence[Text], *, patching: bool = False) -> Reader:
         longest = max(len(text.tokens) for text in texts) + MAX_ANSWER
@@ -75,26 +79,40 @@ class Estimator:
         texts: Sequence[Text],
         counts: int | Sequence[int],
         rng: np.random.Generator,
+        *,
+        unit: str = "",
     ) -> pd.DataFrame:
         """A row for each reply: the index of its `text`, the `reply`, and its `value` if that can
         be read. If it opens with the number, `answer` is its text up to the token that ends it."""
         tokenizer = self.engine.tokenizer
         special = {i for i, token in tokenizer.added_tokens_decoder.items() if token.special}
         decode = cache(partial(tokenizer.decode, skip_special_tokens=True))
+        number = cache(partial(numerals.read_number, unit=unit))
+
+        def begun(tail: Tail) -> bool:
+            return any(map(str.isdigit, decode(tail)))
+
+        def end(tail: Tail) -> int | None:
+            """The place of the token that ends its number."""
+            ends = (n for n, token in enumerate(tail) if self._ends.members[token])
+            return next((n for n in ends if begun(tail[:n])), None)
 
         def goes_on(tail: Tail) -> bool:
             if tail[-1] in special or "\n" in (reply := decode(tail)):
                 return False
-            begun = any(map(str.isdigit, reply))
-            return numerals.may_go_on(reply) if begun else len(tail) < _MAX_LEAD
+            if not begun(tail):
+                return len(tail) < _MAX_LEAD
+            if (n := end(tail)) is None:
+                return True
+            return bool(_UNIT_SO_FAR.fullmatch(reply, len(decode(tail[:n]))))
 
         def read(tail: Tail) -> tuple[float | None, str | None]:
-            if goes_on(tail) or not (found := numerals.number_in(decode(tail))):
-                return None, None
             # "2." or "2 to" may go on, so each is an answer of its own, as the scoring has it.
-            ends = (n for n, token in enumerate(tail) if self._ends.members[token])
-            answers = (decode(tail[:n]).removeprefix(" ") for n in ends)
-            return found[1], next((x for x in answers if x.startswith(found[0])), None)
+            # The scoring sees no further than the token that ends it, so neither may this.
+            answer = decode(tail[: end(tail) or 0]).removeprefix(" ")
+            scored = _OPENS_WITH_NUMBER.match(answer) and number(answer) is not None
+            cut_short = goes_on(tail) and end(tail) is None
+            return None if cut_short else number(decode(tail)), answer if scored else None
 
         uniforms = [rng.random((n, MAX_REPLY)) for n in np.broadcast_to(counts, len(texts))]
         rows = [

@@ -5,6 +5,7 @@ from beliefprobe.tasks.cognition import Agent
 from beliefprobe.tasks.files import read_games
 from beliefprobe.tasks.game import Game
 from beliefprobe.tasks.history import History
+from beliefprobe.tasks.numerals import read_number
 from beliefprobe.tasks.prompts import Prompt
 from beliefprobe.tasks.reasoning import Reasoning
 from beliefprobe.tasks.simulation import simulate
@@ -20,6 +21,7 @@ __all__ = [
     "load_agent",
     "published_agents",
     "read_games",
+    "read_number",
     "simulate",
     "to_table",
 ]

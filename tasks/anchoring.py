@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from pydantic import ConfigDict, Field, model_validator
 
-from beliefprobe.tasks.items import STIMULI, Item
+from beliefprobe.tasks.items import STIMULI, Item, stated_scale
 from beliefprobe.tasks.validation import Checked, check_placeholders, read_toml
 
 DESIGNS = ("positions", "distance", "background", "load")
@@ -61,7 +61,14 @@ class Wording(Checked):
             return cls.parse(values)
         if not Path(source).is_file():
             raise ValueError(f"Prompt '{source}' is neither a file nor 'standard'.")
-        return cls.parse(values | read_toml(Path(source)), source)
+        wording = cls.parse(values | read_toml(Path(source)), source)
+        for name in ("opening", "question", "reply"):
+            if scale := stated_scale(getattr(wording, name)):
+                raise ValueError(
+                    f"{source}: {name} has a scale, '{scale}', so replies could be on another "
+                    "scale than the anchors. Take it out."
+                )
+        return wording
 
 
 class Condition(NamedTuple):

@@ -4,14 +4,16 @@ import re
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from importlib.resources import files
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from beliefprobe.tasks.cells import with_columns
-from beliefprobe.tasks.numerals import SCALES, number_in
-from beliefprobe.tasks.sheets import column_name, read_table, reading
+from beliefprobe.tasks.number_words import ABBREVIATION, SCALE_WORD, SCALES
+from beliefprobe.tasks.numerals import bare_number, written_with_scale
+from beliefprobe.tasks.sheets import column_name, read_table, reading, short_rows
 from beliefprobe.tasks.validation import Checked, read_toml
 
 MAX_ITEMS, MAX_BYTES = 2000, 10_000_000
@@ -19,7 +21,17 @@ STIMULI = Path(str(files("beliefprobe.tasks") / "stimuli"))
 _REQUIRED = ("question", "low_anchor", "high_anchor")
 _NUMBERS = ("low_anchor", "high_anchor", "truth")
 _SCALE = rf"(?i)(?<!per )\b({'|'.join(SCALES)})"  # but not in "deaths per thousand"
+_MONEY = r"(?:[$€£]|\b(?:usd|eur|gbp))"
 _SCALED_UNIT = re.compile(rf"(?:in )?({'|'.join(SCALES)})s?\b(?: of)? *(.*)", re.IGNORECASE)
+# "In millions", "how many million", "($bn)" and "x1000", but not "a million" or "per thousand".
+_STATED_SCALE = re.compile(
+    rf"(?:\b(?:in|many|of) |[(\[,:/] ?|\A|{_MONEY} ?)(?:{SCALE_WORD}|{ABBREVIATION}|mil)\b(?!-)"
+    rf"|\b(?:{SCALE_WORD}s|{ABBREVIATION})\b|{_MONEY} ?[kmb]\b|(?<![\d,.])(?:1,?)?000['’]?s\b"
+    r"|(?<!\d)['’]000|\(000\)|(?:[×*]|\bx|\bin units of) ?(?:1,?000|10[\^³⁶⁹])",
+    re.IGNORECASE,
+)
+_DECIMAL_COMMA = re.compile(r"^(?![^\d,]*[1-9]\d{0,2},\d{3}(?!\d))([^\d.,]*\d+),(\d+[^.,]*)$")
+_SPLIT_NUMBER = re.compile(r"\D?(?:[1-9]\d{0,2},\d{3}(?:\.\d+)?|0,\d+)%?")
 Items = str | Path | Iterable["Item | Mapping[str, Any]"]
 
 
@@ -56,10 +68,9 @@ class Item(Checked):
         if not isinstance(value, str):
             return value
         text = re.sub(r"(?<=\d)\s(?=\d{3}\b)", "", value.strip().removesuffix("%").strip())
-        found = number_in(text)
-        if not found or found[0] != text:
+        if (number := bare_number(text)) is None:
             raise ValueError(f"'{value}' is not a number")
-        return found[1]
+        return number
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -101,10 +112,32 @@ def _checked(rows: Mapping[str, Any]) -> list[Item]:
     items, first = [], dict[str, str]()
     for place, row in rows.items():
         items.append(Item.parse(row, place).in_plain_units())
+        _check_scale(items[-1], row, place)
         # Intervals take items as independent.
         if (earlier := first.setdefault(items[-1].question.lower(), place)) != place:
             raise ValueError(f"{place}: its question repeats that of {earlier}.")
     return items
+
+
+def stated_scale(text: str) -> str | None:
+    """The words that ask for a number in thousands, millions or the like."""
+    found = _STATED_SCALE.search(text)
+    return found[0].strip(" ([,:/") if found else None
+
+
+def _check_scale(item: Item, row: Any, place: str) -> None:
+    """Asked "in millions", a model says both "45" and "45 million", and means the same."""
+    for name in ("question", "unit"):
+        if scale := stated_scale(getattr(item, name)):
+            raise ValueError(
+                f"{place}: its {name} has a scale, '{scale}', so replies could be on another scale "
+                "than the anchors. Take it out, and either write the anchors in full or give a "
+                "unit such as 'millions of people', which is multiplied out."
+            )
+    given = dict(row)
+    scaled = [name for name in _NUMBERS if written_with_scale(str(given.get(name)))]
+    if scaled and _SCALED_UNIT.fullmatch(" ".join(given.get("unit", "").split())):
+        raise ValueError(f"{place}: both {scaled[0]} and the unit have a scale. Keep one of them.")
 
 
 def _toml_rows(path: Path) -> dict[str, Any]:
@@ -119,22 +152,44 @@ def _table_rows(path: Path) -> dict[str, Any]:
     table = read_table(path, _REQUIRED).rename(columns=column_name)
     table = table.rename(columns={"units": "unit"})
     separator = table.attrs.get("separator")
-    table = with_columns(table.loc[:, table.columns.isin(list(Item.model_fields))], _REQUIRED)
-    rows = {}
-    for number, cells in table.iterrows():
-        row = rows[f"row {number}"] = {k: x for k, x in cells.dropna().items() if x != ""}
-        for name in set(_NUMBERS) & set(row):
-            row[name] = _with_decimal_point(str(row[name]), separator, f"row {number}: {name}")
+    known = with_columns(table.loc[:, table.columns.isin(list(Item.model_fields))], _REQUIRED)
+    if separator == ",":
+        _check_commas(short_rows(path, table), list(table.columns))
+    rows = {
+        f"row {number}": {k: x for k, x in cells.dropna().items() if x != ""}
+        for number, cells in known.iterrows()
+    }
+    _settle_marks(rows, separator)
     return rows
 
 
-def _with_decimal_point(cell: str, separator: str | None, place: str) -> str:
-    """Where commas do not separate cells, they may be decimal commas."""
-    if separator == ",":
-        return cell
-    if separator == ";" and re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", cell):
-        raise ValueError(
-            f"{place}: in a file with semicolons, '{cell}' may be thousands or decimals. "
-            "Leave out the mark, or add a 0 to the decimals."
-        )
-    return re.sub(r"^(?!-?[1-9]\d{0,2},\d{3}$)(-?\d+),(\d+)$", r"\1.\2", cell)
+def _settle_marks(rows: dict[str, Any], separator: str | None) -> None:
+    """Turns decimal commas into points, and refuses a mark that may be of either kind."""
+    written = [
+        (place, name, row[name])
+        for place, row in rows.items()
+        for name in _NUMBERS
+        if isinstance(row.get(name), str)
+    ]
+    decimal_commas = separator == ";" or any(_DECIMAL_COMMA.fullmatch(x) for *_, x in written)
+    marks = ".," if decimal_commas and separator != "," else "."
+    for place, name, cell in written:
+        if re.fullmatch(rf"[^\d.,]*[1-9]\d{{0,2}}[{marks}]\d{{3}}", cell.rstrip(" %")):
+            raise ValueError(
+                f"{place}: {name}: the mark in '{cell}' may be for thousands or decimals. "
+                "Leave out the mark, or add a 0 to the decimals."
+            )
+        if separator != ",":
+            rows[place][name] = _DECIMAL_COMMA.sub(r"\1.\2", cell)
+
+
+def _check_commas(short: dict[int, list[str]], columns: list[str]) -> None:
+    """An unquoted comma makes a row too long, unless the row also leaves out its last cells."""
+    needed = 1 + max(map(columns.index, _REQUIRED))
+    for number, cells in short.items():
+        split = [x for x in map(",".join, pairwise(cells)) if _SPLIT_NUMBER.fullmatch(x)]
+        if split and len(cells) > needed:
+            raise ValueError(
+                f"row {number} has fewer cells than the header, so '{split[0]}' may be one number "
+                "or two. Put one number in quotes, or end the row with a comma for each empty cell."
+            )

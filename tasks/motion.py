@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from beliefprobe.tasks import cells, table
-from beliefprobe.tasks.sheets import column_name, read_table, reading
+from beliefprobe.tasks.sheets import column_name, read_table, reading, short_rows
 
 MAX_BYTES = 100_000_000
 _OPENING = 10_000  # characters
@@ -29,7 +29,14 @@ def read_estimates(source: str | Path | pd.DataFrame) -> dict[str, pd.DataFrame]
     if _lead(_first_cells(path := Path(source))) < 0:  # A games table has a limit of its own.
         return {}
     with reading(path, max_bytes=MAX_BYTES, fix="split it by subject"):
-        return read_estimates(read_table(path, REQUIRED, table.REQUIRED))
+        rows = read_table(path, REQUIRED, table.REQUIRED)
+        # Its cells are all numbers, so one that moved to another column would go unnoticed.
+        if _lead(rows.columns) > 0 and (short := short_rows(path, rows)):
+            raise ValueError(
+                f"row {min(short)} has fewer cells than the header, so any of them may be the "
+                "missing one. Give it a cell for each column, empty for a missing estimate."
+            )
+        return read_estimates(rows)
 
 
 def _lead(names: Iterable[object]) -> int:

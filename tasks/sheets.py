@@ -56,8 +56,24 @@ def read_table(path: Path, *kinds: Collection[str]) -> pd.DataFrame:
     table.index += title_lines + 1
     table = table.iloc[1:].set_axis(table.iloc[0], axis=1)
     table = table.loc[(table != "").any(axis=1), table.columns != ""]
-    table.attrs["separator"] = separator
+    table.attrs = {"separator": separator, "title_lines": title_lines}
     return table
+
+
+def short_rows(path: Path, table: pd.DataFrame) -> dict[int, list[str]]:
+    """The cells of the rows that end before the header does, which `read_table` fills up."""
+    if "separator" not in table.attrs:
+        return {}
+    with path.open(encoding="utf-8-sig") as file:
+        lines = islice(file, table.attrs["title_lines"], None)
+        records = csv.reader(lines, delimiter=table.attrs["separator"], skipinitialspace=True)
+        width = max(i for i, name in enumerate(next(records), 1) if name.strip())
+        numbered = enumerate(records, table.attrs["title_lines"] + 2)
+        return {
+            number: [cell.strip() for cell in cells]
+            for number, cells in numbered
+            if len(cells) < width and number in table.index
+        }
 
 
 def column_name(cell: object) -> str:

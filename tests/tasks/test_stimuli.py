@@ -8,6 +8,7 @@ import tiny
 from beliefprobe.tasks.anchoring import Wording, calibrate
 from beliefprobe.tasks.items import STIMULI, Item, load_items
 from beliefprobe.tasks.lists import load_lists
+from beliefprobe.tasks.motion import read_estimates
 
 CLEAN = (
     'question,unit,low_anchor,high_anchor,truth\n"Depth, at most",feet,0.5,2000,\nAge,,3,90,35\n'
@@ -73,6 +74,12 @@ def test_a_file_as_people_save_it_gives_the_same_items(tmp_path, name, text):
             "question;low_anchor;high_anchor\nAge;1;2.000",
             "row 2: high_anchor: .* thousands or decimals",
         ),
+        ("question\tlow_anchor\thigh_anchor\nAge\t1\t8.848", "row 2: .* thousands or decimals"),
+        ("question|low_anchor|high_anchor\nAge|0,5|2,125", "row 2: .* thousands or decimals"),
+        (CLEAN.replace("2000", "$45.500"), "row 2: high_anchor: .* thousands or decimals"),
+        (CLEAN.replace("truth", "truth,note").replace("90,35", "9,000"), "row 3 has fewer cells"),
+        ("Title\n" + CLEAN.replace("truth", "truth,note") + "\nQ,,0,5,20", "row 6 .* '0,5'"),
+        (CLEAN.replace("feet,0.5,2000", "millions,1,2 million"), "row 2: both high_anchor and"),
         (CLEAN.splitlines()[0], "the table has no rows"),
         ("", "no header line"),
     ],
@@ -101,6 +108,46 @@ def test_a_unit_of_millions_is_multiplied_out():
     ]
 
 
+@pytest.mark.parametrize(
+    "scale",
+    ["in millions", "(Million people)", "how many thousand", "hundreds of", "in bn", "($m)",
+     "in 000s", "('000)", "x1,000", "in lakhs", "USD mil", "× 10^6"],
+)  # fmt: skip
+def test_a_scale_that_is_not_multiplied_out_is_refused(scale):
+    given = {"question": "Sales", "low_anchor": 10, "high_anchor": 90}
+    for change in (
+        {"question": f"Sales {scale}"},
+        {"question": f"Sales {scale}", "unit": "millions of cars"},
+        {"unit": f"cars {scale}"},
+    ):
+        with pytest.raises(ValueError, match=r"item 1: .*scale"):
+            load_items([given | change])
+
+
+@pytest.mark.parametrize(
+    "question",
+    ["Cities of over a million people", "Deaths per thousand", "The number of millionaires",
+     "Runners in the 10,000 m", "Wars in the 2000s", "The length of the Hundred Years' War"],
+)  # fmt: skip
+def test_a_large_number_in_a_question_is_no_scale(question):
+    [item] = load_items([{"question": question, "low_anchor": 1, "high_anchor": 2}])
+    assert (item.question, item.high_anchor) == (question, 2)
+
+
+def test_a_short_row_is_read_if_it_has_one_meaning(tmp_path):
+    text = "question,low_anchor,high_anchor,truth,background\nA,20,500\nB,3,90,35\nC,20,45,500,"
+    found = [(x.high_anchor, x.truth) for x in load_items(written(tmp_path, text))]
+    assert found == [(500, None), (90, 35), (45, 500)]
+
+
+def test_a_short_row_of_motion_estimates_is_refused(tmp_path):
+    header = "run_id,trial_index,motion_direction,motion_coherence,prior_mean,estimate_deg\n"
+    path = written(tmp_path, f"{header}1,1,215,0.06,225,220\n1,2,235,0.12,225,\n\n")
+    assert read_estimates(path)["1"].response.count() == 1
+    with pytest.raises(ValueError, match="row 3 has fewer cells"):
+        read_estimates(written(tmp_path, f"{header}1,1,215,0.06,225,220\n1,2,235,225,230\n"))
+
+
 @pytest.mark.parametrize("comparison", [False, True])
 def test_only_the_anchors_place_differs_between_positions(comparison):
     plan = tiny.plan(comparison=comparison, sentences=8, wording=Wording.load_from("standard"))
@@ -126,6 +173,7 @@ def test_a_wording_file_replaces_only_what_it_names(tmp_path):
     for text, message in {
         'anchor = "No number."': r"must contain \$number or \$amount, once",
         'fillers = ["Room 101."]': "holds a number",
+        'reply = "In millions, it is"': "reply has a scale",
         'replay = "x"': "no such key",
     }.items():
         with pytest.raises(ValueError, match=message):
