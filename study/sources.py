@@ -10,6 +10,8 @@ from beliefprobe.study.folder import Run
 from beliefprobe.study.manifest import FILE
 from beliefprobe.study.naming import run_names
 from beliefprobe.tasks import Game, History, from_table
+from beliefprobe.tasks.cells import respellings
+from beliefprobe.tasks.files import is_log
 from beliefprobe.tasks.motion import read_estimates
 from beliefprobe.tasks.pooling import files_at, read_all
 
@@ -32,7 +34,7 @@ def estimates_of(sources: Sequence[Source]) -> dict[str, pd.DataFrame]:
     """Each subject's motion estimates. There are none in runs, logs and games tables."""
     tables: list[Any] = [x for x in sources if isinstance(x, pd.DataFrame)]
     found = [x for place in _places(sources) for x in files_at(place)]
-    if any(file.suffix.lower() == ".json" or not file.is_file() for file in found):
+    if any(is_log(file) or not file.is_file() for file in found):
         return {}  # A run has its manifest, and `subjects_of` names a file that is missing.
     subjects: dict[str, pd.DataFrame] = {}
     for i, table in enumerate(tables + sorted(set(found))):
@@ -44,6 +46,8 @@ def estimates_of(sources: Sequence[Source]) -> dict[str, pd.DataFrame]:
                 f"{name}: subject {min(twice)} is in another table too. Join or renumber them."
             )
         subjects |= own
+        if first := respellings(subjects):
+            raise ValueError(f"{name}: subject '{min(first)}' is also spelt '{first[min(first)]}'.")
     return subjects
 
 
@@ -69,15 +73,29 @@ def subjects_of(sources: Sequence[Source], game: Game | None, seed: int | None) 
         raise ValueError("Give runs with files, or runs with one DataFrame.")
 
     rules, runs = game or Game(), [Run.open(folder).require_complete() for folder in folders]
-    histories = from_table(tables[0], rules) if tables else read_all(files, rules)
-    if histories and all(history.lacks(rules.buttons - 1) for history in histories.values()):
+    if tables:
+        played = {name: (x, rules) for name, x in from_table(tables[0], rules).items()}
+    else:
+        played = read_all(files, rules)
+    subjects = [Subject(name, history, own, seed or 0) for name, (history, own) in played.items()]
+    if subjects:
+        _check_buttons(subjects, rules, only_logs=not tables and all(map(is_log, files)))
+    for run, name in zip(runs, run_names(runs, list(played)), strict=True):
+        if not played and game not in (None, run.settings.game):
+            raise ValueError(f"{run.path} was played with other game settings; leave them out.")
+        subjects.append(Subject(name, run.history, run.settings.game, run.seed(seed), run))
+    return subjects
+
+
+def _check_buttons(subjects: list[Subject], rules: Game, *, only_logs: bool) -> None:
+    """A log states its number of buttons, and a table has that of the settings."""
+    histories = [subject.history for subject in subjects if subject.game == rules]
+    if not histories and "buttons" in rules.model_fields_set:
+        raise ValueError(
+            f"No log here has {rules.buttons} buttons. Logs state their own; leave it unset."
+        )
+    if not only_logs and all(history.lacks(rules.buttons - 1) for history in histories):
         raise ValueError(
             f"Button {rules.letters[-1]} is never chosen or biased in this table. "
             "If the game has fewer buttons, say so: --setting buttons=N."
         )
-    subjects = [Subject(name, history, rules, seed or 0) for name, history in histories.items()]
-    for run, name in zip(runs, run_names(runs, list(histories)), strict=True):
-        if not histories and game not in (None, run.settings.game):
-            raise ValueError(f"{run.path} was played with other game settings; leave them out.")
-        subjects.append(Subject(name, run.history, run.settings.game, run.seed(seed), run))
-    return subjects

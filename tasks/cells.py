@@ -3,7 +3,9 @@
 A table's index names its rows in messages; `read_table` makes it the line numbers of the file.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -40,16 +42,23 @@ def labels(rows: pd.DataFrame, column: str) -> np.ndarray:
 
 def spelt_alike(rows: pd.DataFrame, column: str, names: np.ndarray) -> np.ndarray:
     """The names, unless one has two spellings, which would split its rows between two fits."""
-    spellings = pd.Series(pd.unique(names))
-    alike = spellings.astype("string").str.normalize("NFKC").str.casefold().str.rstrip(".")
-    first = dict(zip(spellings, spellings.groupby(alike).transform("first"), strict=True))
-    others = [name for name in first if first[name] != name]
+    first = respellings(pd.unique(names))
     refuse(
         rows,
-        np.isin(names, others),
+        np.isin(names, list(first)),
         lambda i: f"{column} '{names[i]}' is also spelt '{first[names[i]]}'",
     )
     return names
+
+
+def respellings(names: Iterable[Any]) -> dict[Any, Any]:
+    """Each name that differs from an earlier one only in case or a full stop, with that one."""
+    first: dict[str, Any] = {}
+    earlier = {
+        name: first.setdefault(normalize("NFKC", str(name)).casefold().rstrip("."), name)
+        for name in names
+    }
+    return {name: other for name, other in earlier.items() if name != other}
 
 
 def codes(rows: pd.DataFrame, column: str, known: dict[str, int]) -> np.ndarray:

@@ -15,10 +15,25 @@ SUFFIXES = (".csv", ".tsv", ".parquet", ".json")
 
 def read_games(path: str | Path, game: Game, *, unnamed: str = UNNAMED) -> dict[str, History]:
     """Each agent's games. A message names the file, the row and the cause of any fault."""
-    path = Path(path)
+    histories, played = read_file(Path(path), game, unnamed)
+    if played != game:
+        raise ValueError(
+            f"{path}: this log's game has {played.buttons} buttons, not {game.buttons}."
+        )
+    return histories
+
+
+def read_file(path: Path, game: Game, unnamed: str) -> tuple[dict[str, History], Game]:
+    """Each agent's games, and their settings: a log states its own number of buttons."""
     if not path.is_file():
         raise FileNotFoundError(f"There is no run or games table at {path}.")
     with reading(path, max_bytes=MAX_BYTES, fix="split it by agent"):
-        if path.suffix.lower() != ".json":
-            return from_table(read_table(path, REQUIRED), game, unnamed=unnamed)
-        return from_table(log_table(read_json(path, named=False), game), game, unnamed=unnamed)
+        if is_log(path):
+            table, game = log_table(read_json(path, named=False), game)
+        else:
+            table = read_table(path, REQUIRED)
+        return from_table(table, game, unnamed=unnamed), game
+
+
+def is_log(path: Path) -> bool:
+    return path.suffix.lower() == ".json"

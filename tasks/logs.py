@@ -43,18 +43,17 @@ class _Log(_Part):
     raw_results: list[_Simulation]
 
 
-def log_table(values: Any, game: Game) -> pd.DataFrame:
-    """Games count from 1, in the log's order. The index names each row's game and round."""
+def log_table(values: Any, game: Game) -> tuple[pd.DataFrame, Game]:
+    """The table, and the game with the log's own number of buttons.
+
+    Games count from 1, in the log's order. The index names each row's game and round.
+    """
     if not isinstance(values, dict) or "raw_results" not in values:
         raise ValueError("this is not a log of games: it has no 'raw_results'.")
     log = _Log.parse(values)
     if log.metrics.n_cues != 1:
         raise ValueError(f"n_cues is {log.metrics.n_cues}; only one cue to a button can be read.")
-    if (buttons := log.metrics.n_quadrants) != game.buttons:
-        raise ValueError(
-            f"this log's game has {buttons} buttons, not {game.buttons}. "
-            f"Fit such logs apart, with --setting buttons={buttons}."
-        )
+    game = Game.parse(game.model_dump() | {"buttons": log.metrics.n_quadrants}, "n_quadrants")
     trials = [trial for simulation in log.raw_results for trial in simulation.trials]
     if not trials:
         raise ValueError("the log has no games.")
@@ -67,7 +66,7 @@ def log_table(values: Any, game: Game) -> pd.DataFrame:
         for row in _rows(number, trial, letters, answers={} if lettered else letters)
     )
     places = pd.Index(table.game.astype(str) + ", round " + table["round"].astype(str), name="game")
-    return table.assign(agent=log.metrics.agent).set_axis(places)
+    return table.assign(agent=log.metrics.agent).set_axis(places), game
 
 
 def _rows(

@@ -7,32 +7,40 @@ from pathlib import Path
 
 import numpy as np
 
-from beliefprobe.tasks.files import SUFFIXES, read_games
+from beliefprobe.tasks.cells import respellings
+from beliefprobe.tasks.files import SUFFIXES, read_file
 from beliefprobe.tasks.game import Game
 from beliefprobe.tasks.history import History
+from beliefprobe.tasks.table import UNNAMED
 
 _STRETCH = 8  # games in a row: single short games can be alike by chance
 
 
-def read_all(paths: Sequence[Path], game: Game) -> dict[str, History]:
-    """Each agent's games in these files and folders. Their order does not matter.
+def read_all(paths: Sequence[Path], game: Game) -> dict[str, tuple[History, Game]]:
+    """Each agent's games in these files and folders, and their settings, in any order of files.
 
-    Among several files, one that names no agent is an agent of its own.
+    Among several files, one that names no agent is an agent of its own. An agent whose logs differ
+    in their number of buttons is one agent for each number.
     """
     files = sorted({file for path in paths for file in files_at(path)})
-    if len(files) == 1:
-        return read_games(files[0], game)
-    parts: dict[str, dict[Path, History]] = defaultdict(dict)
+    parts: dict[str, dict[Game, dict[Path, History]]] = defaultdict(lambda: defaultdict(dict))
+    first_file: dict[str, Path] = {}
     stems = Counter(file.stem for file in files)
     for file in files:
-        unnamed = file.stem if stems[file.stem] == 1 else str(file)
-        for name, history in read_games(file, game, unnamed=unnamed).items():
-            parts[name][file] = history
-    spelt: dict[str, str] = {}
-    for name, by_file in parts.items():
-        if (first := spelt.setdefault(name.casefold(), name)) != name:
-            raise ValueError(f"{next(iter(by_file))}: agent '{name}' is also spelt '{first}'.")
-    return {name: _pool(name, by_file) for name, by_file in sorted(parts.items())}
+        own_name = file.stem if stems[file.stem] == 1 else str(file)
+        histories, played = read_file(file, game, own_name if len(files) > 1 else UNNAMED)
+        for name, history in histories.items():
+            parts[name][played][file] = history
+            first_file.setdefault(name, file)
+    if first := respellings(parts):
+        name = min(first)
+        raise ValueError(f"{first_file[name]}: agent '{name}' is also spelt '{first[name]}'.")
+    pooled = {}
+    for name, by_game in sorted(parts.items()):
+        for played in sorted(by_game, key=lambda x: x.buttons):
+            label = name if len(by_game) == 1 else f"{name} ({played.buttons} buttons)"
+            pooled[label] = _pool(label, by_game[played]), played
+    return pooled
 
 
 def files_at(path: Path) -> list[Path]:

@@ -5,17 +5,21 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from beliefprobe.tasks import Agent, Game, read_games, simulate, to_table
+from beliefprobe import study
+from beliefprobe.study.planning import Plan
+from beliefprobe.tasks import Game, read_games, simulate, to_table
+from beliefprobe.tasks.agents import agent_with
 from beliefprobe.tasks.history import MISSING, OTHER, RED
 from beliefprobe.tasks.pooling import read_all
 
 GAME = Game()
 
 
-def log_of(*, rounds=3, seed=0, agent="x"):
+def log_of(*, rounds=3, seed=0, agent="x", buttons=4):
     """Simulated games, and the log that the paper's authors would have written of them."""
-    game = Game(min_rounds=rounds, max_rounds=rounds)
-    history = simulate(Agent(0, 1, 1), game, games=12, seed=seed, forks=False)
+    game = Game(min_rounds=rounds, max_rounds=rounds, buttons=buttons)
+    player = agent_with({"beta": 0, "kappa_s": 1, "kappa_f": 1}, game)
+    history = simulate(player, game, games=12, seed=seed, forks=False)
     trials = []
     for _, rows in to_table(history, game, agent=agent).groupby("game"):
         *presses, final = rows.itertuples()
@@ -32,11 +36,14 @@ def log_of(*, rounds=3, seed=0, agent="x"):
                 "final_choice": final.choice,
                 "correct_quadrant": "ABCD".index(final.biased) + 1,
                 "success": final.choice == final.biased,
-                "logits": [{b: getattr(x, f"prob_{b}") for b in "DCBA"} for x in (*presses, final)],
+                "logits": [
+                    {b: getattr(x, f"prob_{b}") for b in game.letters[::-1]}
+                    for x in (*presses, final)
+                ],
             }
         )
     simulations = [{"trials": trials[:2]}, *({"trials": [x]} for x in trials[2:])]
-    log = {"metrics": {"agent": agent, "n_quadrants": 4}, "raw_results": simulations}
+    log = {"metrics": {"agent": agent, "n_quadrants": buttons}, "raw_results": simulations}
     return history, log, trials
 
 
@@ -86,7 +93,8 @@ def test_free_text_is_invalid_unless_the_game_took_it(tmp_path):
             "game 4: success is true",
         ),
         ("trial", {"rounds": None}, "rounds: Input should be a valid list"),
-        ("metrics", {"n_quadrants": 2}, "--setting buttons=2"),
+        ("metrics", {"n_quadrants": 5}, "has 5 buttons, not 4"),
+        ("metrics", {"n_quadrants": 1}, "n_quadrants: buttons: .* 2"),
         ("metrics", {"n_cues": 2}, "n_cues is 2"),
         ("log", {"raw_results": []}, "no games"),
     ],
@@ -110,7 +118,7 @@ def test_logs_pool_by_agent_in_any_order(tmp_path):
         saved(tmp_path / "logs" / f"{i}.json", x[1]) for i, x in enumerate([short, long, other])
     ]
     for given in ([tmp_path], files[::-1], [*files, tmp_path / "logs"]):
-        pooled = read_all(given, GAME)
+        pooled = {name: history for name, (history, _) in read_all(given, GAME).items()}
         assert pooled["x"].rounds.tolist() == [2] * 12 + [5] * 12
         assert_array_equal(
             pooled["x"].choices[:12],
@@ -118,6 +126,37 @@ def test_logs_pool_by_agent_in_any_order(tmp_path):
         )
         assert_array_equal(pooled["x"].answers[12:], long[0].answers)
         assert len(pooled["y"].games) == 12
+
+
+@pytest.fixture
+def mixed(tmp_path):
+    for name, (agent, buttons) in {"a": ("x", 2), "b": ("x", 4), "c": ("y", 3)}.items():
+        saved(tmp_path / "logs" / f"{name}.json", log_of(agent=agent, buttons=buttons)[1])
+    return tmp_path / "logs"
+
+
+def test_each_agent_and_number_of_buttons_gets_a_fit(mixed):
+    fits = study.fit(mixed)["agents"]
+    sizes = {name: len(fit["omega_f"]) for name, fit in fits.items()}
+    assert sizes == {"x (2 buttons)": 2, "x (4 buttons)": 4, "y": 3}
+    assert list(read_all([mixed], Game(buttons=2))) == list(fits)
+    with pytest.raises(ValueError, match="No log here has 5 buttons"):
+        study.fit(mixed, game=Game(buttons=5))
+
+
+def test_a_log_is_replayed_with_its_own_buttons(mixed, tmp_path):
+    plan = Plan.of("model", tmp_path / "run", replay=mixed / "c.json")
+    assert plan.settings.game.buttons == plan.fixed.buttons == 3
+    with pytest.raises(ValueError, match="different game settings"):
+        Plan.of("model", tmp_path / "run", replay=mixed)
+
+
+@pytest.mark.parametrize("other", ["GPT.", "gpt", "ＧＰＴ"])
+def test_two_spellings_of_an_agent_are_refused_across_files(tmp_path, other):
+    for seed, agent in enumerate(["GPT", other]):
+        saved(tmp_path / f"{seed}.json", log_of(agent=agent, seed=seed)[1])
+    with pytest.raises(ValueError, match=f"1.json: agent '{other}' is also spelt 'GPT'"):
+        read_all([tmp_path], GAME)
 
 
 def test_a_copy_of_a_file_is_refused(tmp_path):
