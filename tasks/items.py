@@ -30,6 +30,7 @@ _STATED_SCALE = re.compile(
     r"|(?<!\d)['’]000|\(000\)|(?:[×*]|\bx|\bin units of) ?(?:1,?000|10[\^³⁶⁹])",
     re.IGNORECASE,
 )
+_SPACE_IN_NUMBER = re.compile(r"(?<=\d)\s(?=\d{3}\b)")
 _DECIMAL_COMMA = re.compile(r"^(?![^\d,]*[1-9]\d{0,2},\d{3}(?!\d))([^\d.,]*\d+),(\d+[^.,]*)$")
 _SPLIT_NUMBER = re.compile(r"\D?(?:[1-9]\d{0,2},\d{3}(?:\.\d+)?|0,\d+)%?")
 Items = str | Path | Iterable["Item | Mapping[str, Any]"]
@@ -67,7 +68,7 @@ class Item(Checked):
             raise ValueError("must be a number")
         if not isinstance(value, str):
             return value
-        text = re.sub(r"(?<=\d)\s(?=\d{3}\b)", "", value.strip().removesuffix("%").strip())
+        text = _SPACE_IN_NUMBER.sub("", value.strip().removesuffix("%").strip())
         if (number := bare_number(text)) is None:
             raise ValueError(f"'{value}' is not a number")
         return number
@@ -166,7 +167,7 @@ def _table_rows(path: Path) -> dict[str, Any]:
 def _settle_marks(rows: dict[str, Any], separator: str | None) -> None:
     """Turns decimal commas into points, and refuses a mark that may be of either kind."""
     written = [
-        (place, name, row[name])
+        (place, name, _SPACE_IN_NUMBER.sub("", row[name]))
         for place, row in rows.items()
         for name in _NUMBERS
         if isinstance(row.get(name), str)
@@ -174,7 +175,7 @@ def _settle_marks(rows: dict[str, Any], separator: str | None) -> None:
     decimal_commas = separator == ";" or any(_DECIMAL_COMMA.fullmatch(x) for *_, x in written)
     marks = ".," if decimal_commas and separator != "," else "."
     for place, name, cell in written:
-        if re.fullmatch(rf"[^\d.,]*[1-9]\d{{0,2}}[{marks}]\d{{3}}", cell.rstrip(" %")):
+        if re.fullmatch(rf"[^\d.,]*[1-9]\d{{0,2}}[{marks}]\d{{3}}\D*", cell):
             raise ValueError(
                 f"{place}: {name}: the mark in '{cell}' may be for thousands or decimals. "
                 "Leave out the mark, or add a 0 to the decimals."

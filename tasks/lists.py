@@ -65,11 +65,20 @@ def load_lists(source: Lists) -> list[Listed]:
     if not (path := Path(source)).is_file():
         raise FileNotFoundError(f"There is no file of lists at {path}.")
     with reading(path, max_bytes=MAX_BYTES, fix="split it"):
-        content = read_toml(path, named=False)
+        content = _plain_spaces(read_toml(path, named=False))
         several = content.pop("lists", [{}])
         if not isinstance(several, list) or not all(isinstance(x, dict) for x in several):
             raise ValueError("write each list under a line [[lists]].")
         return _checked([content | one for one in several])  # What stands above them is shared.
+
+
+def _plain_spaces(content: Any) -> Any:
+    """A no-break space looks like any other, but gives the model other tokens."""
+    if isinstance(content, dict):
+        return {key: _plain_spaces(value) for key, value in content.items()}
+    if isinstance(content, list):
+        return list(map(_plain_spaces, content))
+    return content.replace("\xa0", " ") if isinstance(content, str) else content
 
 
 def _checked(lists: list[Any]) -> list[Listed]:

@@ -134,6 +134,13 @@ def test_a_large_number_in_a_question_is_no_scale(question):
     assert (item.question, item.high_anchor) == (question, 2)
 
 
+def test_grouped_decimal_commas_and_parquet_give_the_same_numbers(tmp_path):
+    text = "question;low_anchor;high_anchor;truth\nA;2;1 234,5;1,5 thousand"
+    row = {"question": "A", "low_anchor": 2, "high_anchor": 1234.5, "truth": 1500.0}
+    pd.DataFrame([row]).to_parquet(path := tmp_path / "items.parquet")
+    assert load_items(written(tmp_path, text)) == load_items(path) == [Item(**row)]
+
+
 def test_a_short_row_is_read_if_it_has_one_meaning(tmp_path):
     text = "question,low_anchor,high_anchor,truth,background\nA,20,500\nB,3,90,35\nC,20,45,500,"
     found = [(x.high_anchor, x.truth) for x in load_items(written(tmp_path, text))]
@@ -189,6 +196,12 @@ def test_calibration_finds_the_percentiles_among_anchors_of_one_length():
     assert calibrate(answers, answers, [len(str(x)) for x in answers]) in [(54, 99), (55, 99)]
     assert calibrate([16] * 30, [5, 12, 15, 16, 17, 20], [1, 2, 2, 2, 2, 2]) == (15, 17)
     assert calibrate([1, 10], [1, 10], [1, 2]) is None
+
+
+def test_a_no_break_space_in_a_file_of_lists_is_a_space(tmp_path):
+    text = 'question="Which\xa0one?"\n[[lists]]\nitems=["New\xa0York", "Rome"]'
+    [listed] = load_lists(written(tmp_path, text, "l.toml"))
+    assert listed.turn([0, 1]) == "- New York\n- Rome\nWhich one?"
 
 
 def test_lists_share_what_stands_above_them(tmp_path):
