@@ -6,6 +6,8 @@ from typing import Any
 
 from beliefprobe.study import fit_figures, switching_figures
 from beliefprobe.study.gallery import Picture
+from beliefprobe.study.naming import by_public_name, public_name
+from beliefprobe.study.outputs import Outputs
 from beliefprobe.study.rendering import write_page
 from beliefprobe.study.sentences import Summary
 from beliefprobe.study.space import cognitive_space, comparable
@@ -13,25 +15,44 @@ from beliefprobe.study.tables import Tables
 from beliefprobe.tasks import Game
 
 
-def write_fits(path: Path, result: Summary, games: Mapping[str, Game]) -> dict[str, Any]:
-    fits, left_out = result["agents"], result.get("not_fitted", {})
+def write_fits(
+    path: Path, outputs: Outputs, result: Summary, games: Mapping[str, Game]
+) -> dict[str, Any]:
+    fits, games = by_public_name(result["agents"]), by_public_name(games)
     sections = [
         {"name": name, "fit": fit, "game": games[name], "images": fit_images(fit)}
         for name, fit in fits.items()
     ]
+    left_out = {
+        name: metrics | {"reason": _public_reason(metrics["reason"], name)}
+        for name, metrics in result.get("not_fitted", {}).items()
+    }
+    spaces = spaces_of(fits, games)
+    return write_page(path, "fits", outputs, sections=sections, left_out=left_out, spaces=spaces)
+
+
+def write_switching(
+    path: Path, outputs: Outputs, result: Summary, tables: Mapping[str, Tables]
+) -> dict[str, Any]:
+    subjects, tables = by_public_name(result["subjects"]), by_public_name(tables)
+    reasons = {name: _public_reason(x, name) for name, x in result["not_fitted"].items()}
     return write_page(
-        path, "fits", sections=sections, left_out=left_out, spaces=spaces_of(fits, games)
+        path,
+        "switchers",
+        outputs,
+        result=result | {"subjects": subjects, "not_fitted": reasons},
+        sections=[switching_section(name, x, tables[name]) for name, x in subjects.items()],
+        overview=Picture(switching_figures.comparison, subjects),
     )
 
 
-def write_switching(path: Path, result: Summary, tables: Mapping[str, Tables]) -> dict[str, Any]:
-    sections = [switching_section(name, x, tables[name]) for name, x in result["subjects"].items()]
-    overview = Picture(switching_figures.comparison, result["subjects"])
-    return write_page(path, "switchers", result=result, sections=sections, overview=overview)
+def write_recovery(path: Path, outputs: Outputs, result: Summary) -> dict[str, Any]:
+    image = Picture(fit_figures.recovery, result)
+    return write_page(path, "recovery", outputs, result=result, image=image)
 
 
-def write_recovery(path: Path, result: Summary) -> dict[str, Any]:
-    return write_page(path, "recovery", result=result, image=Picture(fit_figures.recovery, result))
+def _public_reason(reason: str, name: str) -> str:
+    return reason.replace(name, public_name(name))
 
 
 def switching_section(name: str, subject: Summary, tables: Tables) -> dict[str, Any]:

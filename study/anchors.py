@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from beliefprobe.study import anchor_results, defaults, forms
+from beliefprobe.study import anchor_results, defaults, forms, limits
 from beliefprobe.study.choosing import one_of, several_of
 from beliefprobe.study.jobs import Job, missing
 from beliefprobe.study.models import name_of
@@ -89,6 +89,8 @@ def plan_of(options: Mapping[str, Any]) -> Plan:
         raise ValueError(
             f"position must be 1 to {plan.sentences}, windows positive, heads not negative."
         )
+    if max(given["windows"], given["heads"]) > limits.KNOCKOUTS:
+        raise ValueError(f"windows and heads must each be at most {limits.KNOCKOUTS:,}.")
     if scale is not None and not np.isfinite(scale):
         raise ValueError("scale must be a finite number.")
     return plan

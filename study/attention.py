@@ -33,7 +33,7 @@ def privilege(
         return text_privilege(texts, seed=seed or 0, **options)
     if not is_experiment(run):
         return _of_games(Run.open(run).require_complete(), seed)  # type: ignore[arg-type]
-    experiment = Experiment.open(run)  # type: ignore[arg-type]
+    experiment = Experiment.open(run).require_sound()  # type: ignore[arg-type]
     if seed not in (None, experiment.results.summary["seed"]):
         raise ValueError("This run's privilege was drawn with its own seed; leave out --seed.")
     if not (found := experiment.results.summary.get("forms")):

@@ -12,13 +12,14 @@ from beliefprobe.fitting import describe, recovery
 from beliefprobe.fitting.cognitive import MIN_GAMES, unfittable
 from beliefprobe.fitting.gate import FLOOR
 from beliefprobe.fitting.performance import performance
-from beliefprobe.study import defaults
+from beliefprobe.study import defaults, limits
 from beliefprobe.study.folder import Run
+from beliefprobe.study.outputs import Outputs, outputs_of_sources
 from beliefprobe.study.sources import Source, Subject, listed, subjects_of
-from beliefprobe.study.storage import page_path
 from beliefprobe.study.tables import Analysis
 from beliefprobe.study.workers import run_all
 from beliefprobe.tasks import Agent, Game, load_agent, published_agents
+from beliefprobe.tasks.simulation import most_games
 
 
 def fit(
@@ -36,8 +37,9 @@ def fit(
     is the held-out gain, in nats per answer, that the evidence must exceed for β to count as
     identified. `example` names the game to show round by round, and `report` a page to write.
     """
-    page = page_path(report) if report else None
-    subjects, not_fitted = _fittable(subjects_of(listed(source, *more), game, seed))
+    outputs = outputs_of_sources("fit", sources := listed(source, *more))
+    page = outputs.page(report) if report else None
+    subjects, not_fitted = _fittable(subjects_of(sources, game, seed))
     for name, history, *_ in subjects:
         if example is not None and str(example) not in history.games.astype(str):
             raise ValueError(f"{name} has no game '{example}'. Its first is '{history.games[0]}'.")
@@ -57,7 +59,7 @@ def fit(
     if page:
         from beliefprobe.study.agent_pages import write_fits
 
-        result |= write_fits(page, result, {subject.name: subject.game for subject in subjects})
+        result |= write_fits(page, outputs, result, {x.name: x.game for x in subjects})
     return result
 
 
@@ -96,10 +98,12 @@ def recover(
     Parameters are recovered for `agents`, by default the 41 published ones. With `models`, each
     rival is also planted, to see which one the comparison prefers.
     """
-    page, game = page_path(report) if report else None, game or Game()
-    if games < MIN_GAMES or repeats < 1:
-        raise ValueError(f"Recovery needs at least {MIN_GAMES} games and 1 repeat.")
+    game = game or Game()
+    limits.check_count("games", games, MIN_GAMES, min(limits.NEW_GAMES, most_games(game)))
+    limits.check_count("repeats", repeats, 1, limits.REPEATS)
     names = [agents] if isinstance(agents, str | Path) else agents or list(published_agents())
+    outputs = Outputs("recover", list(map(str, names)))
+    page = outputs.page(report) if report else None
     planted = [_cognitive_agent(name, game) for name in names] * repeats
     rivals = list(recovery.PLANTED) * repeats if models else []
     seeds = iter(np.random.SeedSequence(seed).generate_state(len(planted) + len(rivals)).tolist())
@@ -126,7 +130,7 @@ def recover(
     if page:
         from beliefprobe.study.agent_pages import write_recovery
 
-        result |= write_recovery(page, result)
+        result |= write_recovery(page, outputs, result)
     return result
 
 

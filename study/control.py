@@ -1,7 +1,6 @@
 """`controls`: put a run's games to other networks, and games that never happened to its model."""
 
 import gc
-import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -14,9 +13,11 @@ import pandas as pd
 from beliefprobe.study import defaults, forms
 from beliefprobe.study.choosing import several_of
 from beliefprobe.study.folder import NETWORKS, Run
+from beliefprobe.study.mending import damaged_controls, mend_controls
 from beliefprobe.study.progress import counted, progress
 from beliefprobe.study.recording import check_disk, record
-from beliefprobe.study.seating import reload, seat
+from beliefprobe.study.results import outdate
+from beliefprobe.study.seating import Held, reload, seat
 from beliefprobe.study.shards import write_flips, write_shard
 from beliefprobe.study.storage import locked, write_file
 from beliefprobe.tasks import History
@@ -49,7 +50,7 @@ def controls(
     number of outcomes to flip in each game. Whatever is drawn is drawn with the run's seed. A run
     with reasoning has only the untrained control, which reads the model's own traces.
     """
-    run = Run.open(run).require_complete()
+    run = _mended(Run.open(run)).require_complete()
     every = ["untrained"] if run.settings.reasoning else CONTROLS
     only = several_of("control", every if only is None else only, CONTROLS)
     if only != ["untrained"]:
@@ -87,6 +88,7 @@ def controls(
         fix="Free some, or leave them out: --no-controls.",
     )
     with locked(run.path):
+        outdate(run.path)
         counting(_counterfactuals, seated(engine), places, twins)
         if attention:
             counting(_attend, seated(engine))
@@ -95,9 +97,18 @@ def controls(
         if "untrained" in networks:
             make = hooks.untrained_twin(engine, seed=run.settings.seed)
             del engine
+            if isinstance(model, Held):
+                model.engine = None
             gc.collect()
             counting(_replay, seated(make()), "untrained")
     return result
+
+
+def _mended(run: Run) -> Run:
+    if damaged_controls(run, thorough=False):
+        with locked(run.path):
+            mend_controls(run, thorough=False)
+    return run
 
 
 def _unflipped(run: Run, per_game: int) -> tuple[np.ndarray, np.ndarray]:
@@ -116,9 +127,11 @@ def _untwinned(run: Run, only: Sequence[str]) -> History:
 
 def _replay(run: Run, player: "Player", name: str) -> None:
     """A seed draws other weights on another device, and two networks must not share a control."""
-    folder, weights = run.part(name).path, player.engine.fingerprint.encode()
+    from beliefprobe.hooks.identity import weights_sample
+
+    folder, weights = run.part(name).path, weights_sample(player.engine.model).encode()
     if not (mark := folder / "weights_hash").is_file() or mark.read_bytes() != weights:
-        shutil.rmtree(folder, ignore_errors=True)
+        outdate(run.path, [folder])
         write_file(mark, weights)
     dealt = replayed(run.history, run.settings.game, seed=run.settings.seed)
     play = partial(_reread, run, player) if run.settings.reasoning else player.play

@@ -3,9 +3,12 @@
 from collections.abc import Callable, Iterable
 from functools import wraps
 from html import escape
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from beliefprobe.study import terminal
+from beliefprobe.study.progress import say
+from beliefprobe.study.results import REPORT, outdated_reports
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,10 +42,26 @@ class Result(dict[str, Any]):
         return f'<pre style="white-space: pre-wrap">{escape(chr(10).join(self._lines()))}</pre>'
 
 
+def rewrite_reports(folders: Iterable[Path]) -> None:
+    """Once, when a command ends, for each report that it outdated and did not write itself."""
+    for folder in folders:
+        if not (folder / REPORT).exists():
+            from beliefprobe.study.page import report
+
+            try:
+                report(folder)
+            except (ValueError, OSError) as error:  # The command's own result must not be lost.
+                say(f"The report of {folder} could not be written again: {error}")
+
+
 def shown(command: Callable[..., dict[str, Any]]) -> Callable[..., Result]:
+    """Every command is called through this, from Python and from the command line."""
+
     @wraps(command)
     def call(*arguments: Any, **options: Any) -> Result:
-        result = Result(command(*arguments, **options))
+        with outdated_reports() as folders:
+            result = Result(command(*arguments, **options))
+        rewrite_reports(folders)
         result.command = command.__name__
         return result
 

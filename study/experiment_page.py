@@ -11,14 +11,15 @@ from beliefprobe.fitting import positions
 from beliefprobe.study import anchor_figures, order_figures
 from beliefprobe.study.anchor_results import CURVED, profiles
 from beliefprobe.study.gallery import Picture
-from beliefprobe.study.naming import short_names
+from beliefprobe.study.naming import public_name, short_names
+from beliefprobe.study.outputs import Outputs
 from beliefprobe.study.records import Experiment
 from beliefprobe.study.rendering import write_page
 from beliefprobe.study.tables import Analysis
 
 
 def write(
-    path: Path, runs: Sequence[Experiment], export: tuple[Path, str] | None
+    path: Path, runs: Sequence[Experiment], outputs: Outputs, export: tuple[Path, str] | None
 ) -> dict[str, Any]:
     models = [run.settings.model for run in runs]
     names = short_names(models if len(set(models)) == len(runs) else [str(x.path) for x in runs])
@@ -30,7 +31,13 @@ def write(
         held_out = _held_out_by_model(list(anchored.values()))
         across = {"image": Picture(anchor_figures.side_by_side, tables), "held_out": held_out}
     written = write_page(
-        path, "experiments", sections=sections, anchored=anchored, across=across, export=export
+        path,
+        "experiments",
+        outputs,
+        sections=sections,
+        anchored=anchored,
+        across=across,
+        export=export,
     )
     return written | ({"held_out_by_model": across["held_out"]} if across else {})
 
@@ -43,7 +50,8 @@ def section_of(run: Experiment, name: str) -> dict[str, Any]:
         "text": lambda x: {"forms": Picture(order_figures.forms, x)},
     }[kind](results)
     found = {"result": results.summary, "tables": results.tables, "images": images}
-    return {"name": name, "kind": kind, "manifest": run.manifest} | found
+    model = public_name(run.settings.model)
+    return {"name": name, "model": model, "kind": kind, "manifest": run.manifest} | found
 
 
 def _anchor_images(results: Analysis) -> dict[str, Picture]:

@@ -1,6 +1,6 @@
 """`Run`: read a run folder. Needs neither the model nor transformers."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property, partial
 from html import escape
 from pathlib import Path
@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any, Self, get_args
 import numpy as np
 import pandas as pd
 
+from beliefprobe.study import results
 from beliefprobe.study.choosing import numbered, one_of, several_of, window
 from beliefprobe.study.layers import Layers
 from beliefprobe.study.manifest import Manifest
-from beliefprobe.study.results import ANALYSES, ON_THE_FIT, updating
+from beliefprobe.study.progress import say
+from beliefprobe.study.results import ANALYSES, ON_THE_FIT
 from beliefprobe.study.sentences import ranges
 from beliefprobe.study.shards import FLIPS, TRACES, Shards
-from beliefprobe.study.storage import write_folder
 from beliefprobe.study.tables import Analysis, read_analysis, where
 from beliefprobe.tasks import Agent, History, Reasoning, from_table
 from beliefprobe.tasks.agents import agent_from
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 HOOKS = ("resid_post", "attn_out", "mlp_out", "z")
 NETWORKS = ("irrelevant", "untrained")  # controls that replay the run's games
+SHARDED_CONTROLS = (*NETWORKS, "twins", "flips")
 SOURCES = (*SITES, "path")  # of attention; `path` is every token of a game, without its forks
 
 
@@ -36,12 +38,22 @@ class Run:
 
     def __init__(self, path: Path, manifest: Manifest) -> None:
         self.path, self.manifest = path, manifest
-        self.settings, self._shards = manifest.settings, Shards(path)
+        self.settings, self.shards = manifest.settings, Shards(path, sealed=manifest.sealed)
+        self._unstored: dict[Path, Analysis] = {}  # what a read-only folder could not take
 
     @classmethod
     def open(cls, path: "str | Path | Run") -> Self:
-        folder = path.path if isinstance(path, Run) else Path(path)
-        return cls(folder, Manifest.read(folder))
+        if not isinstance(path, Run):
+            return cls(Path(path), Manifest.read(Path(path)))
+        run = cls.open(path.path)
+        run._unstored = path._unstored
+        return run
+
+    def without(self, shards: Collection[Path]) -> Self:
+        """The run as it would be if these shards were gone."""
+        run = type(self)(self.path, self.manifest)
+        run.shards = Shards(self.path, sealed=self.manifest.sealed, without=shards)
+        return run
 
     def __repr__(self) -> str:
         done = f"{len(self.finished)} of {self.settings.games} games"
@@ -63,24 +75,27 @@ class Run:
     @cached_property
     def finished(self) -> list[int]:
         """The numbers of the games that are stored."""
-        return sorted(set(self._shards.readouts.game.tolist())) if len(self._shards) else []
+        return sorted(set(self.shards.readouts.game.tolist())) if len(self.shards) else []
 
     def seed(self, given: int | None = None) -> int:
         """An analysis takes the run's seed, unless it is given another."""
         return self.settings.seed if given is None else given
 
     def require_complete(self) -> Self:
-        """Short games finish first, so an unfinished run is not a fair sample."""
-        if len(self.finished) < self.settings.games:
+        """Refuse a damaged run, and an unfinished one: short games finish first, so that is not a
+        fair sample."""
+        self.verify(thorough=False)
+        if len(self.finished) != self.settings.games:
             raise ValueError(
                 f"{self.path} has {len(self.finished)} of its {self.settings.games} games. "
                 "Repeat its `play` or `run` command to finish it."
             )
         return self
 
-    def verify(self) -> None:
-        """Name any shard that is damaged."""
-        self._shards.verify()
+    def verify(self, *, thorough: bool = True) -> None:
+        """Name any damaged shard, of the run or its controls. If `thorough`, read every byte."""
+        for part in (self, *map(self.part, SHARDED_CONTROLS)):
+            part.shards.verify(thorough=thorough)
 
     def require_direct(self) -> Self:
         """Flips, twins and edits compare probabilities, and a sampled thought leaves none."""
@@ -94,12 +109,16 @@ class Run:
     @cached_property
     def games(self) -> pd.DataFrame:
         """The games table."""
-        return self._shards.table()
+        return self._games()
+
+    def _games(self) -> pd.DataFrame:
+        """Under one name, though the model may have moved between two shards."""
+        return self.shards.table().assign(agent=self.settings.model)
 
     @cached_property
     def history(self) -> History:
         silent = self.settings.reasoning is not None
-        [history] = from_table(self._shards.table(), self.settings.game, silent=silent).values()
+        [history] = from_table(self._games(), self.settings.game, silent=silent).values()
         return history
 
     @property
@@ -124,7 +143,7 @@ class Run:
 
     def readouts(self, site: str) -> pd.DataFrame:
         """game, round and mass: the probability that the buttons' tokens had together."""
-        rows = self._shards.rows(one_of("site", site, SOURCES))
+        rows = self.shards.rows(one_of("site", site, SOURCES))
         return rows[["game", "round", "mass"]].sort_values(["game", "round"], ignore_index=True)
 
     def targets(self, site: Site) -> pd.DataFrame:
@@ -184,7 +203,7 @@ class Run:
         `hook` picks a point inside it. z is (row, head, d_head), or (row, d_head) for one `head`.
         """
         at = self.manifest.layers.index(self.layer(layer))
-        [x] = self._shards.layer(self.sites([site])[0], [self.hook(hook)], at)
+        [x] = self.shards.layer(self.sites([site])[0], [self.hook(hook)], at)
         if head is not None and (x.ndim < 3 or head not in range(x.shape[1])):
             heads = f"it has heads 0 to {x.shape[1] - 1}" if x.ndim == 3 else "only z has heads"
             raise ValueError(f"There is no head {head} in {hook}; {heads}.")
@@ -197,7 +216,7 @@ class Run:
     def traces(self, site: Site) -> pd.DataFrame:
         """What a reasoning model wrote: game, round, text, tokens, ending, choice, and stages."""
         site = self._traced(site)
-        rows = self._shards.table(TRACES).query("site == @site").drop(columns="site")
+        rows = self.shards.table(TRACES).query("site == @site").drop(columns="site")
         return rows.sort_values(["game", "round"], ignore_index=True)
 
     @cached_property
@@ -217,8 +236,8 @@ class Run:
             )
 
         def read(layer: int) -> np.ndarray:
-            at = np.s_[self.manifest.layers.index(self.layer(layer)), :, int(stage)]
-            return self._shards.layer(self.sites([site])[0], ["trace"], at)[0]
+            at = self.manifest.layers.index(self.layer(layer))
+            return self.shards.layer(self.sites([site])[0], ["trace"], at, int(stage))[0]
 
         return Layers(read, self.manifest.layers)
 
@@ -241,22 +260,22 @@ class Run:
         if layer not in (layers := self.manifest.subject.attention_layers):
             raise ValueError(f"Layer {layer} has no attention; these do: {layers}.")
         source = one_of("source", source, SOURCES)
-        received, uniform = self._shards.layer(source, ["received", "uniform"], layers.index(layer))
+        received, uniform = self.shards.layer(source, ["received", "uniform"], layers.index(layer))
         return received, uniform
 
     def tokens(self, site: Site, game: int, round: int) -> list[int]:
         """The ids up to and including the token that was read."""
-        rows = self._shards.rows(one_of("site", site, SITES))
+        rows = self.shards.rows(one_of("site", site, SITES))
         found = rows.index[(rows.game == game) & (rows["round"] == round)]
         if found.empty:
             raise ValueError(f"Game {game} has no {site} readout in round {round}.")
-        return self._shards.tokens(found[0])
+        return self.shards.tokens(found[0])
 
     def texts(self, game: int) -> dict[tuple[str, int], np.ndarray]:
         """The `tokens` of all of one game's readouts, by site and round."""
         if game not in self.finished:
             raise ValueError(f"{self.path} has no game {game}.")
-        return {key: x for key, x in self._shards.texts(game).items() if key[0] in SITES}
+        return {key: x for key, x in self.shards.texts(game).items() if key[0] in SITES}
 
     def part(self, name: str) -> Self:
         """The folder of a control, finished or not. Controls store no attention."""
@@ -276,7 +295,7 @@ class Run:
 
     def flips(self) -> pd.DataFrame:
         """game, flipped, round, effect."""
-        shards = self.part("flips")._shards
+        shards = self.part("flips").shards
         if not len(shards):
             return pd.DataFrame({"game": [], "flipped": [], "round": [], "effect": []})
         return shards.table(FLIPS).sort_values(["game", "flipped", "round"], ignore_index=True)
@@ -291,16 +310,34 @@ class Run:
 
     def analysis(self, name: str, *, hook: str = "resid_post") -> Analysis | None:
         """What the command of that name stored. None if nothing, or if a refit outdated it."""
-        found = read_analysis(self._folder(name, hook), f"`{name}`")
+        folder = self._folder(name, hook)
+        found = self._unstored.get(folder) or read_analysis(folder, f"`{name}`")
         if found and name in ON_THE_FIT and not _same_beta(found.summary["beta"], self.fit["beta"]):
             return None
         return found
 
     def store(self, name: str, analysis: Analysis, *, hook: str = "resid_post") -> None:
-        with updating(self.path):
+        """What it replaces or outdates moves to earlier/."""
+        folder = self._folder(name, hook)
+        if results.is_read_only(self.path):
+            say(f"{self.path} is read-only, so the result of `{name}` is not stored there.")
+            self._unstored[folder] = analysis
+            return
+        with results.updating(self.path):
             if Manifest.read(self.path).settings.games != self.settings.games:
                 raise ValueError(f"Games were added to {self.path} meanwhile. Repeat `{name}`.")
-            write_folder(self._folder(name, hook), analysis.files())
+            outdated = self._outdated_by(analysis) if name == "fit" else []
+            results.store(folder, analysis, outdating=outdated)
+
+    def _outdated_by(self, fit: Analysis) -> list[Path]:
+        [agent] = fit.summary["agents"].values()
+        folders = results.analysis_folders(self.path, ON_THE_FIT)
+        stored = {x: read_analysis(x, "its command") for x in folders}
+        return [
+            folder
+            for folder, found in stored.items()
+            if found and not _same_beta(found.summary["beta"], agent["beta"])
+        ]
 
     def _folder(self, name: str, hook: str) -> Path:
         one_of("analysis", name, ANALYSES)

@@ -17,7 +17,7 @@ TOP_HEADS = 5
 
 def of_games(run: Run) -> Stage:
     """The final questions of a run's first games, as one part."""
-    return Stage(run.part("attention").path)
+    return Stage(run.part("attention").path, sealed=run.manifest.sealed)
 
 
 def write_attended(

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from beliefprobe.study import plotted
 from beliefprobe.study.figures import STYLE
-from beliefprobe.study.storage import as_csv, write_file
+from beliefprobe.study.storage import as_csv
 
 FORMATS = ("svg", "pdf")
 _UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
@@ -84,12 +84,13 @@ class Gallery:
             "heatmaps": plotted.heatmaps_of(picture.figure),
         }
 
-    def export(self, folder: Path, kind: str) -> None:
+    def files(self, folder: Path, kind: str) -> dict[Path, bytes]:
+        """Each picture in that format, and its data."""
+        files = {}
         for name, picture in self._pictures.items():
-            write_file(
-                folder / f"{name}.{kind}", picture.svg if kind == "svg" else picture.drawn(kind)
-            )
-            write_file(folder / f"{name}.csv", picture.csv)
+            files[folder / f"{name}.{kind}"] = picture.svg if kind == "svg" else picture.drawn(kind)
+            files[folder / f"{name}.csv"] = picture.csv
+        return files
 
 
 def _slug(text: str) -> str:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from beliefprobe.study import defaults
+from beliefprobe.study import defaults, limits
 from beliefprobe.study.choosing import window
 from beliefprobe.study.folder import Run
 from beliefprobe.study.probing import best_layer
@@ -40,6 +40,7 @@ def steer(
     along, belief = _belief(toward, run.settings.game.letters)
     if not len(doses) or not np.isfinite(doses).all():
         raise ValueError("Give at least one dose, each a finite number.")
+    limits.check_count("The number of doses", len(doses), 1, limits.DOSES)
     from beliefprobe.experiments.interventions import steering
     from beliefprobe.probes.directions import encoding_directions
 

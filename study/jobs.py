@@ -9,6 +9,7 @@ from typing import Any
 from beliefprobe.study.page import report
 from beliefprobe.study.progress import counted, progress, say
 from beliefprobe.study.records import Experiment, Settings, Stage
+from beliefprobe.study.seating import load
 from beliefprobe.study.storage import locked
 from beliefprobe.study.tables import Analysis
 
@@ -36,7 +37,7 @@ class Job:
         say(f"Loading {settings.model}")
         from beliefprobe import hooks
 
-        self.engine = hooks.load(
+        self.engine = load(
             model, tokenizer, device=device, dtype=dtype, trust_remote_code=trust_remote_code
         )
         if reason := self.engine.plain_reason():

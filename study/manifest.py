@@ -1,6 +1,5 @@
 """What a run is: the settings that decide its results, and what it was played with."""
 
-import json
 from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
@@ -8,17 +7,19 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field
 
+from beliefprobe.study import identity
 from beliefprobe.tasks import Game, Prompt, Reasoning
 from beliefprobe.tasks.targets import SITES, Site
-from beliefprobe.tasks.validation import Checked
+from beliefprobe.tasks.validation import Checked, read_json
 
 if TYPE_CHECKING:
     from beliefprobe.hooks import Engine
 
 _PACKAGES = ("beliefprobe", "numpy", "tokenizers", "torch", "transformers")
-FORMAT_VERSION = 4  # Earlier ones lack only settings that have a default.
+FORMAT_VERSION = 5  # Earlier ones lack only checksums, and fields that have a default.
 FILE = "manifest.json"
 _QUOTED = 200  # characters of a setting, in a message
+_NAMED = 3  # differences between two models, in a message
 
 
 class Settings(Checked):
@@ -38,17 +39,10 @@ class Settings(Checked):
     attention: bool = True
 
 
-class Subject(Checked):
+class Subject(identity.Subject):
     """The model as it was loaded, and the tokens that it was given."""
 
-    dtype: str
-    chat: bool
-    revision: str | None
-    weights_hash: str
-    tokens_hash: str  # of a sample game, so that a changed tokenizer or template shows
-    layers: int
     d_model: int
-    attention_layers: list[int]
     press_tokens: list[int]  # the ids scored at `decision`, by button
     answer_tokens: list[int]  # and at `answer`
 
@@ -86,6 +80,11 @@ class Manifest(Checked):
         """Those whose activations are stored."""
         return self.settings.layers or list(range(self.subject.layers))
 
+    @property
+    def sealed(self) -> bool:
+        """Whether every shard has checksums."""
+        return self.format_version >= 5
+
     def depth(self, layer: Any) -> Any:
         """The share of the model's blocks that lie behind a layer's output."""
         return (layer + 1) / self.subject.layers
@@ -96,9 +95,9 @@ class Manifest(Checked):
         if not path.is_file():
             raise FileNotFoundError(f"{folder} is not a run folder: it has no {FILE}.")
         try:
-            content = json.loads(path.read_bytes())
+            content = read_json(path)
             version, settings = content["format_version"], content.get("settings", ())
-        except (ValueError, KeyError, TypeError) as error:
+        except (KeyError, TypeError) as error:
             raise ValueError(f"{path} is not the manifest of a beliefprobe run.") from error
         if "experiment" in settings:
             raise FileExistsError(
@@ -111,7 +110,12 @@ class Manifest(Checked):
 
 
 def refuse_if_different(folder: Path, stored: Checked, wanted: Checked) -> None:
-    if found := list(_differences(stored.model_dump(), wanted.model_dump())):
+    """Settings or subjects. A model is known by its weights and config, whatever its name."""
+    place = {"model", "revision", "weights_hash", "identity"}
+    found = list(_differences(stored.model_dump(exclude=place), wanted.model_dump(exclude=place)))
+    if isinstance(stored, identity.Subject) and isinstance(wanted, identity.Subject):
+        found += stored.model_differences(wanted)[:_NAMED]
+    if found:
         raise FileExistsError(
             f"{folder} holds another run: {'; '.join(found)}. Choose another folder with --out."
         )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from beliefprobe.fitting.folds import FOLDS
 from beliefprobe.study.folder import Run
+from beliefprobe.study.naming import public_name
 from beliefprobe.study.results import subject_of
 from beliefprobe.study.sentences import BASELINES, listed, with_and
 
@@ -20,10 +21,11 @@ def paragraph(run: Run) -> str:
 
 def _play(run: Run) -> Iterator[str]:
     settings, subject, game = run.settings, run.manifest.subject, run.settings.game
+    model = public_name(settings.model)
     revision = f", revision {subject.revision[:10]}" if subject.revision else ""
     played = "was shown the presses and outcomes of" if settings.replay else "played"
     yield (
-        f"{settings.model} ({subject.layers} layers, {subject.dtype}{revision}) {played} "
+        f"{model} ({subject.layers} layers, {subject.dtype}{revision}) {played} "
         f"{settings.games:,} games with seed {settings.seed}, under beliefprobe "
         f"{run.manifest.execution.versions['beliefprobe']}."
     )

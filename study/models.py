@@ -1,11 +1,11 @@
 """What a model is called, and what its folder says of how to play it."""
 
-import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from beliefprobe.tasks import Game, Prompt
 from beliefprobe.tasks.prompts import DEFAULT_PROMPT
+from beliefprobe.tasks.validation import read_json
 
 CARD = "beliefprobe.json"
 
@@ -31,16 +31,26 @@ def pinned(name: str, revision: str | None) -> str:
     return f"{name.partition('@')[0]}@{revision}" if revision else name
 
 
+def files_of(model: str) -> list[Path]:
+    """Those of a model's folder that can hold weights, a config or a tokenizer."""
+    kinds = (".safetensors", ".json", ".jinja", ".model", ".py")
+    found = sorted(Path(model).iterdir()) if Path(model).is_dir() else []
+    return [path for path in found if path.suffix in kinds and path.is_file()]
+
+
+def modified_since(model: str, moment: Path) -> bool:
+    """Whether any file of a model's folder was written after that one."""
+    return any(x.stat().st_mtime_ns > moment.stat().st_mtime_ns for x in files_of(model))
+
+
 def card_of(model: Any) -> Card:
     """A model folder may name its game, and its prompt: a built-in one, or a file beside it."""
     path = Path(name_of(model), CARD)
     if not path.is_file():
         return Card()
-    try:
-        card = json.loads(path.read_bytes())
-        prompt = str(card.get("prompt", DEFAULT_PROMPT))
-    except (ValueError, AttributeError) as error:
-        raise ValueError(f'{path} must be JSON such as {{"prompt": "urns"}}.') from error
+    if not isinstance(card := read_json(path), dict):
+        raise ValueError(f'{path} must be JSON such as {{"prompt": "urns"}}.')
+    prompt = str(card.get("prompt", DEFAULT_PROMPT))
     return Card(
         path.parent / prompt if (path.parent / prompt).is_file() else prompt,
         Game.parse(card["game"], path) if "game" in card else None,

@@ -1,7 +1,8 @@
-"""What runs are called, when several stand side by side."""
+"""What runs are called: in a command's JSON, and in a report, which shows no local path."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath, PureWindowsPath
+from typing import Any
 
 from beliefprobe.study.folder import Run
 
@@ -15,7 +16,27 @@ def run_names(runs: Sequence[Run], taken: Sequence[str] = ()) -> list[str]:
     ]
 
 
+def public_name(name: str) -> str:
+    """A path that can hold a user's name is cut to its last part. A hub name stays whole."""
+    path = PureWindowsPath(name)  # It reads the paths of every system.
+    local = path.root or path.parts[:1] in (("~",), ("..",))
+    return (path.name or name) if local else name
+
+
+def public_names(names: Sequence[str]) -> list[str]:
+    """Those that come out alike are numbered."""
+    public = list(map(public_name, names))
+    return [
+        name if public.count(name) == 1 else f"{name} ({public[: i + 1].count(name)})"
+        for i, name in enumerate(public)
+    ]
+
+
 def short_names(names: Sequence[str]) -> list[str]:
-    """Without their folders or owners, if that leaves them distinct."""
-    short = [Path(name).name for name in names]
-    return short if len(set(short)) == len(names) else list(names)
+    """Public, and also without their folders or owners if that leaves them distinct."""
+    short = [PurePosixPath(public_name(name)).name or name for name in names]
+    return short if len(set(short)) == len(names) else public_names(names)
+
+
+def by_public_name(named: Mapping[str, Any]) -> dict[str, Any]:
+    return dict(zip(public_names(list(named)), named.values(), strict=True))

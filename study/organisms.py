@@ -9,15 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from beliefprobe.study import defaults
+from beliefprobe.study import defaults, limits
 from beliefprobe.study.models import CARD
 from beliefprobe.study.progress import counted, progress
 from beliefprobe.study.storage import as_json, contents, write_file
 from beliefprobe.tasks import Agent, Game, load_agent
 from beliefprobe.tasks.agents import agent_with
+from beliefprobe.tasks.validation import read_json
 
 MAX_BUTTONS, MAX_ROUNDS = 6, 30  # Each set of buttons is a token, and each game one sequence.
 _LOG_THETA = 4.0
+_UNFINISHED = ".partial-organism"
 
 
 def organism(
@@ -38,8 +40,9 @@ def organism(
     folder, game = Path(out), game or Game()
     if game.buttons > MAX_BUTTONS or game.max_rounds > MAX_ROUNDS:
         raise ValueError(f"An organism takes up to {MAX_BUTTONS} buttons and {MAX_ROUNDS} rounds.")
-    if steps < 1 or not 0 <= seed < 2**62:
-        raise ValueError("steps must be at least 1, and the seed from 0 to 2^62.")
+    limits.check_count("steps", steps, 1, limits.ORGANISM_STEPS)
+    if not 0 <= seed < 2**62:
+        raise ValueError("The seed must be from 0 to 2^62.")
     if (agent is None) == (beta is None) or (agent and (kappa_s, kappa_f) != (None, None)):
         raise ValueError("Give --beta, with or without the κs; or give --agent alone.")
     teacher = _given(agent, game) if beta is None else _with_leak(beta, kappa_s, kappa_f, game)
@@ -48,22 +51,40 @@ def organism(
         return {"model": str(folder), **stored, "seconds": 0.0}
 
     from beliefprobe.experiments.organism import PROMPT, Organism
-    from beliefprobe.hooks.loading import quiet
 
     folder.resolve().parent.mkdir(parents=True, exist_ok=True)
     start, pupil = time.perf_counter(), Organism(teacher, game, seed=seed)
     with progress("Training", steps) as advance:
         list(counted(pupil.train(steps), advance))
     result = recipe | {"fidelity": pupil.fidelity()}
-    with tempfile.TemporaryDirectory() as scratch, quiet():
-        pupil.model.save_pretrained(scratch)
-        pupil.tokenizer.save_pretrained(scratch)
-        files = {path.name: path.read_bytes() for path in Path(scratch).iterdir()}
     card = {"prompt": PROMPT, "game": game.model_dump(), "organism": result}
     if not _stored(folder, recipe, game):  # Something else may have come to be there by now.
-        for name, content in (files | {CARD: as_json(card)}).items():
-            write_file(folder / name, content)
+        _write(folder, {CARD: as_json(card)} | _files(pupil.model, pupil.tokenizer))
     return {"model": str(folder), **result, "seconds": time.perf_counter() - start}
+
+
+def _files(*parts: Any) -> dict[str, bytes]:
+    """What transformers saves of them."""
+    from beliefprobe.hooks.loading import quiet
+
+    with tempfile.TemporaryDirectory() as scratch, quiet():
+        try:
+            for part in parts:
+                part.save_pretrained(scratch)
+        except Exception as error:  # safetensors and tokenizers raise errors of their own.
+            raise OSError(
+                f"The organism could not be written to {scratch}: {error}. Free some space there, "
+                "or set TMPDIR, and repeat the command."
+            ) from error
+        return {path.name: path.read_bytes() for path in Path(scratch).iterdir()}
+
+
+def _write(folder: Path, files: dict[str, bytes]) -> None:
+    """Half an organism is marked as ours to write again, and has no config to be loaded by."""
+    write_file(folder / _UNFINISHED, b"")
+    for name in sorted(files, key=lambda name: name == "config.json"):
+        write_file(folder / name, files[name])
+    (folder / _UNFINISHED).unlink()
 
 
 def _with_leak(beta: float, kappa_s: float | None, kappa_f: float | None, game: Game) -> Agent:
@@ -83,10 +104,10 @@ def _given(agent: Any, game: Game) -> Agent:
 
 def _stored(folder: Path, recipe: dict[str, Any], game: Game) -> dict[str, Any] | None:
     """This same organism's record, or None if the folder is free. Anything else is refused."""
-    if not (folder.is_file() or contents(folder)):
+    if (folder / _UNFINISHED).exists() or not (folder.is_file() or contents(folder)):
         return None
     try:
-        card = json.loads((folder / CARD).read_bytes())
+        card = read_json(folder / CARD)
         if card["game"] == game.model_dump() and recipe.items() <= card["organism"].items():
             return card["organism"]
     except (OSError, ValueError, LookupError, TypeError):

@@ -17,6 +17,7 @@ from beliefprobe.study.probing import best_layer, probe
 from beliefprobe.study.progress import say
 from beliefprobe.study.recording import play
 from beliefprobe.study.results import subject_of
+from beliefprobe.study.seating import Held, free_models
 from beliefprobe.study.strategies import store_switching
 from beliefprobe.study.tracing import store_stages
 from beliefprobe.tasks.counterfactuals import NoPairsError
@@ -43,18 +44,18 @@ def run(
         raise ValueError(f"A run needs at least {MIN_GAMES} games; `play` takes fewer.")
     if flips < 1:
         raise ValueError("flips must be at least 1.")
-    played = play(model, out, games=games, **options)
+    held = Held(model)
+    played = play(held, out, games=games, **options)
     if played.get("rank"):  # The first process goes on alone.
         return played
     stored, recorded = Run.open(played["run"]), None
     fit_if_absent(stored)
     loading = {name: options[name] for name in _LOADING if name in options}
-    loading["model"] = model
+    loading["model"] = held
     if controls:
-        try:
-            recorded = control.controls(stored, flips=flips, **loading)
-        except MemoryError as error:  # The untrained copy comes last, and the rest is stored.
-            say(f"Not all controls could be recorded: {error}")
+        recorded = _control_and_patch(stored, flips, loading)
+    held.engine = None  # The probes may need its room.
+    free_models()
     device = played["device"] if "cuda" in played["device"] else "cpu"
     _analyse(stored, device, controls=controls, flips=flips, loading=loading)
 
@@ -72,6 +73,36 @@ def run(
     }
 
 
+def _control_and_patch(run: Run, flips: int, loading: dict[str, Any]) -> dict[str, Any] | None:
+    """All that needs the model. Its untrained twin comes last, as that takes the model's place."""
+    recorded = []
+    if not run.settings.reasoning:
+        own = [name for name in control.CONTROLS if name != "untrained"]
+        recorded.append(_record(run, own, flips, loading))
+        # Without a fitted memory, no change is predicted that a patch could bring about.
+        if run.fit["identified"] and unpatched(run):
+            try:
+                patch(run, **loading)
+            except NoPairsError as error:
+                say(f"No patches: {error}")
+    recorded.append(_record(run, ["untrained"], flips, loading))
+    if not (done := [result for result in recorded if result]):
+        return None
+    names = [name for name in control.CONTROLS if any(name in x["controls"] for x in done)]
+    costs = {key: sum(result[key] for result in done) for key in ("tokens", "seconds")}
+    return {"run": str(run.path), "controls": names, **costs}
+
+
+def _record(
+    run: Run, only: list[str], flips: int, loading: dict[str, Any]
+) -> dict[str, Any] | None:
+    try:
+        return control.controls(run, only=only, flips=flips, **loading)
+    except MemoryError as error:
+        say(f"Not all controls could be recorded: {error}")
+        return None
+
+
 def _analyse(run: Run, device: str, *, controls: bool, flips: int, loading: dict[str, Any]) -> None:
     """Store each analysis that the run supports, unless it is up to date."""
     from beliefprobe.probes.design import TooFewGamesError
@@ -82,19 +113,13 @@ def _analyse(run: Run, device: str, *, controls: bool, flips: int, loading: dict
             if not _probed(run, hook):
                 probe(run, hook=hook, device=device)
         if controls and not _weighed(run):
-            kernel(run, flips=flips)
+            kernel(run, flips=flips, **loading)
         if reasons and not _traced(run):
             store_stages(run, ["answer"], device=device, seed=run.seed())
     except TooFewGamesError as error:
         say(f"No probes: {error}")
     if run.fit["identified"] and not _switched(run):
         store_switching(run, device=device)
-    # Without a fitted memory, no change is predicted that a patch could bring about.
-    if controls and not reasons and run.fit["identified"] and unpatched(run):
-        try:
-            patch(run, **loading)
-        except NoPairsError as error:
-            say(f"No patches: {error}")
     if run.manifest.subject.attention_layers and not _privileged(run):
         privilege(run)
 

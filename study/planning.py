@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from beliefprobe.study import defaults
+from beliefprobe.study import defaults, limits
 from beliefprobe.study.choosing import several_of, window
 from beliefprobe.study.folder import HOOKS, Run, hook_named
 from beliefprobe.study.manifest import FILE, Manifest, Settings, refuse_if_different
@@ -68,7 +68,9 @@ class Plan:
             "sites": [site for site in SITES if site in stored],
             "attention": attention,
         }
-        return cls(folder, Settings.parse(values), fixed)
+        settings = Settings.parse(values)
+        limits.check_count("games", settings.games, 1, limits.GAMES)
+        return cls(folder, settings, fixed)
 
     def with_layers(self, layers: str | Sequence[int] | None, depth: int) -> Self:
         chosen = window("layer", layers, depth)
@@ -92,11 +94,16 @@ class Plan:
             return None
         stored = Manifest.read(self.folder)
         wanted = self.with_layers(layers, stored.subject.layers).settings
-        if wanted.games != stored.settings.games and self._holds(Run(self.folder, stored)):
+        if wanted.games != stored.settings.games and self._holds(self.sound(stored)):
             same = stored.settings.model_dump(include={"games", "replay"})
             wanted = wanted.model_copy(update=same)
         refuse_if_different(self.folder, stored.settings, wanted)
         return stored
+
+    def sound(self, stored: Manifest) -> Run:
+        """The folder's run without its damaged shards, whose games will be played again."""
+        run = Run(self.folder, stored)
+        return run.without(run.shards.damaged(thorough=not stored.sealed))
 
     def _holds(self, run: Run) -> bool:
         """Whether every game that the run has finished is one of these."""

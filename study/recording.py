@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from beliefprobe.study import released
 from beliefprobe.study.crew import Crew
 from beliefprobe.study.folder import Run
+from beliefprobe.study.identity import model_facts
 from beliefprobe.study.manifest import (
     FILE,
     Execution,
@@ -19,9 +21,11 @@ from beliefprobe.study.manifest import (
     Subject,
     refuse_if_different,
 )
+from beliefprobe.study.mending import mend
 from beliefprobe.study.planning import Plan
 from beliefprobe.study.progress import progress, say
-from beliefprobe.study.results import set_aside, updating
+from beliefprobe.study.results import outdate, updating
+from beliefprobe.study.seating import Held, load
 from beliefprobe.study.shards import write_shard
 from beliefprobe.study.sources import Source
 from beliefprobe.study.storage import as_json, locked, write_file
@@ -69,8 +73,8 @@ def play(
     `sites`. `reasoning` is "think", "steps", or all the settings of `Reasoning`. If `distributed`,
     every process of a launcher makes this call, and plays its share.
     """
-    if isinstance(model, tuple):
-        model, tokenizer = model
+    held = model if isinstance(model, Held) else Held(model)
+    model, tokenizer = held.model if isinstance(held.model, tuple) else (held.model, tokenizer)
     kept = {"hooks": hooks, "sites": sites, "attention": attention}
     asked = {"games": games, "forks": forks, "replay": replay, "game": game, "prompt": prompt}
     options: dict[str, Any] = kept | asked | {"reasoning": reasoning, "seed": seed}
@@ -79,17 +83,15 @@ def play(
         dtype = stored.subject.dtype  # Another machine might pick another.
 
     say(f"Loading {plan.settings.model}")
-    from beliefprobe.hooks import load
-
     crew = Crew.join() if distributed else Crew()
     loading: dict[str, Any] = {"dtype": dtype, "trust_remote_code": trust_remote_code}
-    engine = load(model, tokenizer, device=crew.device(device), **loading)
+    engine = held.engine = load(model, tokenizer, device=crew.device(device), **loading)
     plan = plan.with_layers(layers, len(engine.network.blocks))
     player = _seat(engine, plan.settings, chat=chat, batch_size=batch_size)
     folder, manifest = plan.folder, _describe(plan.settings, player)
     if reason := manifest.execution.plain_reason:
         say(f"This model takes the plain path, which is exact but slow: {reason}.")
-    missing = plan.settings.games - (len(Run.open(folder).finished) if stored else 0)
+    missing = plan.settings.games - (len(plan.sound(stored).finished) if stored else 0)
     advice = "Choose fewer --games or --layers, or another disk with --out."
     check_disk(folder, manifest, player, missing, fix=advice)
     crew.gather(None)  # Nobody is still looking at the folder as it was.
@@ -97,7 +99,7 @@ def play(
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder) if crew.leads else nullcontext():
         if crew.leads:
-            _start(plan, manifest)
+            _start(plan, manifest, engine, on_disk=isinstance(model, str | Path))
         run = _shared(plan, manifest, crew)
         tokens, start = engine.network.tokens_computed, time.perf_counter()
         dealt = plan.deal().take(np.arange(crew.rank, plan.settings.games, crew.size))
@@ -127,19 +129,42 @@ def _seat(engine: "Engine", settings: Settings, **options: Any) -> "Player":
     return player
 
 
-def _start(plan: Plan, manifest: Manifest) -> None:
+def _start(plan: Plan, manifest: Manifest, engine: "Engine", *, on_disk: bool) -> None:
     """Make the folder hold this run, with no analysis of other games. The caller holds the lock."""
     if not (stored := plan.claim(plan.settings.layers)):
         write_file(plan.folder / FILE, as_json(manifest.model_dump()))
         return
     refuse_if_different(plan.folder, stored.subject, manifest.subject)
-    (run := Run.open(plan.folder)).verify()
+    if not stored.subject.identity:
+        _vouch(plan, stored, engine, on_disk=on_disk)
+    updated = stored.model_copy(update={"settings": plan.settings})
+    if on_disk:  # Later commands will look for the model where it is now.
+        subject = stored.subject.model_copy(update={"revision": engine.revision})
+        updated = updated.model_copy(update={"subject": subject})
+    else:
+        settings = plan.settings.model_copy(update={"model": stored.settings.model})
+        updated = updated.model_copy(update={"settings": settings})
     with updating(plan.folder):
-        if len(run.finished) < plan.settings.games:
-            set_aside(plan.folder)
-        if stored.settings != plan.settings:
-            manifest = manifest.model_copy(update={"execution": stored.execution})
-            write_file(plan.folder / FILE, as_json(manifest.model_dump()))
+        mend(Run.open(plan.folder), plan.settings.games)
+        if updated != stored:
+            outdate(plan.folder)
+            write_file(plan.folder / FILE, as_json(updated.model_dump()))
+
+
+def _vouch(plan: Plan, stored: Manifest, engine: "Engine", *, on_disk: bool) -> None:
+    """Refuse to go on with a run of an earlier format, unless its model is evidently the same."""
+    run = plan.sound(stored)
+    if released.contradicts(run, engine):
+        cause = released.CONTRADICTED
+    elif released.is_exact(run):
+        return
+    elif on_disk or len(run.finished) >= plan.settings.games:
+        model = plan.settings.model
+        released.refuse_if_changed(plan.folder / FILE, stored.subject, model, engine.revision)
+        return
+    else:
+        cause = "an earlier version made it, and kept too little to recognise a model in memory"
+    raise FileExistsError(f"{plan.folder} cannot go on: {cause}. Choose another folder with --out.")
 
 
 def _shared(plan: Plan, manifest: Manifest, crew: Crew) -> Run:
@@ -190,18 +215,14 @@ def check_disk(folder: Path, manifest: Manifest, player: "Player", games: int, *
 
 def _describe(settings: Settings, player: "Player") -> Manifest:
     engine, transcripts = player.engine, player.transcripts
-    layers, d_model = engine.sample.resid.shape
     return Manifest(
         settings=settings,
         prompt_hash=settings.prompt.digest,
         subject=Subject(
-            dtype=engine.precision,
+            **model_facts(engine),
             chat=player.dialogue.chat,
-            revision=engine.revision,
-            weights_hash=engine.fingerprint,
             tokens_hash=transcripts.digest(),
-            layers=layers,
-            d_model=d_model,
+            d_model=engine.sample.resid.shape[1],
             attention_layers=engine.attention_layers * settings.attention,
             press_tokens=list(transcripts.press_tokens),
             answer_tokens=list(transcripts.answer_tokens),

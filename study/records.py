@@ -1,43 +1,36 @@
 """`Experiment`: the folder of `anchor`, `order`, or the privilege of texts. Needs no model."""
 
-import json
+import io
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 from safetensors import SafetensorError
-from safetensors.numpy import load_file, save
+from safetensors.numpy import load, save
 
+from beliefprobe.study import released, results
+from beliefprobe.study.checksums import DamageError, Sealed, write_sealed
+from beliefprobe.study.identity import Subject, model_facts
 from beliefprobe.study.manifest import FILE, Execution, refuse_if_different
-from beliefprobe.study.storage import as_json, as_parquet, contents, write_file, write_folder
+from beliefprobe.study.progress import say
+from beliefprobe.study.storage import Content, as_json, as_parquet, contents, write_file
 from beliefprobe.study.tables import Analysis, Tables, read_analysis, stacked
-from beliefprobe.tasks.validation import Checked
+from beliefprobe.tasks.validation import Checked, read_json
 
 if TYPE_CHECKING:
     from beliefprobe.hooks import Dialogue, Engine
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 lacks checksums and the model's identity.
 Arrays = dict[str, np.ndarray]
 _ARRAYS = "arrays.safetensors"
+_STAGES = ("items", "edits", "probe", "lists", "texts")
 
 
 class Settings(Checked):
     experiment: Literal["anchor", "order", "text"]
     model: str
     plan: dict[str, Any]  # all else that decides the results
-
-
-class Subject(Checked):
-    """The model as it was loaded."""
-
-    dtype: str
-    chat: bool
-    revision: str | None
-    weights_hash: str
-    tokens_hash: str
-    layers: int
-    attention_layers: list[int]
 
 
 class Manifest(Checked):
@@ -50,8 +43,8 @@ class Manifest(Checked):
 class Stage:
     """Numbered parts, such as one for each item. Each is written whole or not at all."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, *, sealed: bool) -> None:
+        self.path, self._sealed = path, sealed
 
     @property
     def done(self) -> list[int]:
@@ -59,30 +52,43 @@ class Stage:
 
     def write(self, part: int, tables: Tables, arrays: Arrays | None = None) -> None:
         """The caller holds the lock."""
-        files = {f"{name}.parquet": as_parquet(table) for name, table in tables.items()}
-        write_folder(self._folder(part), files | ({_ARRAYS: save(arrays)} if arrays else {}))
+        files: dict[str, Content] = {f"{name}.parquet": as_parquet(x) for name, x in tables.items()}
+        write_sealed(self._part(part).path, files | ({_ARRAYS: save(arrays)} if arrays else {}))
 
     def read(self, part: int, name: str) -> pd.DataFrame:
-        return self._load(pd.read_parquet, self._folder(part) / f"{name}.parquet")
+        return _load(self._part(part), f"{name}.parquet")
 
     def arrays(self, part: int) -> Arrays:
-        return self._load(load_file, self._folder(part) / _ARRAYS)
+        return _load(self._part(part), _ARRAYS)
 
     def table(self, name: str, key: str, *, first: int | None = None) -> pd.DataFrame:
         """Of all parts, or the `first` so many, with their numbers in the column `key`."""
         return stacked(key, {part: self.read(part, name) for part in self.done[:first]})
 
-    def _folder(self, part: int) -> Path:
-        return self.path / f"{part:07d}"
+    def damaged(self) -> list[Path]:
+        return [part.path for part in map(self._part, self.done) if not _is_sound(part)]
 
-    def _load(self, load: Any, path: Path) -> Any:
-        try:
-            return load(path)
-        except (SafetensorError, ValueError, FileNotFoundError) as error:
-            raise ValueError(
-                f"{path} is damaged or missing. Delete the folder {path.parent}, and repeat the "
-                "command that made it."
-            ) from error
+    def _part(self, part: int) -> Sealed:
+        return Sealed(self.path / f"{part:07d}", required=self._sealed)
+
+
+def _load(part: Sealed, name: str) -> Any:
+    content = part.read(name)
+    try:
+        return load(content) if name == _ARRAYS else pd.read_parquet(io.BytesIO(content))
+    except (SafetensorError, ValueError, OSError) as error:
+        raise DamageError(part.path / name) from error
+
+
+def _is_sound(part: Sealed) -> bool:
+    try:
+        part.verify(thorough=True)
+        if not part.sums:  # Then only what cannot be read shows.
+            for path in [*part.path.glob("*.parquet"), *part.path.glob(_ARRAYS)]:
+                _load(part, path.name)
+    except DamageError:
+        return False
+    return True
 
 
 class Experiment:
@@ -94,9 +100,8 @@ class Experiment:
         folder = path.path if isinstance(path, Experiment) else Path(path)
         if not is_experiment(folder):
             raise FileNotFoundError(f"{folder} is not a folder of `anchor`, `order` or texts.")
-        content = json.loads((folder / FILE).read_bytes())
-        if content.get("format_version") != FORMAT_VERSION:
-            version = content.get("format_version")
+        content = read_json(folder / FILE)
+        if (version := content.get("format_version")) not in range(1, FORMAT_VERSION + 1):
             raise ValueError(f"{folder} has format version {version}; upgrade beliefprobe.")
         return cls(folder, Manifest.parse(content, f"{folder / FILE} is damaged"))
 
@@ -119,26 +124,44 @@ class Experiment:
     ) -> Self:
         """Write the manifest, or make sure that this is its model. The caller holds the lock."""
         subject = Subject(
-            dtype=engine.precision,
+            **model_facts(engine),
             chat=dialogue.chat,
-            revision=engine.revision,
-            weights_hash=engine.fingerprint,
             tokens_hash=dialogue.digest(),
-            layers=len(engine.network.blocks),
             attention_layers=engine.attention_layers,
         )
         if found := cls.find(folder, settings):
-            refuse_if_different(folder, found.manifest.subject, subject)
+            found._resume(settings.model, subject)
             return found
         manifest = Manifest(settings=settings, subject=subject, execution=Execution.of(engine))
         write_file(folder / FILE, as_json(manifest.model_dump()))
         return cls(folder, manifest)
 
+    def _resume(self, model: str, subject: Subject) -> None:
+        stored = self.manifest.subject
+        refuse_if_different(self.path, stored, subject)
+        if not stored.identity:
+            released.refuse_if_changed(self.path / FILE, stored, model, subject.revision)
+        if damaged := self.damaged():
+            say(f"{damaged[0]} is damaged, and will be measured again.")
+            results.outdate(self.path, [self.path / "results", *damaged])
+
     def __repr__(self) -> str:
         return f"Experiment({str(self.path)!r}: {self.settings.experiment}, {self.settings.model})"
 
     def stage(self, name: str) -> Stage:
-        return Stage(self.path / name)
+        return Stage(self.path / name, sealed=self.manifest.format_version >= 2)
+
+    def damaged(self) -> list[Path]:
+        """The folders of the parts that are damaged."""
+        names = [x.name for x in contents(self.path) if x.name.partition("-")[0] in _STAGES]
+        return [path for name in names for path in self.stage(name).damaged()]
+
+    def require_sound(self) -> Self:
+        if damaged := self.damaged():
+            raise ValueError(
+                f"{damaged[0]} is damaged. Repeat the command that made {self.path} to mend it."
+            )
+        return self
 
     @property
     def results(self) -> Analysis:
@@ -147,15 +170,15 @@ class Experiment:
             raise ValueError(f"{self.path} is not finished. Repeat its command to finish it.")
         return found
 
-    def store(self, results: Analysis) -> None:
-        """The caller holds the lock."""
-        write_folder(self.path / "results", results.files())
+    def store(self, analysis: Analysis) -> None:
+        """Other results that it replaces move to earlier/."""
+        results.store(self.path / "results", analysis)
 
 
 def is_experiment(path: object) -> bool:
     if not isinstance(path, str | Path):
         return isinstance(path, Experiment)
     try:
-        return "experiment" in json.loads(Path(path, FILE).read_bytes())["settings"]
+        return "experiment" in read_json(Path(path, FILE))["settings"]
     except (OSError, ValueError, KeyError, TypeError):
         return False

@@ -10,7 +10,7 @@ import numpy as np
 from beliefprobe import tasks
 from beliefprobe.fitting.performance import nll, performance
 from beliefprobe.fitting.resampling import Estimate, flatten
-from beliefprobe.study import defaults
+from beliefprobe.study import defaults, limits
 from beliefprobe.study.progress import progress
 from beliefprobe.study.storage import table_path, write_file, write_table
 from beliefprobe.tasks import Game
@@ -102,8 +102,7 @@ def ppo(
         raise ValueError(f"Give the policy a name that ends in .safetensors, not {path}.")
     if path.exists():
         raise FileExistsError(f"{path} exists. Choose another name, or delete it.")
-    if steps < 1:
-        raise ValueError("steps must be at least 1.")
+    limits.check_count("steps", steps, 1, limits.PPO_STEPS)
     best = Optimal(game)
     try:
         from beliefprobe.experiments.reinforcement import STEPS_PER_UPDATE, actor, train

@@ -10,7 +10,7 @@ import numpy as np
 from beliefprobe.fitting import changes, fit_agent
 from beliefprobe.fitting.cognitive import MIN_GAMES
 from beliefprobe.fitting.resampling import flatten
-from beliefprobe.study import defaults
+from beliefprobe.study import defaults, limits
 from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.folder import Run
 from beliefprobe.study.progress import progress
@@ -20,6 +20,7 @@ from beliefprobe.study.tables import Analysis
 from beliefprobe.study.workers import run_all
 from beliefprobe.tasks import History
 from beliefprobe.tasks.game import Deal, deal
+from beliefprobe.tasks.simulation import most_games
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.places import Edits
@@ -46,8 +47,9 @@ def play_and_refit(
     seed: int | None = None,
     **loading: Any,
 ) -> dict[str, Any]:
-    if games < MIN_GAMES:
-        raise ValueError(f"A refit needs at least {MIN_GAMES} games.")
+    most = min(limits.NEW_GAMES, most_games(run.settings.game))
+    if not MIN_GAMES <= games <= most:
+        raise ValueError(f"A refit needs at least {MIN_GAMES} games, and takes at most {most:,}.")
     fit_if_absent(run)
     from beliefprobe.experiments.interventions import reached
 

@@ -18,7 +18,7 @@ from beliefprobe.study import (
     trace_sentences,
 )
 from beliefprobe.study.gallery import Gallery
-from beliefprobe.study.storage import write_file
+from beliefprobe.study.outputs import Outputs
 
 _WORDS = {
     "words": sentences,
@@ -32,7 +32,12 @@ _WORDS = {
 
 
 def write_page(
-    path: Path, template: str, *, export: tuple[Path, str] | None = None, **values: Any
+    path: Path,
+    template: str,
+    outputs: Outputs,
+    *,
+    export: tuple[Path, str] | None = None,
+    **values: Any,
 ) -> dict[str, Any]:
     """`export` is a folder for the page's figures and their data, and the figures' format."""
     templates, gallery = files("beliefprobe.study") / "templates", Gallery()
@@ -44,7 +49,6 @@ def write_page(
     script = (templates / "page.js").read_text(encoding="utf-8")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     environment.globals |= _WORDS | {"gallery": gallery, "script": script, "script_hash": digest}
-    write_file(path, environment.get_template(f"{template}.html.jinja").render(values).encode())
-    if export:
-        gallery.export(*export)
+    page = environment.get_template(f"{template}.html.jinja").render(values).encode()
+    outputs.write({path: page} | (gallery.files(*export) if export else {}))
     return {"report": str(path)} | ({"figures": str(export[0])} if export else {})

@@ -19,11 +19,18 @@ from beliefprobe.study.figures import shown_length
 from beliefprobe.study.folder import Run
 from beliefprobe.study.gallery import Picture
 from beliefprobe.study.methods import paragraph
-from beliefprobe.study.naming import run_names, short_names
+from beliefprobe.study.naming import (
+    by_public_name,
+    public_name,
+    public_names,
+    run_names,
+    short_names,
+)
+from beliefprobe.study.outputs import Outputs
 from beliefprobe.study.rendering import write_page
 from beliefprobe.study.results import subject_of
 from beliefprobe.study.space import cognitive_space
-from beliefprobe.study.storage import figure_path, write_file
+from beliefprobe.study.storage import figure_path
 from beliefprobe.study.tables import Analysis, where
 from beliefprobe.study.viewer import examples, one_game
 from beliefprobe.tasks import Game
@@ -32,20 +39,22 @@ from beliefprobe.tasks import Game
 def write(
     path: Path,
     runs: Sequence[Run],
+    outputs: Outputs,
     export: tuple[Path, str] | None,
     *,
     figure: str | Path | None,
     seed: int | None,
 ) -> dict[str, Any]:
-    names = run_names(runs)
+    names = public_names(run_names(runs))
     fits = {name: run.fit for name, run in zip(names, runs, strict=True)}
     games = {name: run.settings.game for name, run in zip(names, runs, strict=True)}
     named = list(zip(short_names(names), runs, strict=True))
     kernels = {name: stored for name, run in named if (stored := run.analysis("kernel"))}
-    written = write_kernels(figure_path(figure), kernels) if figure else {}
+    written = write_kernels(figure_path(figure), kernels, runs) if figure else {}
     return written | write_page(
         path,
         "runs",
+        outputs,
         sections=[
             section_of(run, name) | {"number": i, "claims": ladder(run, seed)}
             for i, (name, run) in enumerate(named)
@@ -57,16 +66,22 @@ def write(
     )
 
 
-def write_kernels(path: Path, runs: Mapping[str, Analysis]) -> dict[str, Any]:
-    if not runs:
+def write_kernels(
+    path: Path, kernels: Mapping[str, Analysis], runs: Sequence[Run] = ()
+) -> dict[str, Any]:
+    """The kernels of those runs, by their names."""
+    if not kernels:
         raise ValueError("There are no kernels to draw. Run `kernel` on the run first.")
-    write_file(path, Picture(kernel_figures.by_lag, runs).drawn(path.suffix[1:].lower()))
+    drawn = Picture(kernel_figures.by_lag, kernels).drawn(path.suffix[1:].lower())
+    Outputs("kernels", runs).write({path: drawn})
     return {"figure": str(path)}
 
 
 def section_of(run: Run, name: str) -> dict[str, Any]:
     stored = {x: run.analysis(x) for x in ("kernel", "patch", "transfer", "privilege", "trace")}
-    stored["shift"], switched = run.analysis("compare"), run.analysis("switching")
+    shift, switched = run.analysis("compare"), run.analysis("switching")
+    stored["shift"] = shift and _public_shift(shift)
+    stored["transfer"] = stored["transfer"] and _public_transfer(stored["transfer"])
     probes = {hook: found for hook in run.hooks if (found := run.analysis("probe", hook=hook))}
     images = fit_images(run.fit) | _probe_images(probes, run.settings.game)
     images |= _images(name, run.settings.game, stored)
@@ -75,6 +90,7 @@ def section_of(run: Run, name: str) -> dict[str, Any]:
     edited, privilege = run.analysis("interventions"), stored["privilege"]
     return stored | {
         "name": name,
+        "model": public_name(run.settings.model),
         "manifest": run.manifest,
         "fit": run.fit,
         "probes": probes,
@@ -90,6 +106,22 @@ def section_of(run: Run, name: str) -> dict[str, Any]:
         "replies": run.settings.reasoning and run.replies,
         "examples": run.settings.reasoning and examples(run, stored["trace"]),
     }
+
+
+def _public_shift(shift: Analysis) -> Analysis:
+    return Analysis(shift.summary | {"fits": by_public_name(shift.summary["fits"])}, shift.tables)
+
+
+def _public_transfer(transfer: Analysis) -> Analysis:
+    """Wordings are stored under the paths of their runs."""
+    table, matrices = transfer.tables["matrices"], transfer.summary["matrices"]
+    if "wordings" not in matrices:
+        return transfer
+    paths = where(table, across="wordings").train.unique().tolist()
+    names = dict(zip(paths, public_names(paths), strict=True))
+    rows = [x | {key: names[x[key]] for key in ("train", "test")} for x in matrices["wordings"]]
+    # The figure numbers its wordings, so its table can stay as it is.
+    return Analysis(transfer.summary | {"matrices": matrices | {"wordings": rows}}, transfer.tables)
 
 
 def _probe_images(probes: Mapping[str, Analysis], game: Game) -> dict[str, Picture]:

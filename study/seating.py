@@ -1,14 +1,48 @@
 """Bring a stored run's model back, and make sure that it is the same one."""
 
+import gc
+from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
+from beliefprobe.study import released
 from beliefprobe.study.folder import Run
+from beliefprobe.study.identity import model_facts
 from beliefprobe.study.models import pinned
 from beliefprobe.study.progress import say
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.play import Player
     from beliefprobe.hooks import Engine
+
+_loaded: WeakSet[Any] = WeakSet()  # the models that commands have read from disk
+
+
+@dataclass
+class Held:
+    """Given as the `model` of `play`, it keeps the engine for the later steps of the same run."""
+
+    model: Any
+    engine: "Engine | None" = None
+
+
+def load(model: Any, tokenizer: Any, **options: Any) -> "Engine":
+    """`hooks.load`, once any model that an earlier command has finished with is gone."""
+    from beliefprobe import hooks
+
+    if not isinstance(model, str | Path):
+        return hooks.load(model, tokenizer, **options)
+    free_models()
+    engine = hooks.load(model, tokenizer, **options)
+    _loaded.add(engine.model)
+    return engine
+
+
+def free_models() -> None:
+    """accelerate's hooks and 4-bit weights hold a model in reference cycles."""
+    if _loaded:
+        gc.collect()
 
 
 def reload(
@@ -20,30 +54,38 @@ def reload(
     trust_remote_code: bool = False,
 ) -> "Engine":
     """`model` is needed only if the run's was in memory, or has moved."""
-    from beliefprobe import hooks
-
+    if isinstance(model, Held):
+        if model.engine:
+            return model.engine
+        model = model.model
     say(f"Loading {run.settings.model}")
     subject = run.manifest.subject
     source = pinned(run.settings.model, subject.revision) if model is None else model
+    options = {"dtype": subject.dtype, "device": device, "trust_remote_code": trust_remote_code}
     try:
-        engine = hooks.load(
-            source,
-            tokenizer,
-            dtype=subject.dtype,
-            device=device,
-            trust_remote_code=trust_remote_code,
-        )
+        engine = load(source, tokenizer, **options)
     except ValueError as error:
         hint = " If the run's model is elsewhere, give it with --model." if model is None else ""
         raise ValueError(f"{error}{hint}") from error
-    if engine.fingerprint != subject.weights_hash:
-        raise ValueError(f"This model's weights are not those with which {run.path} was played.")
+    _refuse_another_model(run, engine)
     if (player := seat(run, engine)).transcripts.digest() != subject.tokens_hash:
         raise ValueError(
             f"This tokenizer or template is not the one with which {run.path} was played."
         )
     engine.verify(player.longest_game)
     return engine
+
+
+def _refuse_another_model(run: Run, engine: "Engine") -> None:
+    stored = run.manifest.subject
+    found = stored.model_differences(stored.model_copy(update=model_facts(engine)))
+    if not found and released.contradicts(run, engine):
+        found = [released.CONTRADICTED]
+    if found:
+        raise ValueError(
+            f"This model's config or weights are not those with which {run.path} was played: "
+            f"{found[0]}."
+        )
 
 
 def seat(run: Run, engine: "Engine", **changes: Any) -> "Player":

@@ -11,7 +11,7 @@ from typing import Any
 
 from beliefprobe.study.progress import progress
 from beliefprobe.study.storage import write_file
-from beliefprobe.study.studies import Slurm
+from beliefprobe.study.studies import Slurm, one_line
 from beliefprobe.study.worker import Record
 
 _TIMEOUTS = 10  # after which a job is no longer requeued; pre-emptions are not counted
@@ -30,7 +30,9 @@ class Resumable:
         return DelayedSubmission(self, record)
 
 
-def require() -> None:
+def require(folder: Path) -> None:
+    for path in (folder.absolute(), folder.resolve()):  # The script names its logs there.
+        one_line(str(path))
     if not find_spec("submitit"):
         raise ValueError('--slurm needs submitit: pip install "beliefprobe[slurm]".')
     if not shutil.which("sbatch"):

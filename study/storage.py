@@ -61,18 +61,22 @@ def _output(out: str | Path, suffixes: tuple[str, ...], rule: str) -> Path:
 
 
 def write_folder(path: Path, files: Mapping[str, Content]) -> None:
-    """Replaces the folder, if it exists. The caller holds the lock."""
-    partial, old = (path.with_name(f"{_PARTIAL}{kind}{path.name}") for kind in ("", "old-"))
-    for leftover in (partial, old):
-        shutil.rmtree(leftover, ignore_errors=True)
+    """A new folder, whose files are written in their order. The caller holds the lock."""
+    with staged(path, files):
+        pass
+
+
+@contextmanager
+def staged(path: Path, files: Mapping[str, Content]) -> Iterator[None]:
+    """As `write_folder`. The block runs once all is written, to move the old folder away."""
+    partial = path.with_name(f"{_PARTIAL}{path.name}")
+    shutil.rmtree(partial, ignore_errors=True)
     with _undone_on_failure(path, lambda: shutil.rmtree(partial, ignore_errors=True)):
         partial.mkdir(parents=True)
         for name, content in files.items():
             _write(partial / name, content)
-    if path.exists():
-        path.rename(old)
-    partial.rename(path)
-    shutil.rmtree(old, ignore_errors=True)
+        yield
+        partial.rename(path)
 
 
 @contextmanager

@@ -14,11 +14,12 @@ from beliefprobe.fitting.players import switching_in_games
 from beliefprobe.fitting.switching import MIN_RESPONSES, together
 from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.folder import Run
+from beliefprobe.study.outputs import outputs_of_sources
 from beliefprobe.study.progress import progress, say
 from beliefprobe.study.results import subject_of
 from beliefprobe.study.sentences import Summary
 from beliefprobe.study.sources import Source, Subject, estimates_of, listed, subjects_of
-from beliefprobe.study.storage import page_path, table_path, write_table
+from beliefprobe.study.storage import table_path, write_table
 from beliefprobe.study.tables import Analysis, Tables, stacked, where
 from beliefprobe.study.workers import run_all
 from beliefprobe.tasks import Game
@@ -50,9 +51,10 @@ def switching(
     repeat or avoid their own presses. A run stores its result, and is probed by state if it
     switches, or as `probe` says. `out` is a table for each trial's posterior, and `report` a page.
     """
-    page = page_path(report) if report else None
+    outputs = outputs_of_sources("switching", sources := listed(source, *more))
+    page = outputs.page(report) if report else None
     table = table_path(out, "a table of states", _holds_states) if out else None
-    jobs = _jobs(listed(source, *more), game, habit, seed)
+    jobs = _jobs(sources, game, habit, seed)
     if probe and not any(job.run for job in jobs.values()):
         raise ValueError("--probe needs a run: a table has no activations.")
     not_fitted = {name: job.obstacle for name, job in jobs.items() if job.obstacle}
@@ -68,7 +70,7 @@ def switching(
             from beliefprobe.study import page as pages
 
             subjects[name], tables[name] = _store(job.run, summary, states, probe, device, job.seed)
-            written = pages.report(job.run)
+            written = pages.own_report(job.run)
     seeds = {job.seed for job in jobs.values()}
     result = {
         "subjects": subjects,
@@ -85,7 +87,7 @@ def switching(
     if page:
         from beliefprobe.study.agent_pages import write_switching
 
-        result |= write_switching(page, result, tables)
+        result |= write_switching(page, outputs, result, tables)
     return result
 
 

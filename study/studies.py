@@ -9,7 +9,7 @@ from math import prod
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from beliefprobe.fitting.cognitive import MIN_GAMES
 from beliefprobe.study.manifest import FILE
@@ -75,13 +75,23 @@ class OrderOptions(Checked):
     chat: bool | None = None
 
 
+def one_line(text: str) -> str:
+    """In a batch script, whatever follows a line break would be run by the shell."""
+    if not text.isprintable():
+        raise ValueError(f"Slurm takes no line break or other control character, as in {text!r}")
+    return text
+
+
+_Line = Annotated[str, AfterValidator(one_line)]
+
+
 class Slurm(Checked):
     """What each job asks for."""
 
-    partition: str | None = None
-    account: str | None = None
-    qos: str | None = None
-    constraint: str | None = None
+    partition: _Line | None = None
+    account: _Line | None = None
+    qos: _Line | None = None
+    constraint: _Line | None = None
     minutes: PositiveInt = 240
     gpus: NonNegativeInt = 1
     cpus: PositiveInt = 4

@@ -1,6 +1,6 @@
 """`sweep`: every job of a study file, here or on Slurm, and their results as one table."""
 
-import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +9,14 @@ import pandas as pd
 from beliefprobe.study import slurm as cluster
 from beliefprobe.study.measures import measures
 from beliefprobe.study.progress import say
-from beliefprobe.study.storage import as_json, contents, locked, write_file, write_table
+from beliefprobe.study.records import Experiment, is_experiment
+from beliefprobe.study.results import set_aside
+from beliefprobe.study.stamps import stamp_of
+from beliefprobe.study.storage import as_csv, as_json, contents, locked, write_file, write_table
 from beliefprobe.study.studies import Job, Study
 from beliefprobe.study.tables import records
 from beliefprobe.study.worker import Record
+from beliefprobe.tasks.validation import read_json
 
 _GRID = "jobs/grid.json"
 _COLUMNS = ["measure", "value", "low", "high", "verdict"]
@@ -38,7 +42,7 @@ def sweep(
     path = Path(study)
     plan, home = Study.read(path), path.resolve().parent
     folder = Path(out) if out else home / Path(plan.out or f"runs/{path.stem}").expanduser()
-    if folder.is_file() or (contents(folder) and not (folder / "jobs").is_dir()):
+    if not _is_ours(folder):
         raise FileExistsError(f"{folder} is in use and holds no sweep. Choose another with --out.")
     if collect and (dry_run or slurm or seed is not None):
         raise ValueError("--collect gathers the jobs of the last call, and takes no other option.")
@@ -50,11 +54,13 @@ def sweep(
         from beliefprobe.study.costs import Costs
 
         costs = Costs(on_gpu=slurm and plan.slurm.gpus > 0, trust_remote_code=trust_remote_code)
-        rows = [row | costs.of(job) for row, job in zip(_rows(jobs), jobs.values(), strict=True)]
+        rows = [
+            row | costs.of(job) for row, job in zip(_rows(jobs, ask_hub=True), grid, strict=True)
+        ]
         return {"out": str(folder), "jobs": rows, "ok": not any(row["refusal"] for row in rows)}
 
     if slurm:
-        cluster.require()
+        cluster.require(folder)
     if not collect:
         (folder / "jobs").mkdir(parents=True, exist_ok=True)
         with locked(folder):
@@ -64,13 +70,12 @@ def sweep(
     if slurm and wait:
         cluster.wait(cluster.queued(list(jobs)))
 
-    rows, table = _rows(jobs), folder / "results.csv"
+    rows, table = _rows(jobs, ask_hub=False), folder / "results.csv"
     results = pd.DataFrame(
         [found for record, row in zip(jobs, rows, strict=True) for found in _results(record, row)],
         columns=[*dict.fromkeys(x for job in jobs.values() for x in job.labels), "job", *_COLUMNS],
     )
-    for kind in (".csv", ".parquet"):
-        write_table(table.with_suffix(kind), results)
+    _write_results(table, results)
     failed = any(row["status"] == "failed" for row in rows)
     return {
         "out": str(folder),
@@ -85,12 +90,43 @@ def _last_grid(folder: Path) -> list[Job]:
     """A job's name depends on its model's card and its files, which a laptop may lack."""
     if not (folder / _GRID).is_file():
         raise ValueError(f"No sweep has been started in {folder}, so there is nothing to collect.")
-    return list(map(Job.parse, json.loads((folder / _GRID).read_bytes())))
+    return list(map(Job.parse, read_json(folder / _GRID)))
+
+
+def _is_ours(folder: Path) -> bool:
+    """Whether it is free, or holds the record of a sweep."""
+    with suppress(ValueError, TypeError, LookupError):
+        if (folder / _GRID).is_file():
+            return bool(_last_grid(folder))
+        for path in folder.glob("jobs/*/job.json"):  # The first sweeps kept no grid.
+            return bool(Job.parse(read_json(path)["job"]))
+    jobs = folder / "jobs"  # A first call that was killed can leave this, empty.
+    unused = contents(folder) in ([], [jobs]) and not jobs.is_file() and not contents(jobs)
+    return unused and not folder.is_file()
+
+
+def _write_results(table: Path, results: pd.DataFrame) -> None:
+    """Tables that have rows which the new ones lack move to earlier/."""
+    paths = [table, table.with_suffix(".parquet")]
+    if table.exists() and set(table.read_bytes().splitlines()[1:]).difference(
+        as_csv(results).splitlines()
+    ):
+        set_aside(table.parent, paths)
+    for path in paths:
+        write_table(path, results)
+
+
+def _outcomes(jobs: dict[Record, Job], *, ask_hub: bool) -> dict[Record, tuple[str, str | None]]:
+    models = {job.model for record, job in jobs.items() if record.stamped}
+    stamps = {model: stamp_of(model, ask_hub=ask_hub) for model in models}
+    return {record: record.outcome(job, stamps.get(job.model)) for record, job in jobs.items()}
 
 
 def _start(jobs: dict[Record, Job], plan: Study, folder: Path, *, slurm: bool, **more: Any) -> None:
     busy = set(cluster.queued(list(jobs)))
-    todo = [x for x, job in jobs.items() if x not in busy and x.outcome(job)[0] != "done"]
+    outcomes = _outcomes(jobs, ask_hub=True)
+    done = {x for x, (status, _) in outcomes.items() if status == "done" and x.stamped}
+    todo = [x for x in jobs if x not in busy and x not in done]
     for number, record in enumerate(todo, 1):
         record.ask(jobs[record], **more)
         if not slurm:
@@ -100,10 +136,10 @@ def _start(jobs: dict[Record, Job], plan: Study, folder: Path, *, slurm: bool, *
         cluster.submit(todo, plan.slurm, folder / "slurm")
 
 
-def _rows(jobs: dict[Record, Job]) -> list[dict[str, Any]]:
-    busy, rows = set(cluster.queued(list(jobs))), []
+def _rows(jobs: dict[Record, Job], *, ask_hub: bool) -> list[dict[str, Any]]:
+    busy, outcomes, rows = set(cluster.queued(list(jobs))), _outcomes(jobs, ask_hub=ask_hub), []
     for record, job in jobs.items():
-        status, error = record.outcome(job)
+        status, error = outcomes[record]
         if status == "waiting" and record in busy:
             status = "queued"
         elif status == "waiting" and record.abandoned:
@@ -116,8 +152,12 @@ def _rows(jobs: dict[Record, Job]) -> list[dict[str, Any]]:
 
 def _results(record: Record, row: dict[str, Any]) -> list[dict[str, Any]]:
     """A finished job whose folder cannot be read has failed after all, and is to be done again."""
+    if row["status"] != "done":
+        return []
     try:
-        return [row | found for found in measures(record.run)] if row["status"] == "done" else []
+        if is_experiment(record.run):
+            Experiment.open(record.run).require_sound()
+        return [row | found for found in measures(record.run)]
     except (ValueError, OSError) as error:
         record.forget()
         row |= {"status": "failed", "error": str(error)}

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from beliefprobe.study.storage import as_json, as_parquet
+from beliefprobe.tasks.validation import read_json
 
 Tables = dict[str, pd.DataFrame]
 _SUMMARY = "summary.json"
@@ -37,7 +38,7 @@ def read_analysis(folder: Path, command: str) -> Analysis | None:
     if not (folder / _SUMMARY).is_file():
         return None
     try:
-        summary = json.loads((folder / _SUMMARY).read_bytes())
+        summary = read_json(folder / _SUMMARY)
         return Analysis(summary, {x.stem: pd.read_parquet(x) for x in folder.glob("*.parquet")})
     except ValueError as error:
         raise ValueError(f"{folder} is damaged. Delete it, and repeat {command}.") from error

@@ -10,7 +10,7 @@ import pandas as pd
 from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.choosing import several_of
 from beliefprobe.study.folder import Run
-from beliefprobe.study.page import report
+from beliefprobe.study.page import own_report
 from beliefprobe.study.probing import OWN
 from beliefprobe.study.progress import Advance, progress
 from beliefprobe.study.results import updating
@@ -29,7 +29,7 @@ def trace(
 ) -> dict[str, Any]:
     """Probe every layer for h and p at each stage, and rewrite the report. Other sites are kept."""
     run, sites = Run.open(run).require_complete(), several_of("site", sites, CHOOSING)
-    return store_stages(run, sites, device=device, seed=run.seed(seed)) | report(run)
+    return store_stages(run, sites, device=device, seed=run.seed(seed)) | own_report(run)
 
 
 def store_stages(run: Run, sites: Sequence[Site], *, device: str, seed: int) -> dict[str, Any]:

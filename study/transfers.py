@@ -71,10 +71,8 @@ def _check_wordings(runs: Sequence[Run], *, wanted: bool) -> None:
     if wanted != (len(runs) > 1):
         raise ValueError("Give further runs for a transfer across wordings, and only for that.")
     for run in runs[1:]:
-        if run.manifest.subject.weights_hash != runs[0].manifest.subject.weights_hash:
-            raise ValueError(
-                f"{run.path} has other weights, or another dtype, than {runs[0].path}."
-            )
+        if run.manifest.subject.model_differences(runs[0].manifest.subject):
+            raise ValueError(f"{run.path} has other weights, config or dtype than {runs[0].path}.")
         if run.settings.game != runs[0].settings.game:
             raise ValueError(f"{run.path} has other game settings than {runs[0].path}.")
     if len({(run.manifest.prompt_hash, run.manifest.subject.chat) for run in runs}) < len(runs):

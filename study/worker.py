@@ -4,7 +4,6 @@
 is killed for its memory leaves the others alone.
 """
 
-import json
 import subprocess
 import sys
 import traceback
@@ -14,8 +13,14 @@ from typing import Any
 
 from beliefprobe import study
 from beliefprobe.study.folder import Run
+from beliefprobe.study.models import modified_since
+from beliefprobe.study.results import REPORT
+from beliefprobe.study.stamps import stamp_of
 from beliefprobe.study.storage import as_json, write_file
 from beliefprobe.study.studies import Job
+from beliefprobe.tasks.validation import read_json
+
+CHANGED = "Its model's files have changed since it ran. `sweep` will check that they hold the same."
 
 
 @dataclass(frozen=True)
@@ -36,8 +41,8 @@ class Record:
         for name in ("outcome.json", "slurm_id"):
             (self.path / name).unlink(missing_ok=True)
 
-    def end(self, error: str | None) -> None:
-        write_file(self.path / "outcome.json", as_json({"error": error}))
+    def end(self, error: str | None, stamp: str | None = None) -> None:
+        write_file(self.path / "outcome.json", as_json({"error": error, "model": stamp}))
 
     @property
     def slurm_id(self) -> str | None:
@@ -48,19 +53,33 @@ class Record:
         """Whether it was submitted and has not ended. Ask only if it is not in the queue."""
         return bool(self.slurm_id) and not (self.path / "outcome.json").exists()
 
-    def outcome(self, job: Job) -> tuple[str, str | None]:
-        """done, failed or waiting; and the error."""
-        path = self.path / "outcome.json"
-        ended = json.loads(path.read_bytes()) if path.is_file() else None
-        if ended and ended["error"]:
+    def outcome(self, job: Job, stamp: str | None) -> tuple[str, str | None]:
+        """done, failed or waiting; and the cause. `stamp` is that of the job's model now."""
+        ended = self._ended()
+        if ended.get("error"):
             return "failed", ended["error"]
-        return "done" if ended and self._holds(job) else "waiting", None
+        if not ended or not self._holds(job):
+            return "waiting", None
+        if self.stamped:
+            changed = stamp is not None and stamp != ended["model"]
+        else:
+            changed = modified_since(job.model, self.path / "outcome.json")
+        return ("waiting", CHANGED) if changed else ("done", None)
+
+    @property
+    def stamped(self) -> bool:
+        """Earlier versions kept no stamp of the model."""
+        return "model" in self._ended()
+
+    def _ended(self) -> dict[str, Any]:
+        ended = read_json(path) if (path := self.path / "outcome.json").is_file() else {}
+        return ended if isinstance(ended, dict) else {}
 
     def _holds(self, job: Job) -> bool:
         """Whether the folder has what the job asks for. It may have been changed by hand since."""
         games = job.options.get("games", 1)
         played = job.experiment not in ("run", "play") or self._games() >= games
-        return played and (job.experiment == "play" or (self.run / "report.html").is_file())
+        return played and (job.experiment == "play" or (self.run / REPORT).is_file())
 
     def _games(self) -> int:
         """Of a finished run, and otherwise 0."""
@@ -70,11 +89,12 @@ class Record:
             return 0
 
     def work(self) -> None:
-        asked = json.loads((self.path / "job.json").read_bytes())
+        asked = read_json(self.path / "job.json")
         job, error = Job.parse(asked["job"]), None
         options = job.arguments() | asked["more"]
         if "games" in options:  # A folder that has more keeps them.
             options["games"] = max(options["games"], self._games())
+        stamp = stamp_of(job.model, ask_hub=True)
         try:
             command = getattr(study, job.experiment)
             result = command(job.model, self.run, **options)
@@ -84,7 +104,7 @@ class Record:
         except Exception as fault:
             traceback.print_exc()
             error = repr(fault)
-        self.end(error)
+        self.end(error, stamp)
 
     def work_apart(self) -> None:
         command = [sys.executable, "-P", "-m", __name__, str(self.path)]

@@ -5,11 +5,27 @@ import tiny
 import torch
 
 from beliefprobe import study
+from beliefprobe.study import display
+
+REWRITE_REPORTS = display.rewrite_reports
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_rewritten_reports():
+    """Drawing a report again after every command would add minutes to the suite."""
+    with pytest.MonkeyPatch.context() as patched:
+        patched.setattr(display, "rewrite_reports", lambda folders: None)
+        yield
+
+
+@pytest.fixture
+def rewritten_reports(monkeypatch):
+    monkeypatch.setattr(display, "rewrite_reports", REWRITE_REPORTS)
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])

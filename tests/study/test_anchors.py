@@ -176,7 +176,7 @@ def test_an_interrupted_run_resumes_and_another_is_refused(anchored, tmp_path):
     assert (again["overall"], again["checks"]) == (first["overall"], first["checks"])
     other = AutoModelForCausalLM.from_pretrained(anchored)  # It goes by the same name.
     other.lm_head.weight.data *= 2
-    with pytest.raises(FileExistsError, match="weights_hash"):
+    with pytest.raises(FileExistsError, match="weights differ"):
         study.anchor(other, tmp_path, tokenizer=tiny.tokenizer(), **options)
     for change, message in [
         ({"comparison": False}, "comparison is True, not False"),

@@ -98,6 +98,12 @@ def test_probing_more_keeps_the_stored_probes(finished, tmp_path):
         (["organism", "--out", "o", "--beta", 2], "beta: Input should be less"),
         (["organism", "--out", "o", "--agent", "optimal"], "an agent with a β"),
         (["organism", "--out", "o", "--beta", 0, "--setting", "buttons=9"], "up to 6 buttons"),
+        (["recover", "--repeats", 10**9], "at most 1,000,"),
+        (["recover", "--games", 10**9], "at most 100,000,"),
+        (["play", "m", "--games", 10**9], "at most 1,000,000,"),
+        (["organism", "--out", "o", "--beta", 0, "--steps", 10**9], "at most 1,000,000,"),
+        (["ppo", "--out", "p.safetensors", "--steps", 10**12], "at most 1,000,000,000,"),
+        (["anchor", "m", "--windows", 10**9], "at most 1,000"),
         (["probe", "."], "not a run folder"),
     ],
 )

@@ -22,7 +22,7 @@ import pytest
 import tiny
 
 from beliefprobe import probes, study
-from beliefprobe.study import Run
+from beliefprobe.study import Run, forms
 from beliefprobe.study.storage import locked
 from beliefprobe.tasks import Game
 
@@ -200,15 +200,6 @@ def test_a_full_disk_is_named_and_loses_nothing(model_folder, finished, tmp_path
     assert_same_run(Run.open(tmp_path), Run.open(finished["run"]))
 
 
-@pytest.mark.parametrize("name", ["tensors.safetensors", "games.parquet"])
-def test_a_shard_that_was_cut_short_is_named_on_resuming(model_folder, copy, name):
-    os.truncate(path := max(copy.glob(f"shards/*/{name}")), path.stat().st_size - 100)
-    before = snapshot(copy)
-    with pytest.raises(ValueError, match=f"{path.parent.name}/{name} is damaged"):
-        study.play(model_folder, copy, **SAME)
-    assert snapshot(copy) == before
-
-
 def test_two_analyses_at_once_both_keep_their_results(copy):
     with locked(copy), ThreadPoolExecutor(2) as pool:  # As while `controls` records.
         list(
@@ -255,7 +246,7 @@ def test_other_settings_are_refused_by_name(model_folder, copy, change, message)
 
 def test_other_weights_under_the_same_name_are_refused(tmp_path):
     study.play(tiny.model(seed=0), tmp_path, tokenizer=tiny.tokenizer(), games=1)
-    with pytest.raises(FileExistsError, match="weights_hash"):
+    with pytest.raises(FileExistsError, match="weights differ"):
         study.play(tiny.model(seed=1), tmp_path, tokenizer=tiny.tokenizer(), games=1)
 
 
@@ -299,8 +290,8 @@ def test_a_model_folder_can_name_its_prompt(model_folder, tmp_path):
 
 def test_a_newer_format_is_refused(copy):
     manifest = json.loads((copy / "manifest.json").read_text())
-    (copy / "manifest.json").write_text(json.dumps(manifest | {"format_version": 5}))
-    with pytest.raises(ValueError, match="format version 5; upgrade"):
+    (copy / "manifest.json").write_text(json.dumps(manifest | {"format_version": 6}))
+    with pytest.raises(ValueError, match="format version 6; upgrade"):
         Run.open(copy)
 
 
@@ -355,6 +346,16 @@ def test_a_run_of_format_2_opens_whole(tmp_path):
         "Blocking round",
     ):
         assert part in page
+
+
+def test_a_run_of_format_5_and_an_experiment_of_format_2_open_whole():
+    run = Run.open(Path(__file__).parent / "stored" / "format-5")
+    run.verify()
+    assert run.manifest.subject.identity.config["hidden_size"] == 8 and len(run.flips())
+    assert run.control("untrained").activations("answer", 1).shape == (30, 8)
+    assert forms.read_attended(forms.of_games(run))[0].tokens.text.nunique() == 10
+    order = study.Experiment.open(run.path.with_name("experiments-2") / "order").require_sound()
+    assert len(order.stage("lists").read(0, "orders")) and order.results.summary["games"] == 1
 
 
 def test_a_run_of_format_4_opens_whole(tmp_path):

@@ -1,16 +1,20 @@
 import inspect
 import json
+import os
 import shutil
 import subprocess
 from pathlib import Path
 
 import pandas as pd
 import pytest
+import tiny
+from huggingface_hub import constants
 from typer.testing import CliRunner
 
 from beliefprobe import study, tasks
 from beliefprobe.study import slurm, studies
 from beliefprobe.study.cli import app
+from beliefprobe.study.stamps import stamp_of
 from beliefprobe.study.studies import Study
 from beliefprobe.study.worker import Record
 
@@ -63,6 +67,8 @@ def test_a_job_keeps_its_folder_when_the_grid_grows_and_not_when_its_options_cha
         ("[run.reasoning]\nmode = 'steps'\nbudgte = 9", "the nearest is budget"),
         ("[game]\nmax_round = [3]", "the nearest is max_rounds"),
         ("[slurm]\ngpu = 1", "the nearest is gpus"),
+        ('[slurm]\npartition = "a\\necho b"', "slurm: partition: Slurm takes no line break"),
+        ('[slurm]\nconstraint = "a\\r"', "slurm: constraint: Slurm takes no line break"),
         ("experiments = ['ancor']", "'anchor'"),
         ("[anchor]\nsentences = 4", "experiments does not list it"),
         ("seeds = []", "at least 1 item"),
@@ -161,6 +167,62 @@ def test_a_copy_without_its_files_is_collected(write, tmp_path, in_this_process)
         (tmp_path / name).unlink()
     moved = (tmp_path / "runs/s").rename(tmp_path / "moved")
     assert results and study.sweep(path, out=moved, collect=True)["results"] == results
+
+
+def test_replaced_weights_never_give_the_old_figures(write, tmp_path, in_this_process):
+    model, path = tiny.saved(tmp_path / "own"), write(PLAYS, '["own"]')
+    results = study.sweep(path)["results"]
+    tiny.saved(model, seed=1)
+    collected = study.sweep(path, collect=True)
+    assert (collected["jobs"][0]["status"], collected["results"]) == ("waiting", [])
+    assert len(pd.read_csv(tmp_path / "runs/s/earlier/1/results.csv")) == len(results) > 0
+    refused = study.sweep(path)
+    assert "weights differ" in refused["jobs"][0]["error"] and refused["results"] == []
+    tiny.saved(model)
+    assert study.sweep(path)["results"] == results
+
+
+def test_a_stamp_follows_the_hubs_commit_and_an_adapters_base(tmp_path, monkeypatch):
+    cache = tmp_path / "models--some--model"
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    (cache / "refs").mkdir(parents=True)
+    (tmp_path / "adapter_config.json").write_text('{"base_model_name_or_path": "some/model"}')
+    stamps = []
+    for commit in ("a" * 40, "b" * 40):
+        (cache / "snapshots" / commit).mkdir(parents=True)
+        (cache / "snapshots" / commit / "config.json").write_text("{}")
+        (cache / "refs/main").write_text(commit)
+        stamps += [stamp_of(name, ask_hub=False) for name in ("some/model", str(tmp_path))]
+    assert len(set(stamps)) == 4 and stamp_of(f"some/model@{'a' * 40}", ask_hub=False) == stamps[0]
+    assert stamp_of("some/other", ask_hub=False) is None
+
+
+def test_a_job_without_a_stamp_is_collected_and_checked_once(write, tmp_path, in_this_process):
+    model, path = tiny.saved(tmp_path / "own"), write(PLAYS, '["own"]')
+    results = study.sweep(path)["results"]
+    [outcome] = tmp_path.glob("runs/s/jobs/*/outcome.json")
+    outcome.write_text('{"error": null}')
+    assert study.sweep(path, collect=True)["results"] == results
+    os.utime(model / "config.json", (later := outcome.stat().st_mtime + 1, later))
+    assert study.sweep(path, collect=True)["results"] == []
+    (tmp_path / "runs/s/jobs/grid.json").unlink()
+    assert study.sweep(path)["results"] == study.sweep(path)["results"] == results
+    assert len(in_this_process) == 2
+
+
+@pytest.mark.parametrize("name", ["jobs/train.sh", "jobs/grid.json", "jobs", "results.csv"])
+def test_a_folder_of_other_jobs_is_left_alone(write, tmp_path, name):
+    (path := tmp_path / "out" / name).parent.mkdir(parents=True)
+    path.write_text('[{"name": "mine"}]')
+    with pytest.raises(FileExistsError, match="holds no sweep"):
+        study.sweep(write(PLAYS), out=tmp_path / "out")
+    assert [x for x in (tmp_path / "out").rglob("*") if x.is_file()] == [path]
+
+
+def test_a_line_break_in_the_folder_reaches_no_batch_script(write, tmp_path):
+    with pytest.raises(ValueError, match="no line break"):
+        study.sweep(write(PLAYS), out=tmp_path / "a\nb", slurm=True)
+    assert not (tmp_path / "a\nb").exists()
 
 
 def test_a_job_has_a_process_of_its_own_and_its_death_is_named(write, monkeypatch):

@@ -1,0 +1,14 @@
+"""The largest counts that commands take. Beyond these, memory or a lifetime would run out."""
+
+DOSES = 100
+GAMES = 1_000_000  # of a run
+NEW_GAMES = 100_000  # under an intervention, or in one experiment of `recover`
+ORGANISM_STEPS = 1_000_000
+PPO_STEPS = 1_000_000_000
+REPEATS = 1000
+KNOCKOUTS = 1000  # windows, or heads, of `anchor`
+
+
+def check_count(name: str, count: int, least: int, most: int) -> None:
+    if not least <= count <= most:
+        raise ValueError(f"{name} must be at least {least:,} and at most {most:,}, not {count:,}.")

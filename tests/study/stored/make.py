@@ -1,0 +1,35 @@
+"""Write the fixtures of the current formats, in place of any that are here.
+
+    PYTHONPATH=tests python tests/study/stored/make.py
+
+Repeat it while a format is unreleased. Once it is released, its fixture must never change.
+"""
+
+import shutil
+from pathlib import Path
+
+import tiny
+
+from beliefprobe import study
+from beliefprobe.study import manifest, records
+from beliefprobe.tasks import Game
+
+
+def make(home):
+    run = home / f"format-{manifest.FORMAT_VERSION}"
+    experiments = home / f"experiments-{records.FORMAT_VERSION}"
+    for folder in (run, experiments):
+        shutil.rmtree(folder, ignore_errors=True)
+    # A model in memory leaves no path in the manifest.
+    model = tiny.model(hidden_size=8, num_attention_heads=2, head_dim=4)
+    given = {"tokenizer": tiny.tokenizer()}
+    study.play(model, run, games=10, game=Game(min_rounds=3, max_rounds=3), **given)
+    study.controls(run, only=["flips", "untrained", "attention"], model=model, **given)
+    study.order(model, experiments / "order", games=1, rounds=2, **given)
+    for folder in (run, experiments):
+        for path in [*folder.rglob(".lock*"), *folder.rglob("report.html")]:
+            path.unlink()
+
+
+if __name__ == "__main__":
+    make(Path("tests/study/stored"))
