@@ -12,7 +12,6 @@ from beliefprobe.experiments.attention import Attended, attend
 from beliefprobe.experiments.estimates import MAX_REPLY, Estimator, Text
 from beliefprobe.fitting.candidates import inclusion
 from beliefprobe.hooks import Apply, Query, Reader
-from beliefprobe.hooks.devices import DTYPES
 from beliefprobe.tasks import read_number, spelling
 from beliefprobe.tasks.anchoring import SIDES, Condition, calibrate, percentiles
 
@@ -108,7 +107,7 @@ class Anchoring:
         answers = list(dict.fromkeys([*copies, *drawn]))
         stems = [text.stem() for text in texts]
         # The first text again, moved by one step of rounding: the dtype's noise floor.
-        step = 1 + torch.finfo(DTYPES[self._estimator.engine.dtype]).eps
+        step = 1 + torch.finfo(self._estimator.engine.network.dtype).eps
         nudge = Apply(layer=0, at=slice(None), function=lambda x: x * step, name="rounding")
         again = rows.iloc[[0]].assign(design="rounding")
         scored = self._estimator.candidates(texts[0], answers)

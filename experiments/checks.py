@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +12,8 @@ from beliefprobe.experiments.interventions import nudge
 from beliefprobe.experiments.places import Places
 from beliefprobe.experiments.play import Played, Player
 from beliefprobe.hooks import Engine
-from beliefprobe.hooks.reference import Reference, difference
-from beliefprobe.hooks.selfcheck import TOLERANCE, steadied
+from beliefprobe.hooks.reference import Reference
+from beliefprobe.hooks.tolerance import agreement, difference
 from beliefprobe.tasks.game import deal
 from beliefprobe.tasks.history import Match
 
@@ -41,22 +42,25 @@ class Inspection:
 
     def numbers(self) -> Iterator[Check]:
         """The first choice and the last two are compared, but all share the tree, as in play."""
-        engine, errors = self._engine, dict[str, float]()
-        with steadied(engine.network) as silenced:
-            readings = engine.read([places.query() for places in self._choices])
-            for i in (0, -2, -1):
-                places = self._choices[i]
-                reference = Reference.of(engine.network, places.tokens)
-                for name, error in reference.errors(readings[i], places.letters).items():
-                    errors[name] = max(errors.get(name, 0), error)
-            if engine.attention_layers and reference.received is not None:
-                ours = torch.from_numpy(engine.attention_received(places.tokens))
-                errors["attention"] = difference(ours, reference.received)
-            errors["generation"] = _generation_error(engine, self._choices[:3])
-        limit, note = TOLERANCE[engine.network.dtype], ", without the experts" * silenced
+        network = self._engine.network
+        rounding = partial(Reference.rounding, network, self._choices[-1].tokens)
+        errors, limit, conditions = agreement(network, self._errors, rounding)
         for name, error in errors.items():
-            finding = f"relative difference {error:.1e}, where {limit:g} is allowed{note}"
-            yield Check(name, error <= limit, finding, error)
+            finding = f"relative difference {error:.1e}, where {limit:.2g} is allowed"
+            yield Check(name, error <= limit, ", ".join([finding, *conditions]), error)
+
+    def _errors(self) -> dict[str, float]:
+        engine, errors = self._engine, dict[str, float]()
+        readings = engine.read([places.query() for places in self._choices])
+        for i in (0, -2, -1):
+            places = self._choices[i]
+            reference = Reference.of(engine.network, places.tokens)
+            for name, error in reference.errors(readings[i], places.letters).items():
+                errors[name] = max(errors.get(name, 0), error)
+        if engine.attention_layers and reference.received is not None:
+            ours = torch.from_numpy(engine.attention_received(places.tokens))
+            errors["attention"] = difference(ours, reference.received)
+        return errors | {"generation": _generation_error(engine, self._choices[:3])}
 
     def texts(self) -> Iterator[Check]:
         player, tokenizer, final = self._player, self._engine.tokenizer, self._choices[-1]

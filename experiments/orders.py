@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import permutations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,7 @@ class Question:
     support: np.ndarray  # (item, choice)
     length: int  # the most tokens of a text
     logprobs: Callable[[np.ndarray], np.ndarray]  # (order, position) -> (order, choice)
+    query: Callable[[np.ndarray], Query]  # one order's text, up to the answer
 
 
 def list_questions(
@@ -47,11 +49,13 @@ def list_questions(
         engine.network.check_length(length, f"List {number + 1}")
         reader = engine.reader(longest=length + _SLACK + len(listed.items), frozen=True)
 
-        def logprobs(orders: np.ndarray) -> np.ndarray:
-            stems = [Stem(dialogue.encode(text(order))[0]) for order in orders]
-            return answers.logprobs(reader, stems)
+        def query(order: Any) -> Query:
+            return Query(dialogue.encode(text(order))[0])
 
-        return Question(listed.items, listed.choices, listed.support, length, logprobs)
+        def logprobs(orders: np.ndarray) -> np.ndarray:
+            return answers.logprobs(reader, [Stem(query(order).tokens) for order in orders])
+
+        return Question(listed.items, listed.choices, listed.support, length, logprobs, query)
 
     return question
 
@@ -84,7 +88,7 @@ def game_questions(player: Player, history: History) -> Callable[[int], Question
         support = (
             np.eye(len(letters))[presses] * np.where(red, 0.5 / reds, -0.5 / (1 - reds))[:, None]
         )
-        return Question(items, list(letters), support, player.longest, logprobs)
+        return Question(items, list(letters), support, player.longest, logprobs, query)
 
     return question
 

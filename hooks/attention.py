@@ -73,12 +73,12 @@ class Step:
     ) -> Tensor:
         """(token, head, d_head) for queries; keys and values may have fewer heads."""
         heads, kv_heads, d_head = query.shape[1], key.shape[1], query.shape[2]
-        layout = self._layout(LayerKind(rule, heads, kv_heads, query.device, query.dtype))
+        layout = self._layout(LayerKind(rule, heads, kv_heads, query.device))
 
         def write(store: Store, new: Tensor) -> Tensor:
             return store.write(self.layer, layout.slots, new, capacity=self._capacity)
 
-        queries = (query * (scaling or d_head**-0.5)).flatten(0, 1)
+        queries = (query.float() * (scaling or d_head**-0.5)).flatten(0, 1)
         keys = write(self._store.keys, key.to(query.dtype)).flatten(0, 1)
         values = write(self._store.values, value.to(query.dtype)).flatten(0, 1)
         outputs, by_span = [], []
@@ -89,10 +89,10 @@ class Step:
             q = queries.index_select(0, tile.queries).view(batch, -1, d_head)
             k = keys.index_select(0, tile.keys).view(batch, n_keys, -1)
             v = values.index_select(0, tile.keys).view(batch, n_keys, -1)
-            weights = _weights(
-                torch.bmm(q, k.mT).view(tile.shape), tile, self.layer, softcap, s_aux
-            )
-            outputs.append(torch.bmm(weights.view(batch, -1, n_keys), v))
+            # In 16 bits, a score of 1,000 would be off by up to 2, and its weight sevenfold.
+            scores = torch.bmm(q, k.float().mT).view(tile.shape)
+            weights = _weights(scores, tile, self.layer, softcap, s_aux)
+            outputs.append(torch.bmm(weights.view(batch, -1, n_keys).to(v.dtype), v))
             if self._n_spans:
                 by_span.append(torch.bmm(weights.view(bundles, -1, n_keys), tile.member))
             if self._observer:

@@ -28,6 +28,8 @@ from transformers import (
 )
 from transformers.utils import cached_file
 
+from beliefprobe.hooks.precision import DTYPES
+
 
 class Outline(NamedTuple):
     """A model's sizes, from its config alone."""
@@ -37,6 +39,8 @@ class Outline(NamedTuple):
     d_model: int
     heads: int
     cached: int  # numbers in one token's keys and values
+    dtype: torch.dtype  # in which the weights are stored
+    quantised: bool
 
 
 class Checkpoint:
@@ -65,8 +69,8 @@ class Checkpoint:
     def tokenizer(self) -> Any:
         if self._base and not self._file("tokenizer_config.json"):
             return self._base.tokenizer()
-        with _explained(self.name):
-            return AutoTokenizer.from_pretrained(self.name, **self._options)
+        with _explained(self.name):  # mistral-common's tokenizers give no offsets or template.
+            return AutoTokenizer.from_pretrained(self.name, mistral_format=False, **self._options)
 
     def model(self, device_map: Any, dtype: torch.dtype, bits: int | None) -> Any:
         if not self._base:
@@ -82,17 +86,20 @@ class Checkpoint:
         if self._base:
             return self._base.outline()
         config, kind = self._architecture()
-        with torch.device("meta"):
+        dtype = config.dtype if config.dtype in DTYPES.values() else torch.float32
+        with torch.device("meta"), _explained(self.name):
             model = kind.from_config(config, trust_remote_code=self._options["trust_remote_code"])
         text = config.get_text_config()
-        layers, d_model, heads = (
-            text.num_hidden_layers,
-            text.hidden_size,
-            getattr(text, "num_attention_heads", 0),
+        layers = list(text.per_layer_config)  # Gemma-4's layers have heads of two sizes.
+        return Outline(
+            parameters=model.num_parameters(),
+            layers=text.num_hidden_layers,
+            d_model=text.hidden_size,
+            heads=max(map(_heads, layers)),
+            cached=sum(map(_cached, layers)),
+            dtype=dtype,
+            quantised=bool(getattr(config, "quantization_config", None)),
         )
-        d_head = getattr(text, "head_dim", None) or d_model // max(heads, 1)
-        cached = 2 * layers * (getattr(text, "num_key_value_heads", None) or heads) * d_head
-        return Outline(model.num_parameters(), layers, d_model, heads, cached)
 
     def _architecture(self) -> tuple[Any, Any]:
         with _explained(self.name):
@@ -130,10 +137,19 @@ class Checkpoint:
         return Path(path) if path else None
 
 
+def _heads(layer: Any) -> int:
+    return getattr(layer, "num_attention_heads", 0)
+
+
+def _cached(layer: Any) -> int:
+    d_head = getattr(layer, "head_dim", None) or layer.hidden_size // max(_heads(layer), 1)
+    return 2 * (getattr(layer, "num_key_value_heads", None) or _heads(layer)) * d_head
+
+
 def _base_of(adapter: Path) -> str:
     with _explained(str(adapter)):
-        settings = json.loads(adapter.read_bytes())
-    if not (name := settings.get("base_model_name_or_path")):
+        settings = dict(json.loads(adapter.read_bytes()))
+    if not (name := settings.get("base_model_name_or_path")) or not isinstance(name, str):
         raise ValueError(f"{adapter} names no base_model_name_or_path.")
     return f"{name}@{settings['revision']}" if settings.get("revision") else name
 

@@ -1,12 +1,11 @@
-"""Where to compute, in which precision, and how much at a time."""
+"""Where to compute, and how much at a time."""
 
 import json
 import os
-import timeit
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import psutil
 import torch
@@ -16,25 +15,42 @@ import torch
 for _variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
     os.environ.setdefault(_variable, "128")
 
-DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
-_BITS = {"4bit": 4, "8bit": 8}
+CPU = torch.device("cpu")
 _SPREADS = ("balanced", "sequential")
 Device = str | Mapping[str, str | int]
 
 
-def placement(device: Device) -> tuple[Any, torch.device]:
-    """transformers' `device_map`, and a device on which it computes."""
+class Placement(NamedTuple):
+    device_map: Any  # transformers'
+    devices: list[torch.device]  # on which the model computes
+
+    @property
+    def device(self) -> torch.device:
+        return self.devices[0]
+
+
+def placement(device: Device) -> Placement:
     if isinstance(device, str) and device.endswith(".json"):
-        try:
-            device = dict(json.loads(Path(device).read_bytes()))
-        except (ValueError, TypeError) as error:
-            raise ValueError(f'{device} must be JSON such as {{"model": 0}}.') from error
+        device = _read_map(device)
+    if isinstance(device, str) and device in _SPREADS:
+        cards = [torch.device("cuda", i) for i in range(torch.cuda.device_count())]
+        return Placement(device, cards or [pick_device()])
     if isinstance(device, str):
-        place = pick_device("auto" if device in _SPREADS else device)
-        return device if device in _SPREADS else place, place
+        return Placement(place := pick_device(device), [place])
     names = [f"cuda:{x}" if isinstance(x, int) else str(x) for x in device.values() if x != "disk"]
-    cards = [place for place in map(pick_device, names) if place.type != "cpu"]
-    return dict(device), next(iter(cards), torch.device("cpu"))
+    cards = [place for place in dict.fromkeys(map(pick_device, names)) if place.type != "cpu"]
+    return Placement(dict(device), cards or [CPU])
+
+
+def _read_map(path: str) -> dict[str, str | int]:
+    wrong = f'{path} must be JSON such as {{"model": 0}}.'
+    try:
+        places = dict(json.loads(Path(path).read_bytes()))
+    except (ValueError, TypeError, RecursionError) as error:
+        raise ValueError(wrong) from error
+    if not all(isinstance(x, str | int) for x in places.values()):
+        raise ValueError(wrong)
+    return places
 
 
 def pick_device(name: str = "auto") -> torch.device:
@@ -47,35 +63,6 @@ def pick_device(name: str = "auto") -> torch.device:
     if name != "auto" and name not in present:
         raise ValueError(f"There is no device '{name}' here. Choose from: {', '.join(present)}.")
     return torch.device(present[-1] if name == "auto" else name)
-
-
-def pick_precision(name: str, device: torch.device) -> tuple[torch.dtype, int | None]:
-    """The dtype, and the weights' bits if they are to be quantised: "4bit", or "float32+4bit"."""
-    dtype, _, bits = name.rpartition("+")
-    if bits in _BITS:
-        return pick_dtype(dtype or "auto", device), _BITS[bits]
-    return pick_dtype(name, device), None
-
-
-def pick_dtype(name: str, device: torch.device) -> torch.dtype:
-    """bfloat16 where the hardware has it, else float32. Never float16, which overflows."""
-    if name in DTYPES:
-        return DTYPES[name]
-    if name != "auto":
-        known = ", ".join(["auto", *DTYPES, *_BITS])
-        raise ValueError(f"Unknown dtype '{name}'. Choose from: {known}.")
-    if device.type == "cuda":
-        fast = torch.cuda.is_bf16_supported(including_emulation=False)
-    elif device.type == "mps":
-        fast = torch.backends.mps.is_macos_or_newer(14, 0)
-    else:  # A CPU's flags do not tell whether this build of torch uses them.
-        fast = _product_seconds(torch.bfloat16) * 1.5 < _product_seconds(torch.float32)
-    return torch.bfloat16 if fast else torch.float32
-
-
-def _product_seconds(dtype: torch.dtype) -> float:
-    x = torch.ones(512, 512, dtype=dtype)
-    return min(timeit.repeat(lambda: torch.nn.functional.linear(x, x), number=1, repeat=8))
 
 
 def free_memory(device: torch.device) -> int:

@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Sequence
 from datetime import date
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import cycle, pairwise
 from typing import Any
 
@@ -16,6 +16,7 @@ from beliefprobe.hooks.thinking import markup_of
 # Templates that print today's date would give other tokens tomorrow.
 _DATE = date(2025, 1, 1)
 _TODAY = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
+_SAMPLE = ("How far is it?", "About 12,345.6 miles")
 
 
 class Dialogue:
@@ -33,8 +34,7 @@ class Dialogue:
         self._template = _TODAY.sub(lambda call: repr(_DATE.strftime(call[2])), template)
         self.markup, self.dated = markup_of(template), self._template != template
         # A template writes its own BOS; a base model gets the tokenizer's.
-        sample = tokenizer("A", return_special_tokens_mask=True)
-        opening = sample.input_ids[: 0 if self.chat else sample.special_tokens_mask.index(0)]
+        opening = [] if self.chat else opening_of(tokenizer)
         self._opening = np.array(opening, dtype=np.int64), np.zeros(len(opening), dtype=np.int64)
         self._special = {i: x for i, x in tokenizer.added_tokens_decoder.items() if x.special}
         self._markers = re.compile(_any_of(self._special.values()))
@@ -49,7 +49,40 @@ class Dialogue:
         """User and assistant turns in alternation, left open at the end of the last reply."""
         if not self.chat:
             return "\n".join(turns)
+        return self._continued(turns) if self._continues_as_it_opens else self._prompted(turns)
+
+    def _continued(self, turns: Sequence[str]) -> str:
         return self._apply(turns, continue_final_message=True, enable_thinking=False)
+
+    def _prompt(self, turns: Sequence[str]) -> str:
+        return self._apply(turns, add_generation_prompt=True, enable_thinking=False)
+
+    def _prompted(self, turns: Sequence[str]) -> str:
+        """The generation prompt and the reply. A thought that the prompt opens is closed first."""
+        prompt = self._prompt(turns[:-1])
+        if self.markup and prompt.rstrip().endswith(self.markup.opening.strip()):
+            prompt += self.markup.close(prompt)
+        return prompt + turns[-1]
+
+    @cached_property
+    def _continues_as_it_opens(self) -> bool:
+        """Some templates store a reply without the opening that the model writes it after."""
+        texts = self._continued(_SAMPLE), self._prompt(_SAMPLE[:1])
+        stored, invited = (text.rpartition(_SAMPLE[0])[2] for text in texts)
+        return stored.startswith(invited)
+
+    @cached_property
+    def _wants_parts(self) -> bool:
+        """Some templates of multimodal models drop, or trip over, a turn that is a plain string."""
+
+        def shows(parts: bool) -> bool:
+            try:
+                text = self._fill(_SAMPLE, parts=parts)
+            except (ValueError, TypeError):
+                return False
+            return all(turn in text for turn in _SAMPLE)
+
+        return not shows(False) and shows(True)
 
     def invite(self, turns: Sequence[str], effort: str | None = None) -> str:
         """Turns that end with the user's, up to where the model starts to think."""
@@ -82,10 +115,14 @@ class Dialogue:
         return self._markers.sub("\n", text)
 
     def _apply(self, turns: Sequence[str], **options: Any) -> str:
+        return self._fill(turns, parts=self._wants_parts, **options)
+
+    def _fill(self, turns: Sequence[str], *, parts: bool, **options: Any) -> str:
         roles = cycle(["user", "assistant"])
+        contents = [[{"type": "text", "text": turn}] if parts else turn for turn in turns]
         try:
             return self._tokenizer.apply_chat_template(
-                [{"role": next(roles), "content": turn} for turn in turns],
+                [{"role": next(roles), "content": content} for content in contents],
                 chat_template=self._template,
                 tokenize=False,
                 **options,
@@ -106,7 +143,7 @@ class Dialogue:
 
     def digest(self) -> str:
         """A hash of a sample's tokens, which changes with the tokenizer or its template."""
-        ids = self.encode(self.render(["How far is it?", "About 12,345.6 miles"]))[0]
+        ids = self.encode(self.render(_SAMPLE))[0]
         return hashlib.sha256(ids.astype("<i8").tobytes()).hexdigest()[:16]
 
     def _tokenise(self, text: str) -> tuple[np.ndarray, np.ndarray]:
@@ -115,6 +152,12 @@ class Dialogue:
         )
         starts = [start for start, _ in encoded.offset_mapping]
         return np.array(encoded.input_ids, dtype=np.int64), np.array(starts, dtype=np.int64)
+
+
+def opening_of(tokenizer: Any) -> list[int]:
+    """The special tokens that it puts before a text."""
+    sample = tokenizer("A", return_special_tokens_mask=True)
+    return sample.input_ids[: sample.special_tokens_mask.index(0)]
 
 
 def _any_of(tokens: Iterable[Any]) -> str:

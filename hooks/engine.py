@@ -13,11 +13,14 @@ from accelerate.utils import align_module_device
 from beliefprobe.hooks import profiles, scoring, selfcheck
 from beliefprobe.hooks.anatomy import Anatomy
 from beliefprobe.hooks.devices import Limits, free_memory
+from beliefprobe.hooks.dialogue import opening_of
 from beliefprobe.hooks.edits import Edit
+from beliefprobe.hooks.foreign import Foreign
 from beliefprobe.hooks.generation import Draw, Written, write
 from beliefprobe.hooks.network import Network
 from beliefprobe.hooks.plain import Plain
 from beliefprobe.hooks.pool import Task, pooled
+from beliefprobe.hooks.precision import Precision, Rounding, name_of
 from beliefprobe.hooks.queries import Query, Reader, Reading
 from beliefprobe.hooks.tree import Tree
 
@@ -27,26 +30,45 @@ Ids = Sequence[int] | np.ndarray | torch.Tensor
 class Engine:
     """Made by `load`. It changes the model only for the duration of a call."""
 
-    def __init__(self, model: Any, tokenizer: Any) -> None:
+    def __init__(self, model: Any, tokenizer: Any, products: torch.dtype | None = None) -> None:
+        if not hasattr(model, "generate") or model.config.is_encoder_decoder:
+            raise ValueError(f"{type(model).__name__} is not a causal language model.")
+        if not tokenizer.encode("A B", add_special_tokens=False):
+            name = tokenizer.name_or_path
+            raise ValueError(f"{name} has no tokenizer files; save them beside it.")
         self.model, self.tokenizer = model, tokenizer
         self.revision: str | None = None  # the hub commit, if `load` fetched the model
-        self.bits: int | None = None  # of the weights, if `load` quantised them
-        self.network = Network(model)
+        self.bits: int | None = None  # of the weights, if `load` cut them down
+        self.rounding: dict[str, Rounding] = {}  # by precision: each that `load` measured
+        self.network = Network(model, products)
         self._tokens = selfcheck.sample_tokens(tokenizer.encode(selfcheck.SAMPLE_TEXT))
         self.anatomy = Anatomy(self.network, self._tokens)
         self.attention_layers = self.anatomy.attention_layers
         # Sizes, dtype and device come from activations: weights may be quantised or offloaded.
         self.sample: Reading = Plain(self.anatomy, n_spans=1).read([Query(self._tokens)])[0]
-        self.dtype = str(self.network.dtype).removeprefix("torch.")
+        self.dtype = name_of(self.network.dtype)
         self.device = self.network.device
         self.limits = Limits.on(self.device)
         selfcheck.check_hooks(self.anatomy, self._tokens)
         self.verdict = selfcheck.check_tree(self.anatomy, self.limits, self._tokens)
+        self._foreign = Foreign(self.network, self._tokens)
 
     @property
     def precision(self) -> str:
         """The `dtype` argument that would load it again."""
-        return f"{self.dtype}+{self.bits}bit" if self.bits else self.dtype
+        return str(Precision(self.network.dtype, self.network.mixed is not None, self.bits))
+
+    def computing_in(self, products: torch.dtype | None) -> "Engine":
+        """The same weights, checked anew with products in another dtype, or in their own."""
+        engine = Engine(self.model, self.tokenizer, products)
+        engine.revision, engine.bits = self.revision, self.bits
+        return engine
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        """The ids of plain texts, after any BOS of the tokenizer's, and without its EOS."""
+        opening = opening_of(self.tokenizer)
+        encoded = self.tokenizer(list(texts), add_special_tokens=False, verbose=False)
+        return [opening + ids for ids in encoded.input_ids]
 
     def verify(self, tokens: np.ndarray) -> None:
         """Repeat the check at load on a long text. After a fault, the plain path is taken."""
@@ -59,7 +81,12 @@ class Engine:
         limit = _packable_length(self.network.config)
         if self.verdict.fault is None and limit is not None and length > limit:
             return f"past {limit} tokens, its position encoding depends on the whole batch"
-        return self.verdict.fault
+        return self.verdict.fault or self._foreign.fault(length)
+
+    def _guard(self, longest: int) -> None:
+        self._foreign.refuse_if_changed()
+        if fault := self._foreign.fault(longest):
+            raise ValueError(f"This reader cannot go on: {fault}. A new one takes the plain path.")
 
     def reader(
         self,
@@ -79,10 +106,12 @@ class Engine:
         promises that the weights stay as they are while it lives, so that it may copy them.
         """
         options: dict[str, Any] = {"n_spans": n_spans, "hooks": hooks}
+        self._foreign.refuse_if_changed()
         if self.plain_reason(longest):
             return Plain(self.anatomy, can_cache=lambda: self._can_cache, **options)
         options |= {"reserve": reserve, "patching": patching and self._can_skip, "frozen": frozen}
-        return Tree(self.anatomy, self.limits, longest=longest, **options)
+        guard = partial(self._guard, longest)
+        return Tree(self.anatomy, self.limits, longest=longest, guard=guard, **options)
 
     def read(
         self,
@@ -185,13 +214,13 @@ class Engine:
         """
         if isinstance(continuations, str):
             raise ValueError("Give a list of continuations, not one string.")
-        texts = self.tokenizer([context, *(context + x for x in continuations)], verbose=False)
-        shared = scoring.shared_length(texts.input_ids)
+        texts = self.encode([context, *(context + x for x in continuations)])
+        shared = scoring.shared_length(texts)
         if shared == 0:
             raise ValueError("The context must have at least one token of its own.")
         # What all texts start with cancels, so it is read but not scored.
-        stem, tails = texts.input_ids[0][:shared], [ids[shared:] for ids in texts.input_ids]
-        reader = self.reader(longest=max(map(len, texts.input_ids)))
+        stem, tails = texts[0][:shared], [ids[shared:] for ids in texts]
+        reader = self.reader(longest=max(map(len, texts)))
         [scores] = scoring.Continuations(tails).score(reader, [scoring.Stem(stem)])
         return scores[1:] - scores[0]
 
@@ -206,7 +235,10 @@ class Engine:
     def _room(self, n_spans: int, *, patching: bool = False) -> int:
         per_token = self.verdict.bytes_per_token + self.attention_bytes(n_spans)
         per_token += patching * self.sample.resid.nbytes
-        return free_memory(self.device) // 2 // max(per_token, 1)
+        # A block's keys and values lie on its own device, so the tightest device sets the limit.
+        devices = self.network.devices
+        free = min(free_memory(x) * len(devices) // devices.count(x) for x in set(devices))
+        return free // 2 // max(per_token, 1)
 
     @cached_property
     def fingerprint(self) -> str:

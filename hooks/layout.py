@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
@@ -21,6 +22,12 @@ class MaskRule:
 
     visible: Callable[..., Tensor]  # (batch, head, query position, key position) -> bool
 
+    def __getitem__(self, index: tuple[slice, ...]) -> Self:
+        """Gemma-4 cuts its mask down to the queries that are wanted, which are all of them."""
+        if not all(x in (slice(None), slice(0, None)) for x in index):
+            raise TypeError("only the whole of a mask can be taken")
+        return self
+
 
 @dataclass(frozen=True)
 class LayerKind:
@@ -30,7 +37,6 @@ class LayerKind:
     heads: int
     kv_heads: int
     device: torch.device
-    dtype: torch.dtype
 
     def tensor(self, values: np.ndarray) -> Tensor:
         return torch.as_tensor(values, device=self.device)
@@ -52,11 +58,11 @@ class TileLayout:
         # Most keys are history, which every query sees: only the columns after them need a mask.
         self.history = int(visible.flatten(0, 1).all(0).cumprod(0).sum())
         hidden = ~visible[:, None, :, self.history :]
-        self.bias = torch.zeros_like(hidden, dtype=kind.dtype).masked_fill_(hidden, -torch.inf)
+        self.bias = torch.zeros_like(hidden, dtype=torch.float32).masked_fill_(hidden, -torch.inf)
         if n_spans:
             member = kind.tensor(tile.spans[:, :, None] == np.arange(n_spans))
-            self.member = member.to(kind.dtype)  # (bundle, key, span)
-            counts = (visible.float() @ member.float()).flatten(0, 1)
+            self.member = member.float()  # (bundle, key, span)
+            counts = (visible.float() @ self.member).flatten(0, 1)
             self.uniform = counts / counts.sum(-1, keepdim=True)
 
     def knockouts(self, layer: int) -> Tensor | None:

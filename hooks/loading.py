@@ -10,8 +10,11 @@ import torch
 from transformers.utils import logging
 
 from beliefprobe.hooks.checkpoints import Checkpoint
-from beliefprobe.hooks.devices import DTYPES, Device, free_memory, pick_precision, placement
+from beliefprobe.hooks.choosing import Chooser, measured
+from beliefprobe.hooks.devices import CPU, Device, free_memory, placement
 from beliefprobe.hooks.engine import Engine
+from beliefprobe.hooks.precision import Precision
+from beliefprobe.hooks.rounding import Trial
 
 
 def load(
@@ -20,22 +23,24 @@ def load(
     *,
     device: Device = "auto",
     dtype: str = "auto",
+    trial: Trial | None = None,
     trust_remote_code: bool = False,
 ) -> Engine:
     """Load NAME, NAME@REVISION or a folder, or adopt a model with its tokenizer, and check it.
 
     `device` may be a device map, and `dtype` may ask for quantised weights: see docs/models.md.
+    `trial` gives texts of your task. On them the default precision is chosen, or the `rounding` of
+    a named one is measured.
     """
     with quiet():
         if not isinstance(model, str | Path):
-            return _adopt(model, tokenizer, device, dtype)
-        device_map, first = placement(device)
-        precision, bits = pick_precision(dtype, first)
+            engine = _adopt(model, tokenizer, device, dtype)
+            return measured(engine, trial) if trial else engine
+        place = placement(device)
+        named = None if dtype == "auto" else Precision.named(dtype, place.device)
         checkpoint = Checkpoint(str(model), trust_remote_code=trust_remote_code)
-        loaded = checkpoint.model(device_map, precision, bits)
-        engine = _adopt(loaded, tokenizer or checkpoint.tokenizer(), "auto", "auto")
-        engine.revision, engine.bits = checkpoint.revision, bits
-        return engine
+        chooser = Chooser(checkpoint, tokenizer, place)
+        return chooser.named(named, trial) if named else chooser.best(trial)
 
 
 def untrained_twin(engine: Engine, *, seed: int) -> Callable[[], Engine]:
@@ -44,7 +49,8 @@ def untrained_twin(engine: Engine, *, seed: int) -> Callable[[], Engine]:
     The maker does not hold the engine, which can be freed first to make room.
     """
     kind, config, tokenizer = type(engine.model), deepcopy(engine.model.config), engine.tokenizer
-    device, dtype = engine.device, DTYPES[engine.dtype]
+    device, products = engine.device, engine.network.products
+    dtype = engine.model.dtype if products else engine.network.dtype
     if hasattr(engine.model, "get_base_model"):  # An adapter's wrapper has no architecture.
         kind = type(engine.model.get_base_model())
 
@@ -61,7 +67,7 @@ def untrained_twin(engine: Engine, *, seed: int) -> Callable[[], Engine]:
             torch.manual_seed((seed + 0x5EED) % 2**63)
             model = kind._from_config(config, dtype=dtype)
         with quiet():
-            return Engine(model.eval(), tokenizer)
+            return Engine(model.eval(), tokenizer, products)
 
     return make
 
@@ -71,13 +77,11 @@ def _adopt(model: Any, tokenizer: Any, device: Device, dtype: str) -> Engine:
         model, tokenizer = model
     if tokenizer is None:
         raise ValueError("A model in memory needs its tokenizer: pass tokenizer=.")
-    if not hasattr(model, "generate") or model.config.is_encoder_decoder:
-        raise ValueError(f"{type(model).__name__} is not a causal language model.")
-    if not tokenizer.encode("A B", add_special_tokens=False):
-        raise ValueError(f"{tokenizer.name_or_path} has no tokenizer files; save them beside it.")
-    engine = Engine(model, tokenizer)
-    same_device = device == "auto" or placement(device)[1].type == engine.device.type
-    if not same_device or dtype not in ("auto", engine.dtype):
+    # Mixed arithmetic leaves the weights alone, so any model can have it.
+    named = None if dtype == "auto" else Precision.named(dtype, CPU)
+    engine = Engine(model, tokenizer, named.products if named else None)
+    same_device = device == "auto" or placement(device).device.type == engine.device.type
+    if not same_device or dtype not in ("auto", engine.precision):
         raise ValueError(
             f"This model is {engine.dtype} on {engine.device}, and a model in memory is used as "
             "it is. Convert it yourself, or leave out device and dtype."

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedConfig
 from transformers.generation.utils import ALL_CACHE_NAMES
 
+from beliefprobe.hooks.arithmetic import Mixed, float32_scores
 from beliefprobe.hooks.points import Tap
 from beliefprobe.hooks.queries import Answer, Ask, Query
 
@@ -33,9 +34,12 @@ class Pass:
 
 
 class Network:
-    """A causal language model, seen as a stack of blocks and a head."""
+    """A causal language model, seen as a stack of blocks and a head.
 
-    def __init__(self, model: Any) -> None:
+    With a dtype for its `products`, its arithmetic is mixed. Without, it is the model's own.
+    """
+
+    def __init__(self, model: Any, products: torch.dtype | None = None) -> None:
         self.model = model
         self.config = model.config.get_text_config(decoder=True)
         self.blocks = _find_blocks(model, self.config.num_hidden_layers)
@@ -50,9 +54,41 @@ class Network:
         )
         device = model.get_input_embeddings().weight.device
         self.input_device = torch.device("cpu") if device.type == "meta" else device
-        self.device = self.input_device  # of the activations, once there are some
-        self.dtype = torch.float32  # of the head's input: some models keep a wider residual stream
+        self.devices = [self.input_device]  # of each block's output, once there has been a pass
+        self._own_dtype = torch.float32  # the same, of the head's input
+        self.mixed = self._mixing(products) if products else None
         self.tokens_computed = 0
+
+    @property
+    def device(self) -> torch.device:
+        return self.devices[0]
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """Of its products. Its residual stream may be wider."""
+        return self.products or self._own_dtype
+
+    @property
+    def products(self) -> torch.dtype | None:
+        """Their dtype, if its arithmetic is mixed."""
+        return self.mixed.products if self.mixed else None
+
+    @property
+    def quantised(self) -> bool:
+        return bool(getattr(self.model.config, "quantization_config", None))
+
+    @contextmanager
+    def mixing(self, products: torch.dtype) -> Iterator[None]:
+        """Mixed arithmetic, for a while. A reader must not outlive it."""
+        before = self.mixed
+        try:
+            self.mixed = self._mixing(products)
+            yield
+        finally:
+            self.mixed = before
+
+    def _mixing(self, products: torch.dtype) -> Mixed:
+        return Mixed(self.model, list(self.blocks), self.config.hidden_size, products)
 
     def check(self, query: Query, n_spans: int) -> None:
         """Refuse a query that the model would misread or crash on."""
@@ -112,7 +148,7 @@ class Network:
         ):
             output = self.model(input_ids=ids, **inputs)
         self.tokens_computed += len(tokens)
-        self.device = kept["resid_post"][0].device
+        self.devices = [state.device for state in kept["resid_post"]]
 
         points = {
             name: torch.stack([state.to(self.device) for state in states], dim=1)
@@ -121,7 +157,8 @@ class Network:
         logits = output.logits[0].float()
         logprobs = torch.log_softmax(logits, -1, out=logits)
         chosen = logprobs.gather(1, wanted.to(logprobs.device)).cpu()
-        _check_finite(points["resid_post"], logprobs[:, :1])  # One NaN spoils its whole row.
+        # One NaN spoils its whole row.
+        _check_finite(points["resid_post"], logprobs[:, :1], self.dtype)
         answers = [
             Answer(row[: len(ask.candidates)].clone(), reduced)
             for row, ask, reduced in zip(chosen, asks, _reduced(logprobs, asks), strict=True)
@@ -149,12 +186,20 @@ class Network:
                 module.training = False
             for config in self._configs:
                 config._attn_implementation = attention
-            yield
+            with self._arithmetic(attention):
+                yield
         finally:
             for config, setting in zip(self._configs, settings, strict=True):
                 config._attn_implementation = setting
             for module in training:
                 module.training = True
+
+    def _arithmetic(self, attention: str) -> AbstractContextManager[None]:
+        if self.mixed:
+            return self.mixed.active()
+        if attention == "eager" and self.dtype != torch.float32:
+            return float32_scores(self.blocks)
+        return nullcontext()
 
     @contextmanager
     def _exact_head(self, rows: list[int], wanted: Tensor) -> Iterator[None]:
@@ -164,7 +209,8 @@ class Network:
         """
 
         def select(_head: nn.Module, inputs: tuple[Tensor]) -> Tensor:
-            self.dtype = inputs[0].dtype
+            if not self.mixed:
+                self._own_dtype = inputs[0].dtype
             return inputs[0][:, rows]
 
         def refine(head: Any, inputs: tuple[Tensor], logits: Tensor) -> Tensor:
@@ -235,9 +281,9 @@ def _find_blocks(model: nn.Module, layers: int) -> nn.ModuleList:
     raise ValueError(f"Found no stack of {layers} blocks in {type(model).__name__}.")
 
 
-def _check_finite(resid: Tensor, logprobs: Tensor) -> None:
+def _check_finite(resid: Tensor, logprobs: Tensor, dtype: torch.dtype) -> None:
     broken = (~resid.abs().amax(dim=2).isfinite()).any(dim=0).nonzero()  # amax passes on a NaN.
     if len(broken) or logprobs.isnan().any():
         where = f"Layer {int(broken[0])}" if len(broken) else "The model's head"
-        fix = "" if resid.dtype == torch.float32 else " Try the dtype float32."
+        fix = "" if dtype == torch.float32 else " Try the dtype float32."
         raise FloatingPointError(f"{where} gave NaN or infinity.{fix}")

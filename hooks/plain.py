@@ -67,8 +67,7 @@ class Plain:
             member = torch.eye(self._n_spans)[spans]
             by_query = [_by_span(layer.float().cpu(), member) for layer in weights.values()]
             received, uniform = (torch.stack(parts) for parts in zip(*by_query, strict=True))
-            last = received[:, :, -1].to(result.points["resid_post"].dtype, copy=True)
-            own = Attention(last, uniform[:, -1].clone())
+            own = Attention(received[:, :, -1].clone(), uniform[:, -1].clone())
             path = Attention(received.sum(2), uniform.sum(1)) if query.whole_path else None
         logprobs, reduced = result.answers[0] if query.ask else Answer()
         return Reading(context, points, logprobs, own, path, reduced)

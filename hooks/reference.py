@@ -11,6 +11,9 @@ from torch import Tensor
 
 from beliefprobe.hooks.network import Network
 from beliefprobe.hooks.queries import Reading
+from beliefprobe.hooks.tolerance import difference, own_rounding
+
+_LAST = 8
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,17 @@ class Reference:
         logprobs = output.logits[0, -scored:].float().log_softmax(-1).cpu()
         return cls(torch.stack(states), logprobs, torch.stack(sums) if sums else None)
 
+    @classmethod
+    def rounding(cls, network: Network, tokens: np.ndarray) -> float:
+        """The model's own, at the last tokens of a text."""
+
+        def vectors() -> list[Tensor]:
+            found = cls.of(network, tokens, scored=_LAST)
+            parts = found.states[:, -_LAST:], found.logprobs, found.received
+            return [part for part in parts if part is not None]
+
+        return own_rounding(network, vectors)
+
     def errors(self, reading: Reading, candidates: Sequence[int] | np.ndarray) -> dict[str, float]:
         """Of a reading at the last token."""
         logits = difference(reading.logprobs, self.logprobs[-1, list(candidates)])
@@ -48,9 +62,3 @@ class Reference:
         inner, theirs = resid[:-1], self.states[:, position]
         starts = [start for start in (0, 1) if 0 < len(inner) <= len(theirs) - start]
         return min((difference(inner, theirs[i : i + len(inner)]) for i in starts), default=0.0)
-
-
-def difference(ours: Tensor, theirs: Tensor) -> float:
-    """The largest relative distance between matching vectors."""
-    ours, theirs = ours.float(), theirs.float()
-    return float(((ours - theirs).norm(dim=-1) / theirs.norm(dim=-1).clamp(min=1e-12)).max())

@@ -1,11 +1,11 @@
 """The checks at load, on the user's model: our hooks against none, and the tree against both."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
-import torch
+from torch import Tensor
 
 from beliefprobe.hooks.anatomy import Anatomy
 from beliefprobe.hooks.attention import UnsupportedError
@@ -15,11 +15,10 @@ from beliefprobe.hooks.generation import Draw
 from beliefprobe.hooks.network import Network
 from beliefprobe.hooks.plain import Plain
 from beliefprobe.hooks.queries import Query, Reading
-from beliefprobe.hooks.reference import Reference, difference
+from beliefprobe.hooks.reference import Reference
+from beliefprobe.hooks.tolerance import Agreement, agreement, difference, own_rounding
 from beliefprobe.hooks.tree import Tree
 
-# Two orders of summation differ by rounding; a mistake in the tree differs by far more.
-TOLERANCE = {torch.float32: 2e-4, torch.float16: 0.03, torch.bfloat16: 0.15}
 SAMPLE_TEXT = (
     "The lamp by the old stone bridge was red last night, and the one at the mill was green. "
     "Nobody in the village could say why, though several people had a guess."
@@ -34,47 +33,53 @@ class Verdict:
     bytes_per_token: int = 0
 
 
-@contextmanager
-def steadied(network: Network) -> Iterator[bool]:
-    """Silence the routed experts of a 16-bit model, and say whether it has any.
-
-    There, rounding alone sends some tokens to another expert, which would look like a fault.
-    Experts treat each token alone, so they are no part of what the tree could get wrong.
-    """
-    modules = network.blocks.named_modules() if network.dtype != torch.float32 else ()
-    experts = [module for name, module in modules if name.endswith(".experts")]
-    with ExitStack() as hooks:
-        for module in experts:
-            hooks.enter_context(module.register_forward_hook(lambda _m, _i, output: 0 * output))
-        yield bool(experts)
-
-
 def check_hooks(anatomy: Anatomy, tokens: np.ndarray) -> None:
     """If even the plain path misreads the model, there is nothing to fall back on."""
-    [reading] = Plain(anatomy).read([Query(tokens, tuple(tokens))])
-    errors = Reference.of(anatomy.network, tokens).errors(reading, tokens)
-    for name, error in errors.items():
-        if not error <= TOLERANCE[anatomy.network.dtype]:
+    network = anatomy.network
+
+    def errors() -> dict[str, float]:
+        [reading] = Plain(anatomy).read([Query(tokens, tuple(tokens))])
+        return Reference.of(network, tokens).errors(reading, tokens)
+
+    found = agreement(network, errors, partial(Reference.rounding, network, tokens))
+    for name, error in found.errors.items():
+        if not error <= found.limit:
             raise ValueError(
                 f"This model cannot be read: under hooks, its {name} differ from those of plain "
-                f"transformers by {error:.2g}."
+                f"transformers by {error:.2g}.{_wrapper(network)}"
             )
+
+
+def _wrapper(network: Network) -> str:
+    """Names the first block that comes from elsewhere than the stack that holds it."""
+    home = type(network.model.get_decoder()).__module__
+    for layer, block in enumerate(network.blocks):
+        if type(block).__module__ != home:
+            return (
+                f" Block {layer} is wrapped in {type(block).__name__}, whose output transformers' "
+                "hidden_states leave out. Unwrap it, and use an edit such as `Add`, or a hook."
+            )
+    return ""
 
 
 def cache_is_exact(anatomy: Anatomy, tokens: np.ndarray) -> bool:
     """Whether some steps with the model's own cache give what one pass gives."""
-    reader, asked = Plain(anatomy, can_cache=lambda: True), tuple(tokens)
+    asked = tuple(tokens)
+
+    def stepwise() -> list[Reading]:
+        reader = Plain(anatomy, can_cache=lambda: True)
+        [reading] = reader.read([Query(tokens[:-4])])
+        for token in tokens[-4:]:
+            step = Query([token], asked, after=reading.context, reduce=Draw(), luck=(0.5,))
+            [reading] = reader.read([step])
+        return [reading]
+
     try:
-        with steadied(anatomy.network):
-            reading, whole = reader.read([Query(tokens[:-4]), Query(tokens, asked)])
-            for token in tokens[-4:]:
-                step = Query([token], asked, after=reading.context, reduce=Draw(), luck=(0.5,))
-                [reading] = reader.read([step])
+        return _against_plain(anatomy, stepwise, [Query(tokens, asked)], n_spans=0).holds
     except Exception as error:  # A model can want its cache handed back in any way at all.
         if is_out_of_memory(error):
             raise
         return False
-    return _reading_difference(reading, whole) <= TOLERANCE[anatomy.network.dtype]
 
 
 def check_tree(
@@ -87,38 +92,60 @@ def check_tree(
     if patching:
         edit = Ablate(layer=(len(anatomy.network.blocks) - 1) // 2, at=[5, 8])
         steps = [[replace(query, edits=[edit]) for query in step] for step in steps]
-    tree = Tree(anatomy, limits, longest=len(tokens), n_spans=3, patching=patching)
-    with steadied(anatomy.network):
-        return _compare(anatomy, tree, steps, n_spans=3)
+    new_tree = partial(Tree, anatomy, limits, longest=len(tokens), n_spans=3, patching=patching)
+    return _compare(anatomy, new_tree, steps, n_spans=3)
 
 
 def check_length(anatomy: Anatomy, limits: Limits, tokens: np.ndarray) -> Verdict:
     """One long text, which ends behind a stranger: a model may change its ways with length."""
     half, asked = len(tokens) // 2, tuple(tokens[:8])
     stranger = Query(np.append(tokens[:half], tokens[: len(tokens) - half]))
-    tree = Tree(anatomy, limits, longest=stranger.length)
-    with steadied(anatomy.network):
-        return _compare(anatomy, tree, [[stranger, Query(tokens[:-1], asked)]], n_spans=0, skip=1)
+    new_tree = partial(Tree, anatomy, limits, longest=stranger.length)
+    return _compare(anatomy, new_tree, [[stranger, Query(tokens[:-1], asked)]], n_spans=0, skip=1)
 
 
 def _compare(
-    anatomy: Anatomy, tree: Tree, steps: list[list[Query]], *, n_spans: int, skip: int = 0
+    anatomy: Anatomy,
+    new_tree: Callable[[], Tree],
+    steps: list[list[Query]],
+    *,
+    n_spans: int,
+    skip: int = 0,
 ) -> Verdict:
+    sizes = []
+
+    def ours() -> list[Reading]:
+        tree = new_tree()
+        readings = [reading for step in steps for reading in tree.read(step)]
+        sizes.append(tree.bytes_per_token)
+        return readings[skip:]
+
+    queries = [query for step in steps for query in step][skip:]
     try:
-        ours = [reading for step in steps for reading in tree.read(step)][skip:]
+        found = _against_plain(anatomy, ours, queries, n_spans=n_spans)
     except UnsupportedError as error:
         return Verdict(str(error))
     except Exception as error:  # A model can trip over our mask or positions in any way at all.
         if is_out_of_memory(error):
             raise
         return Verdict(f"it cannot run as a tree ({type(error).__name__}: {error})")
-    theirs = Plain(anatomy, n_spans=n_spans).read(
-        [query for step in steps for query in step][skip:]
+    if not found.holds:
+        fault = f"the tree differs from plain transformers by {found.worst:.2g}"
+        return Verdict(fault, found.worst)
+    return Verdict(None, found.worst, sizes[0])
+
+
+def _against_plain(
+    anatomy: Anatomy, ours: Callable[[], list[Reading]], queries: list[Query], *, n_spans: int
+) -> Agreement:
+    def plain() -> list[Tensor]:
+        return _vectors(Plain(anatomy, n_spans=n_spans).read(queries))
+
+    return agreement(
+        anatomy.network,
+        lambda: {"readings": max(map(difference, _vectors(ours()), plain()))},
+        partial(own_rounding, anatomy.network, plain),
     )
-    worst = max(map(_reading_difference, ours, theirs))
-    if not worst <= TOLERANCE[anatomy.network.dtype]:
-        return Verdict(f"the tree differs from plain transformers by {worst:.2g}", worst)
-    return Verdict(None, worst, tree.bytes_per_token)
 
 
 def sample_tokens(ids: list[int]) -> np.ndarray:
@@ -136,8 +163,6 @@ def _two_branches(tokens: np.ndarray) -> list[list[Query]]:
     return [[query(left[:7]), query(right[:1])], [query(left), query(right[:2])]]
 
 
-def _reading_difference(ours: Reading, theirs: Reading) -> float:
-    pairs = [(ours.resid, theirs.resid), (ours.logprobs, theirs.logprobs)]
-    if ours.attention and theirs.attention:
-        pairs.append((ours.attention.received.flatten(1), theirs.attention.received.flatten(1)))
-    return max(difference(a, b) for a, b in pairs)
+def _vectors(readings: list[Reading]) -> list[Tensor]:
+    paid = [x.attention.received.flatten(1) for x in readings if x.attention]
+    return [*(x.resid for x in readings), *(x.logprobs for x in readings), *paid]

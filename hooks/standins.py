@@ -9,10 +9,11 @@ from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
-from beliefprobe.hooks.devices import free_memory
+from beliefprobe.hooks.devices import CPU, free_memory
 
 Forwards = Mapping[nn.Module, Callable[..., Tensor]]
 _MAX_COPY = 10**9  # bytes; a job may be allowed far less memory than its machine has free
+_MIN_FLOAT32 = 1 << 16  # weights in a matrix, below which calling oneDNN costs more than it saves
 
 
 @contextmanager
@@ -35,38 +36,54 @@ def matrices(root: nn.Module) -> list[nn.Linear | Conv1D]:
     return [x for x in root.modules() if type(x) is nn.Linear or type(x) is Conv1D]
 
 
-def fused(model: nn.Module) -> Forwards:
-    """GPT-2 and its heirs spell their activation out in eight passes over memory."""
+def fused(model: nn.Module, dtype: torch.dtype) -> Forwards:
+    """Kernels that need no copy of a weight, for products in this dtype.
+
+    GPT-2 and its heirs spell their activation out in eight passes over memory. And torch leaves
+    float32 products to MKL, which on AMD's processors has less than half of oneDNN's speed.
+    """
     gelu = partial(nn.functional.gelu, approximate="tanh")
-    return {x: gelu for x in model.modules() if type(x) is NewGELUActivation and _is_as_built(x)}
+    spelt = [x for x in model.modules() if type(x) is NewGELUActivation and _is_as_built(x)]
+    products = _for_onednn(model, dtype) if dtype == torch.float32 else []
+    return {**dict.fromkeys(spelt, gelu), **{x: partial(_product, x, None) for x in products}}
 
 
-def laid_out(model: nn.Module) -> Forwards:
-    """Copies of a small model's bfloat16 weights, in the order in which a CPU multiplies them.
+def laid_out(model: nn.Module, dtype: torch.dtype) -> Forwards:
+    """Copies of a small model's weights of this dtype, in the order in which a CPU multiplies them.
 
     Otherwise torch reorders each matrix again for every product.
     """
-    cpu, wide = torch.device("cpu"), torch.backends.cpu.get_cpu_capability() == "AVX512"
-    usable = wide and torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
-    if not (usable and torch.ops.mkldnn._is_mkldnn_bf16_supported()):
+    found = [x for x in _for_onednn(model, dtype) if x.weight.dtype == dtype]
+    if sum(x.weight.nbytes for x in found) > min(_MAX_COPY, free_memory(CPU) / 4):
         return {}
-    found = [
+    reorder = torch.ops.mkldnn._reorder_linear_weight
+    return {x: partial(_product, x, reorder(_weight(x).detach().contiguous())) for x in found}
+
+
+def _for_onednn(model: nn.Module, dtype: torch.dtype) -> list[nn.Linear | Conv1D]:
+    wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    if not (wide and torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled):
+        return []
+    narrow = dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return [
         x
         for x in matrices(model)
         if _is_as_built(x)
-        and (type(x.weight), x.weight.device, x.weight.dtype) == (nn.Parameter, cpu, torch.bfloat16)
+        and (type(x.weight), x.weight.device) == (nn.Parameter, CPU)
+        and (narrow or (dtype == torch.float32 and x.weight.numel() >= _MIN_FLOAT32))
     ]
-    if sum(x.weight.nbytes for x in found) > min(_MAX_COPY, free_memory(cpu) / 4):
-        return {}
-    return {x: _product(x) for x in found}
 
 
-def _product(module: nn.Linear | Conv1D) -> Callable[[Tensor], Tensor]:
+def _product(module: nn.Linear | Conv1D, copy: Tensor | None, x: Tensor) -> Tensor:
     """These are the operators that `torch.compile` uses for frozen weights."""
-    weight = module.weight.T if isinstance(module, Conv1D) else module.weight
-    weight = torch.ops.mkldnn._reorder_linear_weight(weight.detach().contiguous())
-    linear = torch.ops.mkldnn._linear_pointwise.default
-    return lambda x: linear(x, weight, module.bias, "none", [], "")
+    if copy is None or copy.dtype != x.dtype:  # Mixed arithmetic widens the thin matrices.
+        copy = _weight(module)
+    return torch.ops.mkldnn._linear_pointwise.default(x, copy, module.bias, "none", [], "")
+
+
+def _weight(module: nn.Linear | Conv1D) -> Tensor:
+    """(out, in)."""
+    return module.weight.T if isinstance(module, Conv1D) else module.weight
 
 
 def _is_as_built(module: nn.Module) -> bool:

@@ -40,7 +40,7 @@ class Tree:
     `read`'s matching: so a caller who only ever extends its texts need hold nothing.
 
     With `patching`, every token's residuals are kept too. An edited text then starts at its first
-    edited block, from those of the same text without edits.
+    edited block, from those of the same text without edits. The `guard` may refuse a read.
     """
 
     def __init__(
@@ -54,6 +54,7 @@ class Tree:
         hooks: Sequence[str] = (),
         patching: bool = False,
         frozen: bool = False,
+        guard: Callable[[], None] = lambda: None,
     ) -> None:
         self._anatomy, self._network = anatomy, anatomy.network
         self._limits = replace(limits)  # Ours to shrink.
@@ -64,8 +65,8 @@ class Tree:
         self._trie, self._cache = Trie(), Cache()
         self._reads: dict[int, _Read] = defaultdict(_Read)
         self._observer: attention.Observer | None = None
-        self._kernels, self._passes = standins.fused(self._network.model), 0
-        self._frozen = frozen
+        self._kernels, self._passes = standins.fused(self._network.model, self._network.dtype), 0
+        self._frozen, self._guard = frozen, guard
 
     def __len__(self) -> int:
         """The tokens held now."""
@@ -78,6 +79,7 @@ class Tree:
         return sum(held[0].nbytes for store in stores for held in store.layers.values())
 
     def read(self, queries: Sequence[Query]) -> list[Reading]:
+        self._guard()
         for query in queries:
             self._anatomy.check(query, self._n_spans)
             if query.length > self._longest:
@@ -178,7 +180,8 @@ class Tree:
         cache, slots, room = self._cache, pack.slots, self._room
         self._passes += 1
         if self._frozen and self._passes == _LONG_USE:
-            self._kernels = {**self._kernels, **standins.laid_out(self._network.model)}
+            copies = standins.laid_out(self._network.model, self._network.dtype)
+            self._kernels = {**self._kernels, **copies}
         with standins.standing_in(self._kernels), ExitStack() as stack:
             if skip:
                 twins = clean[slots]

@@ -1,5 +1,6 @@
 """`check`: whether our numbers are right on this model."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,10 +31,21 @@ def check(
     from beliefprobe import hooks
     from beliefprobe.experiments.checks import Check, Inspection
     from beliefprobe.experiments.play import Player
+    from beliefprobe.experiments.trials import flipped_games
+    from beliefprobe.hooks.rounding import ANY_TEXT, Contrasts
 
-    engine, found = hooks.load(model, tokenizer, **loading), dict.fromkeys(["template", "noise"])
+    seat = partial(Player, game=game or card.game or Game(), prompt=prompt, chat=chat, forks=True)
+
+    def trial(engine: hooks.Engine) -> Contrasts:
+        try:
+            return flipped_games(seat(engine))
+        except ValueError:  # It is a finding of its own, below.
+            return ANY_TEXT(engine)
+
+    engine = hooks.load(model, tokenizer, trial=trial, **loading)
+    found = dict.fromkeys(["template", "noise"])
     try:
-        player = Player(engine, game or card.game or Game(), prompt, chat=chat, forks=True)
+        player = seat(engine)
     except ValueError as error:
         checks, longest = [Check("game", False, str(error))], 0
     else:
@@ -51,6 +63,7 @@ def check(
         "revision": engine.revision,
         "device": str(engine.device),
         "dtype": engine.precision,
+        "rounding": {name: x._asdict() for name, x in engine.rounding.items()},
         "path": "plain" if reason else "tree",
         "plain_reason": reason,
         "attention_layers": engine.attention_layers,

@@ -12,8 +12,9 @@ import torch
 from beliefprobe.experiments.transcript import Transcripts
 from beliefprobe.hooks import Dialogue
 from beliefprobe.hooks.checkpoints import Checkpoint, Outline
-from beliefprobe.hooks.devices import Limits, pick_precision, placement
+from beliefprobe.hooks.devices import CPU, Limits, placement
 from beliefprobe.hooks.loading import quiet
+from beliefprobe.hooks.precision import Precision
 from beliefprobe.study import anchors, defaults, orders
 from beliefprobe.study.control import ATTENDED_GAMES
 from beliefprobe.study.manifest import Settings
@@ -57,7 +58,6 @@ class Costs:
     def __init__(self, *, on_gpu: bool, trust_remote_code: bool) -> None:
         self._on_gpu, self._trust = on_gpu, trust_remote_code
         self._model, self._lengths = cache(self._describe), cache(self._measure)
-        self._precision = cache(pick_precision)
 
     def of(self, job: Job) -> dict[str, Any]:
         """tokens, weights_gb, memory_gb and disk_gb; or the `refusal` that the job would meet."""
@@ -69,7 +69,7 @@ class Costs:
 
     def _estimate(self, job: Job) -> dict[str, Any]:
         options, (outline, _) = job.arguments(), self._model(job.model)
-        device, size, weight_size = self._hardware(options["device"], options["dtype"])
+        device, size, weight_size = self._hardware(options["device"], options["dtype"], outline)
         if job.experiment in ("run", "play"):
             work = self._games(job, options, outline, size)
         else:
@@ -83,14 +83,21 @@ class Costs:
             "disk_gb": work.disk / 1e9,
         }
 
-    def _hardware(self, device: str, dtype: str) -> tuple[torch.device, int, float]:
+    def _hardware(
+        self, device: str, dtype: str, outline: Outline
+    ) -> tuple[torch.device, int, float]:
         """And the bytes of an activation and of a weight. A card may be another machine's, and is
         taken to have bfloat16."""
         on_gpu = self._on_gpu or "cuda" in device
-        place = torch.device("cpu") if on_gpu else placement(device)[1]
-        precision, bits = self._precision(dtype, place)
-        size = 2 if on_gpu and "float" not in dtype else precision.itemsize
-        return torch.device("cuda") if on_gpu else place, size, bits / 8 if bits else size
+        place = torch.device("cuda") if on_gpu else placement(device).device
+        if dtype == "auto":  # The choice is not known yet. On a card, it need not widen weights.
+            dtype = "mixed-float32" if on_gpu else "float32"
+        if on_gpu and dtype in ("4bit", "8bit"):
+            dtype = f"bfloat16+{dtype}"
+        precision = Precision.named(dtype, CPU if on_gpu else place)
+        size = 4 if precision.mixed else precision.dtype.itemsize
+        weight = precision.weights(outline.dtype).itemsize
+        return place, size, precision.bits / 8 if precision.bits else weight
 
     def _games(self, job: Job, options: dict[str, Any], outline: Outline, size: int) -> _Work:
         asked = {x: options[x] for x in {*Settings.model_fields} & {*options} - {"layers"}}

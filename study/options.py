@@ -64,7 +64,13 @@ Device = Annotated[
     str,
     Option(help="auto, cpu, mps, cuda, cuda:N; or a device map: balanced, sequential, FILE.json."),
 ]
-Dtype = Annotated[str, Option(help="auto, float32, bfloat16, float16, 8bit or 4bit.")]
+Dtype = Annotated[
+    str,
+    Option(
+        help="auto tries what is accurate for this model. Or float32, bfloat16, float16, each also "
+        "after mixed-, 8bit or 4bit."
+    ),
+]
 Batch = Annotated[
     int | None, Option(help="Games in play at once.  [default: by device and memory]")
 ]

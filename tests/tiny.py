@@ -76,6 +76,10 @@ ON_THE_TREE = {
     "gemma2": _WINDOW | _MIXED | {"attn_logit_softcapping": 0.3, "final_logit_softcapping": 2.0},
     "gemma3_text": _WINDOW | _MIXED,
     "gemma3": _WINDOW | _MIXED,
+    "gemma4_text": _WINDOW
+    | {"layer_types": _MIXED["layer_types"] * 2, "num_hidden_layers": 4, "num_kv_shared_layers": 2}
+    | {"global_head_dim": 16, "hidden_size_per_layer_input": 8}
+    | {"vocab_size_per_layer_input": VOCABULARY},
     "mistral3": _WINDOW | {"model_type": "mistral"},
     "gpt_oss": _WINDOW | _MIXED | {"num_local_experts": 4, "num_experts_per_tok": 2},
     "granite": _LLAMA

@@ -14,7 +14,8 @@ import torch
 from subjects import SHAPES, SMOL, Subject
 from timing import HEADER
 
-from beliefprobe.hooks.devices import pick_device, pick_dtype
+from beliefprobe.hooks.devices import pick_device
+from beliefprobe.hooks.precision import name_of, usual_dtype
 
 WITH_MODEL = ("play", "generate", "patch", "logprobs", "positions", "attention")
 WITHOUT = ("sweep", "fit", "switching")
@@ -31,12 +32,12 @@ def main() -> None:
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--dtype", default="auto")
+    parser.add_argument("--dtype", help="of ours and the peers; by default bfloat16, if it is fast")
     options = parser.parse_args()
     if unknown := set(options.paths) - set(every):
         parser.error(f"there is no path {min(unknown)}")
     device = pick_device(options.device)
-    dtype = str(pick_dtype(options.dtype, device)).removeprefix("torch.")
+    dtype = options.dtype or name_of(usual_dtype(device))
     print(f"{hardware(device)}; torch {torch.__version__}; models in {dtype}\n\n{HEADER}")
 
     def show(paths: tuple[str, ...], label: str, given: object, repeats: int) -> None:

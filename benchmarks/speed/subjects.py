@@ -11,7 +11,8 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from beliefprobe import hooks
-from beliefprobe.hooks.devices import pick_device, pick_dtype
+from beliefprobe.hooks.devices import pick_device
+from beliefprobe.hooks.precision import DTYPES
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _AXES = "hidden_size intermediate_size num_hidden_layers num_attention_heads num_key_value_heads"
@@ -47,8 +48,8 @@ class Subject:
         shape = dict(zip(_AXES.split(), sizes, strict=True), vocab_size=vocabulary)
         config = AutoConfig.for_model(kind, **shape | self.settings, max_position_embeddings=8192)
         torch.manual_seed(0)
-        with pick_device(self.device) as device:
-            model = AutoModelForCausalLM.from_config(config, dtype=pick_dtype(self.dtype, device))
+        with pick_device(self.device):
+            model = AutoModelForCausalLM.from_config(config, dtype=DTYPES[self.dtype])
         return hooks.load(model.eval(), AutoTokenizer.from_pretrained(self.tokenizer))
 
     def exact(self) -> "Subject":

@@ -26,7 +26,9 @@ NAMES = {
 
 def three_layers(family="llama"):
     types = tiny.ON_THE_TREE.get(family, {}).get("layer_types")
-    layers = {"layer_types": [*types, types[0]]} if types else {}
+    layers = {"layer_types": [*types[:2], types[0]]} if types else {}
+    if family == "gemma4_text":  # Its last layer must have full attention, and keys to share.
+        layers = {"layer_types": [*types[:2], types[1]], "num_kv_shared_layers": 1}
     return tiny.model(family, num_hidden_layers=3, **layers)
 
 
@@ -118,7 +120,7 @@ def test_a_span_blocked_everywhere_has_no_say(family, device):
 @pytest.mark.parametrize("family", tiny.ON_THE_TREE)
 def test_any_mix_of_edits_on_the_tree_equals_the_plain_path(family, device):
     engine = hooks.load(three_layers(family).to(device), tiny.tokenizer())
-    assert engine._can_skip
+    assert engine._can_skip == (family != "gemma4_text")  # Its blocks hand each other keys.
     engine.limits.pack_tokens, rng = 200, np.random.default_rng(1)
     text, pool = rng.integers(3, tiny.VOCABULARY, 150), []
     for layer in (0, 1, 2):
@@ -169,11 +171,12 @@ def test_a_branch_keeps_its_contexts_edits_and_may_edit_into_it(engine):
 
 def test_a_patch_recomputes_nothing_below_its_layer_or_before_its_position(engine):
     reader, seen = engine.reader(longest=30, patching=True), []
-    held = reader.read([Query(TEXT)])
     watch = [
         block.mlp.register_forward_hook(lambda _m, x, _y, i=i: seen.append((i, x[0].shape[1])))
         for i, block in enumerate(engine.network.blocks)
     ]
+    held = reader.read([Query(TEXT)])
+    seen.clear()
     held += reader.read([Query(TEXT, edits=[Ablate(layer=1, at=25)])])
     held += reader.read([Query(TEXT, edits=[Ablate(layer=1, at=25)])])  # equal, though not the same
     for hook in watch:
@@ -242,9 +245,9 @@ def test_after_an_error_in_an_edit_the_model_is_as_it_was(error):
         parts = list(engine.model.modules())
         return [(*x._forward_hooks, *x._forward_pre_hooks, vars(x).get("forward")) for x in parts]
 
-    engine = hooks.load(three_layers(), tiny.tokenizer())
-    block = engine.network.blocks[0]
+    block = (model := three_layers()).model.layers[0]
     block.forward = block.forward  # as accelerate does
+    engine = hooks.load(model, tiny.tokenizer())
     block.register_forward_hook(lambda *_: None)
     before, [clean] = state(), answers(engine, [])
     with pytest.raises(error):

@@ -111,7 +111,9 @@ def test_offloaded_weights_give_the_same(model_folder, tmp_path):
 
 
 INSIDE = ("attn_out", "mlp_out", "z")
-NO_PARTS = {"granite": "add up"} | dict.fromkeys(RECURRENT, "Not every layer")
+NO_PARTS = {"granite": "add up", "gemma4_text": "add up"} | dict.fromkeys(
+    RECURRENT, "Not every layer"
+)
 FAMILIES = [name for name in tiny.ON_THE_TREE | tiny.ON_THE_PLAIN_PATH if name not in NO_PARTS]
 
 

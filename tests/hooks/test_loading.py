@@ -27,9 +27,10 @@ def test_a_model_that_mixes_packed_branches_takes_the_plain_path(dtype):
     model.model.layers[0].mlp.register_forward_hook(leak)
     engine = hooks.load(model, tiny.tokenizer())
     assert "differs from plain transformers" in engine.plain_reason()
-    texts = [[1, 2, 3, 4], [1, 2, 9]]
+    # In 16 bits, eager attention rounds its scores, and we do not.
+    texts, limit = [[1, 2, 3, 4], [1, 2, 9]], max(1e-5, 2 * torch.finfo(dtype).eps)
     for text, reading in zip(texts, engine.read([Query(text) for text in texts]), strict=True):
-        assert tiny.distance(reading.resid, tiny.plain_pass(model, text)[0][:, -1]) < 1e-5
+        assert tiny.distance(reading.resid, tiny.plain_pass(model, text)[0][:, -1]) < limit
 
 
 def test_an_unknown_attention_argument_means_the_plain_path():
@@ -234,3 +235,23 @@ def test_a_fault_that_shows_only_in_long_texts_ends_on_the_plain_path(tmp_path):
 def test_a_wider_residual_stream_does_not_change_the_dtype():
     engine = hooks.load(tiny.model("mamba").to(torch.bfloat16), tiny.tokenizer())
     assert (engine.sample.resid.dtype, engine.dtype) == (torch.float32, "bfloat16")
+
+
+def test_a_dry_run_counts_gemma_4s_heads_of_two_sizes(tmp_path):
+    folder = tiny.saved(tmp_path / "gemma", "gemma4_text")
+    outline = checkpoints.Checkpoint(str(folder), trust_remote_code=False).outline()
+    assert 4 * outline.cached == hooks.load(folder).verdict.bytes_per_token
+    (tmp_path / "study.toml").write_text(f'models = ["{folder}"]\nexperiments = "play"')
+    assert study.sweep(tmp_path / "study.toml", dry_run=True)["ok"]
+
+
+@pytest.mark.parametrize(
+    "name", ["map.json", "adapter_config.json", "config.json", "tokenizer_config.json"]
+)
+def test_deeply_nested_json_gets_a_message(model_folder, tmp_path, name):
+    folder = shutil.copytree(model_folder, tmp_path / "model")
+    (folder / name).write_text("[" * 100_000)
+    if name == "adapter_config.json":
+        (folder / "config.json").rename(folder / "adapter_model.safetensors")
+    with pytest.raises(ValueError, match=r"must be JSON|Could not load"):
+        hooks.load(folder, device=str(folder / name) if name == "map.json" else "auto")

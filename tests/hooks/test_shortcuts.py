@@ -54,18 +54,27 @@ def test_the_last_block_multiplies_only_what_is_read():
 
 
 @pytest.mark.parametrize("family", ["qwen2", "gpt2"])
-def test_weights_that_are_laid_out_give_the_models_own_products(family):
-    model = tiny.model(family).bfloat16()
+@pytest.mark.parametrize(
+    ("kernels", "dtype", "limit"),
+    [
+        (standins.laid_out, torch.bfloat16, 0.01),
+        (standins.laid_out, torch.float32, 1e-5),
+        (standins.fused, torch.float32, 1e-5),
+    ],
+)
+def test_other_kernels_give_the_models_own_products(family, kernels, dtype, limit, monkeypatch):
+    monkeypatch.setattr(standins, "_MIN_FLOAT32", 0)
+    model = tiny.model(family).to(dtype)
     for name, weight in model.named_parameters():
         if name.endswith("bias"):
             weight.data.normal_()
-    if not (forwards := standins.laid_out(model)):
+    matrices, forwards = standins.matrices(model), kernels(model, dtype)
+    if matrices[0] not in forwards:
         pytest.skip("This CPU has no such kernels.")
-    assert set(forwards) == set(standins.matrices(model))
     with torch.inference_mode():
-        for module, forward in forwards.items():
-            x = torch.randn(1, getattr(module, "nx", None) or module.in_features, 7).bfloat16().mT
-            assert distance(forward(x), module(x)) < 0.01
+        for module in matrices:
+            x = torch.randn(1, getattr(module, "nx", None) or module.in_features, 7).to(dtype).mT
+            assert distance(forwards[module](x), module(x)) < limit
 
 
 def test_new_texts_see_new_weights_and_no_stand_in_is_left():

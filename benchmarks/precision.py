@@ -1,0 +1,107 @@
+"""How far are a real model's results from float32's, in the default precision and in others?
+
+python benchmarks/precision.py OUT [--models NAME ...] [--dtypes auto bfloat16]
+
+Each model plays in float32, and then replays those games in each other precision. The runs stay in
+OUT, so the same command goes on where it stopped.
+"""
+
+import argparse
+import gc
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from beliefprobe import hooks, study
+from beliefprobe.experiments.play import Player
+from beliefprobe.experiments.trials import flipped_games
+from beliefprobe.study.probing import HEADLINE
+from beliefprobe.tasks import Game, Prompt
+from beliefprobe.tasks.prompts import DEFAULT_PROMPT
+
+SIZES = {  # games, and their most rounds
+    "distilbert/distilgpt2": (100, 8),
+    "openai-community/gpt2": (100, 8),
+    "EleutherAI/pythia-160m": (100, 8),
+    "HuggingFaceTB/SmolLM2-135M-Instruct": (200, 15),
+    "HuggingFaceTB/SmolLM2-360M-Instruct": (80, 6),
+    "HuggingFaceTB/SmolLM2-1.7B-Instruct": (40, 4),
+    "HuggingFaceTB/SmolLM3-3B": (30, 4),
+}
+HEADER = (
+    "| Model | Games, most rounds | Precision | In the trial | Error of a probability "
+    "| R² in float32 | Change of R² | Largest change at any site |\n" + "|---" * 8 + "|"
+)
+
+
+def default(model: str, game: Game) -> tuple[str, str]:
+    """What `play` chooses, and the errors of probabilities and activations that it finds."""
+    options = {"prompt": Prompt.load(DEFAULT_PROMPT), "chat": None, "forks": True}
+    engine = hooks.load(model, trial=lambda x: flipped_games(Player(x, game, **options)))
+    tried = (f"`{name}` {p:.1g}, {x:.2f}" for name, (p, x) in engine.rounding.items())
+    return engine.precision, "; ".join(tried)
+
+
+def played(model: str, out: Path, dtype: str, replay: study.Run | None = None) -> study.Run:
+    (games, rounds), folder = SIZES.get(model, (100, 8)), out / dtype
+    if not (folder.is_dir() and len(study.Run.open(folder).finished) == games):
+        gc.collect()  # The model of the run before.
+        options = {"games": games, "game": Game(max_rounds=rounds), "attention": False}
+        study.play(model, folder, dtype=dtype, replay=replay, batch_size=16, **options)
+    return study.Run.open(folder)
+
+
+def probability_error(run: study.Run, exact: study.Run) -> float:
+    """The largest among a choice's buttons, in the median press or answer."""
+    ours, theirs = (
+        np.concatenate([x.history.sample_probs, x.history.answer_probs]) for x in (run, exact)
+    )
+    return float(np.nanmedian(np.abs(ours - theirs).max(-1)))
+
+
+def r2_by_site(run: study.Run, exact: study.Run) -> dict[str, float]:
+    """At the layer that each run picks, for the h that was fitted in float32."""
+    found = {}
+    for site in run.sites():
+        h = exact.targets(site).filter(regex="^h_").to_numpy()
+        summary = study.probe(
+            run, sites=[site], targets=[], own_targets={"same_h": lambda _, h=h: h}
+        )
+        [found[site]] = (x["r2"] for x in summary["best"] if x["site"] == site)
+    return found
+
+
+def rows(model: str, out: Path, dtypes: list[str]) -> Iterator[str]:
+    """A default of float32 is the reference itself."""
+    exact = played(model, out, "float32")
+    study.fit(exact)
+    before, size = r2_by_site(exact, exact), exact.settings
+    for asked in dtypes:
+        gc.collect()
+        dtype, tried = default(model, size.game) if asked == "auto" else (asked, "")
+        run = played(model, out, dtype, exact)
+        after = before if dtype == "float32" else r2_by_site(run, exact)
+        changes = {site: after[site] - before[site] for site in before}
+        label = f"default: `{dtype}`" if asked == "auto" else f"`{dtype}`"
+        yield (
+            f"| {Path(model).name} | {size.games}, {size.game.max_rounds} | {label} | {tried} "
+            f"| {probability_error(run, exact):.2g} | {before[HEADLINE[0]]:z.2f} "
+            f"| {changes[HEADLINE[0]]:+z.2f} | {max(changes.values(), key=abs):+z.2f} |"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--models", nargs="+", default=list(SIZES))
+    parser.add_argument("--dtypes", nargs="+", default=["auto", "bfloat16"])
+    options = parser.parse_args()
+    print(HEADER)
+    for model in options.models:
+        for row in rows(model, options.out / Path(model).name, options.dtypes):
+            print(row, flush=True)
+
+
+if __name__ == "__main__":
+    main()

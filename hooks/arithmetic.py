@@ -1,0 +1,158 @@
+"""Which steps of a forward pass are rounded to 16 bits. The weights are left as they are.
+
+*Mixed* arithmetic is float32 in all but the large matrix products, which have a dtype of their own.
+One block's weights are converted at a time, so float32 products fit wherever the model does.
+
+Without it a model computes in its own dtype, except that attention scores are never rounded.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+from transformers.pytorch_utils import Conv1D
+
+from beliefprobe.hooks.standins import standing_in
+
+_THIN = 8  # A matrix this many times narrower than the model, such as a router, stays in float32.
+_PRODUCTS = {"matmul", "__matmul__", "bmm", "baddbmm"}
+
+
+class _Conversion(NamedTuple):
+    owner: nn.Module
+    name: str
+    dtype: torch.dtype
+
+
+class Mixed:
+    def __init__(
+        self, model: Any, blocks: Sequence[nn.Module], d_model: int, products: torch.dtype
+    ) -> None:
+        self.products = products
+        modules, head = dict(model.named_modules()), model.get_output_embeddings()
+        self._embeddings: list[nn.Module] = [
+            x for x in modules.values() if isinstance(x, nn.Embedding)
+        ]
+        self._narrow: set[nn.Module] = set()
+        if products != torch.float32:
+            self._narrow = {x for name, x in modules.items() if _multiplies(name, x, d_model)}
+        inside = {module for block in blocks for module in block.modules()}
+        groups = {x: [x] for x in modules.values() if x not in inside}
+        groups |= {block: list(block.modules()) for block in blocks}
+        self._conversions = {x: own for x, group in groups.items() if (own := self._needed(group))}
+        # Some models round the head's input to the dtype of its weights, before they call it.
+        self._throughout = [] if head in self._narrow else self._conversions.pop(head, [])
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            stack.enter_context(_converted(self._throughout))
+            narrow = {x: partial(_narrowly, self.products, x.forward) for x in self._narrow}
+            wide = {x: partial(_looked_up, x, x.forward) for x in self._embeddings}
+            stack.enter_context(standing_in({**narrow, **wide}))
+            units = self._conversions.items()
+            stack.enter_context(
+                standing_in({x: partial(_with, own, x.forward) for x, own in units})
+            )
+            yield
+
+    def _needed(self, modules: Sequence[nn.Module]) -> list[_Conversion]:
+        found = []
+        for module in (x for x in modules if not isinstance(x, nn.Embedding)):
+            dtype = self.products if module in self._narrow else torch.float32
+            for name, weight in module.named_parameters(recurse=False):
+                if weight.is_floating_point() and weight.dtype != dtype:
+                    found.append(_Conversion(module, name, dtype))
+        return found
+
+
+def _multiplies(name: str, module: nn.Module, d_model: int) -> bool:
+    """A large matrix, or the stacked matrices of a mixture of experts."""
+    if isinstance(module, nn.Linear | Conv1D):
+        return _THIN * min(module.weight.shape) > d_model
+    return name.endswith(".experts") and any(x.ndim == 3 for x in module.parameters(recurse=False))
+
+
+def _narrowly(
+    dtype: torch.dtype, forward: Callable[..., Tensor], x: Tensor, *rest: Any, **options: Any
+) -> Tensor:
+    return forward(x.to(dtype), *rest, **options).float()
+
+
+def _looked_up(table: Any, forward: Callable[..., Tensor], *inputs: Any, **options: Any) -> Tensor:
+    """Gemma scales what it looks up, which must wait until that is float32."""
+    if not hasattr(table, "scalar_embed_scale"):
+        return forward(*inputs, **options).float()
+    own = table.embed_scale
+    try:
+        table.embed_scale = torch.ones_like(own)
+        return forward(*inputs, **options).float() * table.scalar_embed_scale
+    finally:
+        table.embed_scale = own
+
+
+def _with(
+    conversions: Sequence[_Conversion], forward: Callable[..., Any], *inputs: Any, **options: Any
+) -> Any:
+    with _converted(conversions):
+        return forward(*inputs, **options)
+
+
+@contextmanager
+def _converted(conversions: Sequence[_Conversion]) -> Iterator[None]:
+    """An offloaded weight has no values yet; accelerate gives it them in the dtype that it has."""
+    originals = [getattr(owner, name) for owner, name, _ in conversions]
+    try:
+        for (owner, name, dtype), weight in zip(conversions, originals, strict=True):
+            owner._parameters[name] = nn.Parameter(weight.detach().to(dtype), requires_grad=False)
+        yield
+    finally:
+        for (owner, name, _), weight in zip(conversions, originals, strict=True):
+            owner._parameters[name] = weight
+
+
+@contextmanager
+def float32_scores(blocks: nn.Module) -> Iterator[None]:
+    """For a model's own eager attention, which would round its scores before the softmax."""
+
+    def attend(forward: Callable[..., Any], *inputs: Any, **options: Any) -> Any:
+        with _Scores():
+            return forward(*inputs, **options)
+
+    layers = (x for x in blocks.modules() if "Attention" in type(x).__name__)
+    with standing_in({layer: partial(attend, layer.forward) for layer in layers}):
+        yield
+
+
+class _Scores(TorchFunctionMode):
+    """One call of an attention layer. Its batched products before the softmax are the scores.
+
+    Each family spells attention in its own way, and some offer no interface to replace it.
+    """
+
+    _weighed = False
+
+    def __torch_function__(
+        self,
+        func: Any,
+        types: Any,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        name, kwargs = func.__name__, kwargs or {}
+        if name == "softmax":
+            self._weighed = True
+        elif name in _PRODUCTS and (last := kwargs.get("batch2", args[-1])).ndim > 2:
+            cast = partial(_cast, last.dtype if self._weighed else torch.float32)
+            args, kwargs = list(map(cast, args)), {key: cast(x) for key, x in kwargs.items()}
+        elif name == "linear" and args[1].is_floating_point():  # Linear attention has no softmax.
+            args = [args[0].to(args[1].dtype), *args[1:]]
+        return func(*args, **kwargs)
+
+
+def _cast(dtype: torch.dtype, value: Any) -> Any:
+    return value.to(dtype) if isinstance(value, Tensor) else value
