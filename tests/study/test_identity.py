@@ -66,6 +66,13 @@ def test_any_one_value_makes_another_model():
     assert len(seen) == 1 + len(model.state_dict())
 
 
+@pytest.mark.parametrize("family", ["gemma3", "gpt_oss", "gpt_neo", "mamba"])
+def test_a_model_is_the_same_once_saved_and_loaded(tmp_path, family):
+    tiny.model(family).save_pretrained(tmp_path)
+    loaded = type(model := tiny.model(family)).from_pretrained(tmp_path)
+    assert not list(identity_of(model).differences(identity_of(loaded)))
+
+
 def test_saving_offloading_and_use_leave_a_model_the_same(model_folder):
     places = dict.fromkeys(["model.embed_tokens", "model.rotary_emb", "model.norm"], "cpu")
     places |= dict.fromkeys(["model.layers", "lm_head"], "disk")

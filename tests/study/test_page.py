@@ -59,7 +59,7 @@ def reported(finished, tmp_path_factory):
 
 
 def test_every_figure_is_exported_with_the_numbers_of_its_table(reported):
-    page, files = (reported / "page.html").read_text(), list((reported / "figures").iterdir())
+    page, files = (reported / "page.html").read_text(), list((reported / "figures").glob("[!.]*"))
     assert len(files) == 2 * page.count("<img ") and not re.search(r'(src|href)="(?!data:|#)', page)
     assert all(x.read_bytes().startswith(b"%PDF") for x in files if x.suffix == ".pdf")
     assert all(len(pd.read_csv(x)) for x in files if x.suffix == ".csv")
