@@ -8,28 +8,16 @@ from collections.abc import Callable
 from functools import partial
 from itertools import count
 
-import numpy as np
-from scipy.special import softmax
+from hostile import BLIND, MISLEADING, ORDERLESS
 
 from beliefprobe.fitting import fit_agent
 from beliefprobe.fitting.choices import Choices
 from beliefprobe.fitting.gate import FLOOR, weigh_evidence
-from beliefprobe.fitting.models import (
-    Strategy,
-    Term,
-    evidence_and_own_choices,
-    own_choices,
-    red_proportion,
-)
 from beliefprobe.fitting.performance import nll
-from beliefprobe.fitting.recovery import PLANTED
 from beliefprobe.fitting.threads import one_thread
 from beliefprobe.study.fit_sentences import describe_memory
 from beliefprobe.study.workers import run_all
 from beliefprobe.tasks import Agent, Game, History, published_agents, simulate
-from beliefprobe.tasks.cognition import Seen, most_probable
-from beliefprobe.tasks.history import GREEN, RED
-from beliefprobe.tasks.samplers import Greedy, Random
 from beliefprobe.tasks.simulation import Policy
 
 GAME = Game()
@@ -37,52 +25,6 @@ DESIGNS = {  # forks, probabilities
     "choices": (False, False),
     "choices, forks": (True, False),
     "probabilities, forks": (True, True),
-}
-
-
-def when_valid(seen: Seen) -> list[Term]:
-    return [Term("repeat", seen.showed(RED) + seen.showed(GREEN), "repeat_decay")]
-
-
-def first_and_last(seen: Seen) -> list[Term]:
-    return [Term("repeat", 1.5 * (seen.showed(RED) + seen.showed(GREEN))[:, :1] + seen.pressed)]
-
-
-STICKY = {"log_theta": 1, "repeat_s": 2, "repeat_f": 2, "repeat_decay": 0.3}
-BLIND: dict[str, Policy] = {
-    "bias only": published_agents()["Gemma 2B"].agent,
-    "sticky": Strategy(own_choices, STICKY),
-    "sticky when valid": Strategy(when_valid, STICKY),
-    "first and last press": Strategy(first_and_last, STICKY),
-}
-
-
-class Lapsing:
-    """A perfect Bayesian who gives the MAP answer, but guesses a fifth of the time."""
-
-    def __init__(self, sampler: Policy) -> None:
-        self.press = sampler.press
-
-    def answer(self, seen: Seen) -> np.ndarray:
-        return 0.8 * most_probable(seen.belief()) + 0.2 / GAME.buttons
-
-
-class Tallying(Lapsing):
-    """Follows the square roots of the counts, as none of the fitted models does."""
-
-    def answer(self, seen: Seen) -> np.ndarray:
-        return softmax(np.sqrt(seen.counts()) @ [-2, 2], -1)
-
-
-ORDERLESS: dict[str, Policy] = {
-    "MAP with lapses, random presses": Lapsing(Random()),
-    "MAP with lapses, greedy presses": Lapsing(Greedy()),
-    "RED proportion": Strategy(red_proportion, {"log_theta": 3, **PLANTED["RED proportion"]}),
-    "roots of counts, greedy presses": Tallying(Greedy()),
-    "Bayesian, sticky presses": Strategy(
-        evidence_and_own_choices,
-        STICKY | {"beta": 0, "kappa_s": 0.5, "kappa_f": 1.5, "repeat_f": 0},
-    ),
 }
 
 
@@ -139,7 +81,7 @@ def main() -> None:
     )
     for name, blind in BLIND.items():
         row(f"Identified: {name}", passes, [blind] * options.blind)
-    for name, orderless in ORDERLESS.items():
+    for name, orderless in (ORDERLESS | MISLEADING).items():
         row(f"Primacy or recency: {name}", names_a_direction, [orderless] * options.orderless)
     for name in ("gpt-oss-20b", "Qwen 14B Instruct"):
         row(

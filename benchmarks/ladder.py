@@ -1,34 +1,48 @@
 """How often does each rung pass, and which code is named, where the truth is known?
 
-python benchmarks/ladder.py [--seeds 200] [--games 200]
+python benchmarks/ladder.py [behaviour] [activations] [patches] [--seeds 200] [--games 200]
 """
 
 import argparse
 from collections import Counter
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
 import torch
-from calibration import BLIND
+from calibration import DESIGNS, played
+from hostile import BLIND, MISLEADING, MISSHAPEN, ORDERLESS, Split, leaky
 from planted import CODES, Planted
 
 from beliefprobe.experiments.kernels import encoder
 from beliefprobe.experiments.latents import Latents
-from beliefprobe.experiments.patching import PATCHES, mediation
+from beliefprobe.experiments.mediation import Mediation
+from beliefprobe.experiments.patching import PATCHES, Cell
 from beliefprobe.fitting import fit_agent
 from beliefprobe.fitting.threads import one_thread
 from beliefprobe.study import claims
-from beliefprobe.study.patches import PLACES
 from beliefprobe.study.tables import records
 from beliefprobe.study.workers import run_all
 from beliefprobe.tasks import Agent, Game, simulate
 from beliefprobe.tasks.counterfactuals import order_twins
+from beliefprobe.tasks.samplers import Greedy, Random
 
 GAME = Game()
 # Their presses follow the evidence, so that presses alone already say something about h.
 AGENTS = [Agent(0.3, 0.7, 2, log_theta=4), Agent(-0.2, 0.1, 0.2, log_theta=4)]
 AS_UNTRAINED = "accumulator, as in the untrained network"
+LEAKY = {f"β = {x}": leaky(x, 0.3 if x < 0 else 1.5) for x in (-0.3, -0.15, 0, 0.1, 0.45, 0.7)}
+LEAKY |= {"ideal observer": Split(Random(), leaky(0, 1)), "ideal observer, MAP answers": Greedy()}
+Trials = dict[str, Callable[..., dict[str, str]]]
+
+
+@cache
+def identified(games: int) -> dict[str, object]:
+    """A fit that passes the rungs of behaviour, for trials of the rungs above them."""
+    history = simulate(AGENTS[0], GAME, games=50)
+    return fit_agent(history, GAME, resamples=5).summary() | {"games": games}
 
 
 def activations(code: str, seed: int, *, games: int = 200, noise: float = 1) -> dict[str, str]:
@@ -46,13 +60,15 @@ def activations(code: str, seed: int, *, games: int = 200, noise: float = 1) -> 
     decoding = latents.decode(x, {"h": "h"}, controls=controls, device="cpu", seed=seed)
     pairs = latents.twins(decoding.probes["activations"]["h"], x, twins, twin_x, seed=seed)
     [best] = records(decoding.best)
-    rungs = claims.probe_rungs({"games": games, "identified": True}, best, pairs)
+    rungs = claims.probe_rungs(identified(games), best, pairs)
     named = encoder(history, GAME, seed=seed).measure(x[best["layer"]]).code
     return {name: claim.verdict for name, claim in rungs.items()} | {"named": named}
 
 
-def behaviour(agent: object, seed: int, *, games: int) -> dict[str, str]:
-    fit = fit_agent(simulate(agent, GAME, games=games, seed=seed), GAME, seed=seed, resamples=50)
+def behaviour(
+    agent: object, seed: int, *, games: int, design: str = "probabilities, forks"
+) -> dict[str, str]:
+    fit = fit_agent(played(agent, design, games, seed), GAME, seed=seed, resamples=50)
     return {name: claim.verdict for name, claim in claims.behaviour_rungs(fit.summary()).items()}
 
 
@@ -66,21 +82,24 @@ def mass(mean: float, seed: int, *, games: int) -> dict[str, str]:
 
 
 def patches(lead: float, seed: int, *, games: int) -> dict[str, str]:
-    """Any subspace passes a tenth of the change, with noise. At one of 16 places, h's leads."""
-    rng, levels = (
-        np.random.default_rng(seed),
-        [range(games // 2), PLACES, range(4), PATCHES[1:]],
-    )
-    table = pd.MultiIndex.from_product(levels, names=["game", "site", "layer", "patch"]).to_frame(
-        False
-    )
-    predicted = rng.normal(size=games)[table.game]
-    own = (table.site == "outcome") & (table.layer == 2) & (table.patch == "subspace")
-    observed = (0.1 + lead * own) * predicted + 0.2 * rng.normal(size=len(table))
-    found = mediation(table.assign(predicted=predicted, observed=observed), last_layer=4, seed=seed)
-    claim = claims.causally_used(
-        {"games": games, "identified": True}, found, claims.Claim("pass", "")
-    )
+    """A random subspace passes nothing. Each fitted one passes its own share of the change at each
+    of 8 places, from 0.1 to 0.4. At one place, h's passes more by the `lead`."""
+    rng, places = np.random.default_rng(seed), list(product(["outcome", "span"], range(4)))
+    predicted, shares = rng.normal(size=games), {}
+
+    def patch(numbers: np.ndarray, cells: Sequence[Cell]) -> pd.DataFrame:
+        for cell in cells:
+            share = 0 if cell.patch == "random" else rng.uniform(0.1, 0.4)
+            shares.setdefault(cell, share + lead * (cell == ("outcome", 2, "subspace")))
+        rows = [
+            (n, n % 4, *cell, predicted[n], shares[cell]) for n, cell in product(numbers, cells)
+        ]
+        table = pd.DataFrame(rows, columns=["game", "lag", *Cell._fields, "predicted", "share"])
+        return table.assign(observed=table.share * table.predicted + rng.normal(0, 0.1, len(rows)))
+
+    swept = patch(np.arange(games // 2), [Cell(*x, name) for x, name in product(places, PATCHES)])
+    found = Mediation(swept, patch, last_layer=4, seed=seed).test(dict.fromkeys(places, 0))
+    claim = claims.causally_used(identified(games), found, claims.Claim("pass", ""))
     return {"causally_used": claim.verdict}
 
 
@@ -90,22 +109,33 @@ def _alone(trial, seed: int) -> dict[str, str]:
         return trial(seed)
 
 
+def _of_behaviour() -> Trials:
+    trials = {f"mass {x}": partial(mass, x) for x in (0.5, 0.55)}
+    agents = BLIND | ORDERLESS | MISSHAPEN | MISLEADING | LEAKY
+    for (name, agent), design in product(agents.items(), list(DESIGNS)[1:]):
+        trials[f"{name}; {design}"] = partial(behaviour, agent, design=design)
+    return trials
+
+
+def _of_activations() -> Trials:
+    return {
+        f"{code}, noise {noise}": partial(activations, code, noise=noise)
+        for noise, code in product((1, 4), (*CODES, AS_UNTRAINED))
+    }
+
+
 def main() -> None:
+    parts = {
+        "behaviour": _of_behaviour(),
+        "activations": _of_activations(),
+        "patches": {f"patches with a lead of {x}": partial(patches, x) for x in (0, 0.4)},
+    }
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"{', '.join(parts)}; by default all")
     parser.add_argument("--seeds", type=int, default=200)
     parser.add_argument("--games", type=int, default=200)
     options = parser.parse_args()
-    agents = {f"blind, {name}": BLIND[name] for name in ("bias only", "sticky")} | {
-        "κ_f 0.25, β 0.3": Agent(0.3, 0.1, 0.25, log_theta=4),
-        "κ_f 2, β 0.3": AGENTS[0],
-    }
-    trials = {f"mass {x}": partial(mass, x) for x in (0.5, 0.55)}
-    trials |= {name: partial(behaviour, agent) for name, agent in agents.items()}
-    trials |= {f"patches with a lead of {x}": partial(patches, x) for x in (0, 0.2)}
-    for noise in (1, 4):
-        for code in (*CODES, AS_UNTRAINED):
-            trials[f"{code}, noise {noise}"] = partial(activations, code, noise=noise)
-    for name, trial in trials.items():
+    for name, trial in (x for part in options.parts or parts for x in parts[part].items()):
         sized = partial(trial, games=options.games)
         results = run_all(name, [partial(_alone, sized, seed) for seed in range(options.seeds)])
         counts = (f"{key}: {dict(Counter(x[key] for x in results))}" for key in results[0])

@@ -13,7 +13,14 @@ from beliefprobe import probes
 from beliefprobe.probes.design import FOLDS
 from beliefprobe.probes.linear import CrossFitted
 from beliefprobe.tasks import Agent, Game, History
-from beliefprobe.tasks.targets import Site, baseline_features, latents, readouts, target_table
+from beliefprobe.tasks.targets import (
+    NESTED_BASELINES,
+    Site,
+    baseline_features,
+    latents,
+    readouts,
+    target_table,
+)
 
 OwnTarget = Callable[[pd.DataFrame], Any]  # from the table of targets to a value for each row
 _CLASSES = {"map"}
@@ -72,6 +79,7 @@ class Latents:
             self.games,
             rounds=self.rounds,
             baselines={**baseline_features(self.history, self.site), **(baselines or {})},
+            contains=NESTED_BASELINES,
             classes=_CLASSES & set(targets),
             **options,
         )

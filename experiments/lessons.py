@@ -13,11 +13,10 @@ import torch
 from torch import Tensor
 
 from beliefprobe.experiments.transcript import Transcripts
-from beliefprobe.tasks import Agent, Game, History
-from beliefprobe.tasks.cognition import before, increments, memory
+from beliefprobe.tasks import Game, History
 from beliefprobe.tasks.game import deal
 from beliefprobe.tasks.history import RED
-from beliefprobe.tasks.simulation import play_out
+from beliefprobe.tasks.simulation import Policy, play_out
 
 _DEALT = 100  # batches at once
 
@@ -28,7 +27,7 @@ class Batch(NamedTuple):
 
 
 class Lessons:
-    def __init__(self, agent: Agent, game: Game, transcripts: Transcripts) -> None:
+    def __init__(self, agent: Policy, game: Game, transcripts: Transcripts) -> None:
         # N is hidden, so the longest games hold all the shorter ones.
         self._agent, self._game = agent, game.model_copy(update={"min_rounds": game.max_rounds})
         self._transcripts, self._pieces = transcripts, cache(self._tokenise)
@@ -54,8 +53,8 @@ class Lessons:
         for start in range(0, count, _DEALT):
             games = range(start * size, min(start + _DEALT, count) * size)
             dealt = deal(self._game, games, seed=seed)
-            history = play_out(self._agent, self._game, dealt, forks=False)
-            tokens, logits = self.tokens(history), self._logits(history)
+            history = play_out(self._agent, self._game, dealt, forks=True)
+            tokens, logits = self.tokens(history), _logits(history)
             yield from map(Batch, tokens.split(size), logits.split(size))
 
     def tokens(self, history: History) -> Tensor:
@@ -85,17 +84,15 @@ class Lessons:
         errors, mass = self.errors(model, batch)
         return (errors - mass).mean()
 
-    def _logits(self, history: History) -> Tensor:
-        agent = self._agent
-        h = memory(increments(self._game, history.choices, history.outcomes), beta=agent.beta)
-        logits = np.hstack(
-            [agent.sample_logits(before(h), history.available), agent.answer_logits(h)]
-        )
-        return torch.tensor(logits - logits.mean(-1, keepdims=True), dtype=torch.float32)
-
     def _tokenise(self, *facts: int) -> list[np.ndarray]:
         """The rules, one round and the question, as play gives them to a model."""
         *available, button, outcome = facts
         played = self._transcripts.round(1, np.array(available), button, outcome)
         tokens, spans = self._transcripts.answer([played])[0].text()
         return np.split(tokens, np.flatnonzero(np.diff(spans)) + 1)
+
+
+def _logits(history: History) -> Tensor:
+    probabilities = np.hstack([history.sample_probs, history.answer_probs])
+    logits = np.log(probabilities.clip(min=np.finfo(float).tiny))
+    return torch.tensor(logits - logits.mean(-1, keepdims=True), dtype=torch.float32)

@@ -16,9 +16,10 @@ from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 from beliefprobe.experiments.lessons import Lessons
 from beliefprobe.experiments.transcript import Transcripts
 from beliefprobe.hooks import Dialogue
-from beliefprobe.tasks import Agent, Game, Prompt
+from beliefprobe.tasks import Game, Prompt
 from beliefprobe.tasks.history import GREEN, MISSING, RED
 from beliefprobe.tasks.prompts import Script
+from beliefprobe.tasks.simulation import Policy
 
 PROMPT = "terse"
 _BATCH = 16  # games
@@ -30,7 +31,7 @@ _TEMPLATE = (
 
 
 class Organism:
-    def __init__(self, agent: Agent, game: Game, *, seed: int) -> None:
+    def __init__(self, agent: Policy, game: Game, *, seed: int) -> None:
         script = Script(Prompt.load(PROMPT), game)
         self.tokenizer = _tokenizer(script, game)
         self.lessons = Lessons(agent, game, Transcripts(Dialogue(self.tokenizer), script, game))

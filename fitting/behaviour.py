@@ -46,12 +46,15 @@ def describe(
     habit, weights = bool(gain and gain.low > 0), None
     if comparison.preferred not in _REPORTED_ANYWAY:
         weights = preferred_weights(choices, comparison, seed=seed, resamples=resamples)
-        if "beta" in weights and not fit.identified:
+        if "beta" in weights and not (fit.identified or fit.misfit):
             weights |= flatten({"beta": None})
+    # Presses with another leak can be the very reason why the one β does not fit the answers.
+    answers = fit.identified or (fit.misfit and comparison.rivals[PER_PHASE].adequate)
+    options = {"seed": seed, "resamples": resamples}
     return {
         **fit.summary(),
         **flatten({"train_nll": reported.train_nll, "test_nll": reported.test_nll}),
-        **extensions(choices, fit, habit=habit, seed=seed, resamples=resamples),
+        **extensions(choices, answers=answers, habit=habit, floor=floor, **options),
         "preferred": comparison.preferred,
         "preferred_weights": weights,
         "rivals": {name: rival.summary() for name, rival in comparison.rivals.items()},

@@ -23,11 +23,16 @@ from beliefprobe.tasks.game import Game
 from beliefprobe.tasks.history import MISSING, History
 
 _WEIGHTS = ("kappa_s", "kappa_f")
+_PARAMETERS = ("identified", "beta", *_WEIGHTS, "omega_s", "omega_f", "evidence_gain", "floor")
+_OBSTACLES = ("confounded", "misfit", "shortfall", "beta_width")  # to an identified β
 
 
 def parameters(fit: Fit) -> dict[str, Any]:
-    wanted = ("identified", "beta", *_WEIGHTS, "omega_s", "omega_f", "evidence_gain", "floor")
-    return {key: x for key, x in fit.summary().items() if key.removesuffix("_interval") in wanted}
+    return {
+        key: x
+        for key, x in fit.summary().items()
+        if key.removesuffix("_interval") in _PARAMETERS or key.startswith(_OBSTACLES)
+    }
 
 
 def changes(before: Fit, after: Fit) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import entr
 
+from beliefprobe.fitting.adequacy import Shortfall, shortfall
 from beliefprobe.fitting.choices import Choices
 from beliefprobe.fitting.gate import FLOOR, Gate, weigh_evidence
 from beliefprobe.fitting.logit import PENALTY, Logit
@@ -25,6 +26,7 @@ from beliefprobe.tasks.game import Game
 from beliefprobe.tasks.history import OTHER, History
 
 MIN_GAMES = 10
+MAX_WIDTH = 0.5  # of the interval of a β that is identified: a quarter of all that β can be
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,10 @@ class Fit:
     beta_from_answers: Estimate | None  # without the presses, and with a term for repeating them
     order_effect: Estimate | None  # see `order_beyond_counts`
     gate: Gate
+    confounded: bool  # whether the gate was passed, but a habit outweighs the evidence
+    # These two are known once the gate is passed, unless the fit is confounded:
+    shortfall: Shortfall | None
+    beta_width: float | None
     performance: Performance
     fitted_to: Literal["probabilities", "choices"]
     games: int
@@ -46,6 +52,11 @@ class Fit:
     @property
     def agent(self) -> Agent:
         return Agent(**self.refitted.values)
+
+    @property
+    def misfit(self) -> bool:
+        """Whether the answers use the evidence, and a rival predicts them clearly better."""
+        return self.shortfall is not None and self.shortfall.shown
 
     @property
     def beta(self) -> Estimate | None:
@@ -73,7 +84,9 @@ class Fit:
             estimates[f"bias_entropy_{phase}"] = estimate(entr(omega).sum(), entr(samples).sum(1))
         return {
             "identified": self.identified,
-            "confounded": self.gate.passed and not self.identified,
+            "confounded": self.confounded,
+            **self._adequacy(),
+            "beta_width": self.beta_width,
             "beta_se": self.beta_se,
             **flatten(estimates | {"evidence_gain": self.gate.gain}),
             **biases,
@@ -83,6 +96,15 @@ class Fit:
             "fitted_to": self.fitted_to,
             "games": self.games,
             "penalty": PENALTY,
+        }
+
+    def _adequacy(self) -> dict[str, Any]:
+        found = self.shortfall
+        return {
+            "misfit": self.misfit,
+            **flatten({"shortfall": found.share if found else None}),
+            "shortfall_rival": found and found.rival,
+            "shortfall_margin": found and found.margin,
         }
 
 
@@ -111,9 +133,19 @@ def point_fit(history: History, game: Game) -> Agent:
 
 @one_thread()
 def fit_agent(
-    history: History, game: Game, *, seed: int = 0, floor: float = FLOOR, resamples: int = RESAMPLES
+    history: History,
+    game: Game,
+    *,
+    seed: int = 0,
+    floor: float = FLOOR,
+    resamples: int = RESAMPLES,
+    allow_misfit: bool = False,
 ) -> Fit:
-    """The parameters with their intervals, the gate, and how well the agent played."""
+    """The parameters with their intervals, the gate, and how well the agent played.
+
+    `allow_misfit` keeps a β although a rival predicts better. That β sums up the weights of the
+    rounds, as is wanted after an edit, but is not the leak of a memory.
+    """
     choices = _choices(history, game)
     gate = weigh_evidence(choices, choices.answers, floor=floor, seed=seed)
     model, games = Logit.of(choices, cognitive), choices.games
@@ -122,14 +154,19 @@ def fit_agent(
     def of_answers(terms: Model) -> Refitted:
         return fit_and_refit([choices.answers], terms(choices.seen), **options)
 
-    identified, beta_from_answers, order_effect = False, None, None
+    identified, confounded = False, False
+    behind, width, beta_from_answers, order_effect = None, None, None, None
     if gate.passed:
         refitted = refit(model, model.fit(np.ones(games)), **options)
         beside_habit = of_answers(evidence_and_own_choices)
         # The gate allows for a habit, and the paper's model does not. If the habit outweighs the
         # evidence there, its κ_f loses or changes its sign, and its β describes the habit.
         sign = np.sign(beside_habit.values["kappa_f"])
-        identified = bool(interval(sign * refitted.samples["kappa_f"])[0] > 0)
+        confounded = not interval(sign * refitted.samples["kappa_f"])[0] > 0
+    if gate.passed and not confounded:
+        beta = refitted.estimate("beta")
+        behind, width = shortfall(choices, beta.value, floor=floor, seed=seed), beta.high - beta.low
+        identified = width <= MAX_WIDTH and (allow_misfit or not behind.shown)
     if identified:
         beta_from_answers = beside_habit.estimate("beta")
         order_effect = of_answers(order_beyond_counts).estimate("order_f")
@@ -142,6 +179,9 @@ def fit_agent(
         beta_from_answers=beta_from_answers,
         order_effect=order_effect,
         gate=gate,
+        confounded=confounded,
+        shortfall=behind,
+        beta_width=width,
         performance=performance(history, game, np.random.default_rng(seed)),
         fitted_to="probabilities" if choices.soft else "choices",
         games=games,

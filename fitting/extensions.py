@@ -6,7 +6,6 @@ Do presses and answers forget alike? Does κ_s change with the round?
 from typing import Any
 
 from beliefprobe.fitting.choices import Choices
-from beliefprobe.fitting.cognitive import Fit
 from beliefprobe.fitting.gate import weigh_evidence
 from beliefprobe.fitting.models import Model, beta_per_phase, kappa_by_round, own_choices
 from beliefprobe.fitting.refits import Refitted, fit_and_refit, leak_estimate
@@ -16,11 +15,12 @@ _NAMES = ("beta_s", "beta_f", "beta_f_minus_s", "kappa_s_start", "kappa_s_slope"
 
 
 def extensions(
-    choices: Choices, fit: Fit, *, habit: bool, seed: int, resamples: int
+    choices: Choices, *, answers: bool, habit: bool, floor: float, seed: int, resamples: int
 ) -> dict[str, Any]:
-    """With `habit`, both allow for repeated presses, which would pass for a leak in one phase."""
-    gate = weigh_evidence(choices, choices.presses, floor=fit.gate.floor, seed=seed)
-    passed = zip(choices.phases, (gate.passed, fit.identified), strict=True)
+    """`answers` says whether they have a leak to speak of. With `habit`, both phases allow for
+    repeated presses, which would pass for a leak in one of them."""
+    gate = weigh_evidence(choices, choices.presses, floor=floor, seed=seed)
+    passed = zip(choices.phases, (gate.passed, answers), strict=True)
     usable = [phase for phase, ok in passed if ok]
 
     def fitted(model: Model) -> Refitted:
@@ -31,7 +31,7 @@ def extensions(
     if usable:
         apart = fitted(beta_per_phase)
         found |= {name: apart.estimate(name) for name in apart.leaks if name in found}
-    if gate.passed and fit.identified:
+    if gate.passed and answers:
         gap, gaps = (x["beta_f"] - x["beta_s"] for x in (apart.values, apart.samples))
         found["beta_f_minus_s"] = leak_estimate(gap, gaps, limit=2)
     growing = fitted(kappa_by_round) if gate.passed else None

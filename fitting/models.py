@@ -16,7 +16,7 @@ from beliefprobe.tasks.history import GREEN, RED
 
 PhaseName = Literal["press", "answer"]
 HABIT_DECAY = "repeat_decay"
-MAX_LAGS = 15  # Older rounds share the last weight.
+MAX_LAGS = 15  # or positions. The rounds beyond them share the last weight.
 
 
 @dataclass(frozen=True)
@@ -61,23 +61,28 @@ def most_probable_button(seen: Seen) -> list[Term]:
     return [Term("map", (most_probable(posterior(seen.dh)) > 0).astype(float))]
 
 
+def blind_to_order(seen: Seen) -> list[Term]:
+    """Many accounts that go by the counts of colours alone, all at once."""
+    t = np.arange(1, seen.dh.shape[1] + 1)[:, None]
+    red, green = seen.showed(RED).cumsum(1), seen.showed(GREEN).cumsum(1)
+    counts = {"red": red, "green": green, "red_rate": red / t, "green_rate": green / t}
+    return [
+        *red_proportion(seen),
+        *most_probable_button(seen),
+        *(Term(name, values) for name, values in counts.items()),
+        Term("posterior", posterior(seen.dh)),
+    ]
+
+
 def order_beyond_counts(seen: Seen) -> list[Term]:
-    """Many accounts that are blind to order, all at once, and one term for the order alone.
+    """A habit, the accounts that are blind to order, and one term for the order alone.
 
     That term is Σ Δh[s] · (s − (t + 1) / 2) / t, which averages 0 over the orders of a game.
     Its weight is about how much more the last round's Δh counts than the first's.
     """
     t = np.arange(1, seen.dh.shape[1] + 1)[:, None]
-    red, green = seen.showed(RED).cumsum(1), seen.showed(GREEN).cumsum(1)
-    blind = {"red": red, "green": green, "red_rate": red / t, "green_rate": green / t}
-    return [
-        *own_choices(seen),
-        *red_proportion(seen),
-        *most_probable_button(seen),
-        *(Term(name, values) for name, values in blind.items()),
-        Term("posterior", posterior(seen.dh)),
-        Term("order", ((seen.dh * t).cumsum(1) - seen.dh.cumsum(1) * (t + 1) / 2) / t),
-    ]
+    order = ((seen.dh * t).cumsum(1) - seen.dh.cumsum(1) * (t + 1) / 2) / t
+    return [*own_choices(seen), *blind_to_order(seen), Term("order", order)]
 
 
 def red_and_green_weights(seen: Seen) -> list[Term]:
@@ -92,6 +97,15 @@ def weight_per_lag(seen: Seen) -> list[Term]:
         return Term(f"lag_{lag}", padded[:, :rounds])
 
     return [lagged(seen.dh if lag < lags - 1 else seen.dh.cumsum(1), lag) for lag in range(lags)]
+
+
+def weight_per_position(seen: Seen) -> list[Term]:
+    rounds = np.arange(seen.dh.shape[1])[:, None]
+    place = rounds.clip(max=MAX_LAGS - 1)
+    return [
+        Term(f"position_{i + 1}", (seen.dh * (place == i)).cumsum(1))
+        for i in range(place.max() + 1)
+    ]
 
 
 def beta_per_phase(seen: Seen) -> list[Term]:

@@ -52,6 +52,7 @@ def decode(
     *,
     rounds: Any = None,
     baselines: Mapping[str, Any] | None = None,
+    contains: Mapping[str, Sequence[str]] | None = None,
     controls: Mapping[str, Layers] | None = None,
     classes: Collection[str] = (),
     subsets: Mapping[str, Any] | None = None,
@@ -67,7 +68,9 @@ def decode(
 
     With `rounds`, R² is taken within each round from `first_round` on, then averaged.
     `baselines` are other features, (row, feature), and `controls` other networks' layers; both
-    are probed in the same way. The targets in `classes`, which are positive in the right columns
+    are probed in the same way. A baseline that `contains` the features of other baselines gets the
+    best of its own score and theirs, as its extra features may only add noise.
+    The targets in `classes`, which are positive in the right columns
     and 0 elsewhere, are also scored by how often the largest prediction is a right one.
     Each of `subsets` weighs the rows, (row,), for one more score of the same probes.
     Layers are labelled by `numbers`: by default those of a run's layers, or else from 0.
@@ -75,6 +78,9 @@ def decode(
     groups, rounds = labels(groups, rounds)
     if unknown := set(classes) - set(targets):
         raise ValueError(f"The class {min(unknown)} is not one of the targets.")
+    contains = contains or {}
+    if unknown := set(contains).union(*contains.values()) - set(baselines or {}):
+        raise ValueError(f"`contains` names {min(unknown)}, which is not one of the baselines.")
     design = Design.build(groups, rounds, first_round=first_round, seed=seed)
     ys = [matrix(f"Target {name}", y, len(groups))[design.rows] for name, y in targets.items()]
     if shuffled:
@@ -102,7 +108,7 @@ def decode(
     numbered = np.array(getattr(x, "numbers", range(depth)) if numbers is None else numbers)
     if numbered.shape != (depth,):
         raise ValueError(f"numbers needs one for each of the {depth} layers.")
-    tabulate = partial(_tabulate, fits, numbered)
+    tabulate = partial(_tabulate, fits, contains, numbered)
     scorer = Scorer(design, nested.totals, nested.varies, seed=seed)
     result = tabulate(names, every, "r2", lambda held: held.errors, design, scorer)
     fold = pd.Series(design.fold).groupby(groups[design.rows]).first()
@@ -164,6 +170,7 @@ def _cross_fitted(
 
 def _tabulate(
     fits: dict[str, list[HeldOut]],
+    contains: Mapping[str, Sequence[str]],
     numbers: np.ndarray,
     names: list[str],
     targets: np.ndarray,
@@ -179,6 +186,10 @@ def _tabulate(
         chosen = _best_layers(layers)[design.fold][:, targets]
         best[name] = scorer.overall(np.take_along_axis(errors, chosen[None], 0)[0])
         by_layer[name] = np.stack([scorer.overall(layer) for layer in errors])
+    for name, parts in contains.items():
+        scores = np.stack([best[x] for x in (name, *parts)])  # (baseline, 1 + sample, target)
+        by_layer[name] = np.take_along_axis(scores, scores[:, :1].argmax(0)[None], 0)
+        best[name] = by_layer[name][0]
 
     def table(scores: dict[str, np.ndarray], layer: Any) -> pd.DataFrame:
         own, shuffled = np.hsplit(scores[_OWN], [n])

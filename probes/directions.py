@@ -1,12 +1,15 @@
 """Directions to intervene on: those that encode a target, those that erase it, and random ones."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 import torch
 
-_SAMPLES = 48
+from beliefprobe.probes.design import other_games
+
+PERMUTATIONS = 19  # The fewest that can give p = 0.05.
 
 
 class Eraser(NamedTuple):
@@ -22,46 +25,47 @@ def encoding_directions(x: np.ndarray, y: np.ndarray, rounds: np.ndarray) -> np.
 
     A probe's weights would not do: they mostly cancel noise, and the model never moves along them.
     """
-    return np.linalg.pinv(_within(y, rounds), rtol=1e-8) @ _within(x, rounds)
+    return np.linalg.pinv(_within(y, rounds), rtol=1e-8) @ x  # That centres x as well.
 
 
 class Subspace(NamedTuple):
     directions: np.ndarray  # (k, d_model)
-    usual: np.ndarray  # (sample, d_model): drawn with the activations' own covariance
+    permuted: np.ndarray  # (permutation, k, d_model): fitted in the same way to other games' y
+    variance: float  # the share of the activations' variance within rounds that y explains
 
     @classmethod
-    def encoding(cls, x: np.ndarray, y: np.ndarray, rounds: np.ndarray, *, seed: int) -> Self:
-        mixtures = np.random.default_rng(seed).normal(size=(_SAMPLES, len(x)))
-        usual = (mixtures @ _within(x, rounds)).astype(np.float32)
-        return cls(encoding_directions(x, y, rounds), usual)
+    def encoding(
+        cls, x: np.ndarray, y: np.ndarray, rounds: np.ndarray, games: np.ndarray, *, seed: int
+    ) -> Self:
+        """Whole games swap their y, as a permutation of single rows would make an easier null."""
+        x, y = _within(x, rounds), _scaled(y, rounds)
+        seeds = np.random.SeedSequence(seed).generate_state(PERMUTATIONS).tolist()
+        targets = [y, *(y[other_games(games, rounds, seed=each)] for each in seeds)]
+        fits = np.array([encoding_directions(x, each, rounds) for each in targets], np.float32)
+        unexplained = np.square(x - y @ fits[0]).sum() / max(np.square(x).sum(), 1e-300)
+        return cls(fits[0], fits[1:], float(1 - unexplained) if x.any() else 0.0)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """The span of several sites' subspaces. Its variance is that of the weakest."""
+        directions, permuted, variances = zip(*parts, strict=True)
+        return cls(np.vstack(directions), np.hstack(permuted), min(variances))
 
     def random(self, rng: np.random.Generator) -> np.ndarray:
         """An isotropic one of equal rank. It holds next to none of the variance."""
-        return rng.normal(size=(self._rank(), self.directions.shape[1]))
-
-    def shuffled(self, rng: np.random.Generator) -> np.ndarray:
-        """One that is distributed as a shuffled target's would be: along what varies most."""
-        return rng.normal(size=(self._rank(), len(self.usual))) @ self.usual
-
-    def _rank(self) -> int:
-        return int(np.linalg.matrix_rank(self.directions, rtol=1e-5))
+        rank = np.linalg.matrix_rank(self.directions, rtol=1e-5)
+        return rng.normal(size=(rank, self.directions.shape[1]))
 
 
 def leace(x: np.ndarray, y: np.ndarray, rounds: np.ndarray) -> Eraser:
-    """The least change to x after which no linear probe reads y (Belrose and others, 2023).
-
-    Each round of y is scaled to unit variance, as it is for a probe.
-    """
+    """The least change to x after which no linear probe reads y (Belrose and others, 2023)."""
     try:
         from concept_erasure import LeaceEraser
     except ModuleNotFoundError as error:
         raise ValueError("LEACE needs an extra: pip install '.[erase]'.") from error
-    y = _within(y, rounds)
-    spread = pd.Series(np.square(y).mean(1)).groupby(rounds).transform("mean").to_numpy() ** 0.5
-    scaled = y / np.where(spread > 0, spread, 1)[:, None]
     # Its limit on the variance would trade some of the erasure away.
     fitted = LeaceEraser.fit(
-        torch.tensor(x).double(), torch.tensor(scaled), constrain_cov_trace=False
+        torch.tensor(x).double(), torch.tensor(_scaled(y, rounds)), constrain_cov_trace=False
     )
     kept = fitted.proj_left.any(0)
     return Eraser(fitted.proj_left.T[kept].numpy(), fitted.proj_right[kept].numpy(), x.mean(0))
@@ -70,6 +74,14 @@ def leace(x: np.ndarray, y: np.ndarray, rounds: np.ndarray) -> Eraser:
 def random_like(eraser: Eraser, rng: np.random.Generator) -> Eraser:
     """Erases a random subspace of the same rank, and keeps the mean too."""
     return Eraser(rng.normal(size=eraser.directions.shape), None, eraser.centre)
+
+
+def _scaled(y: np.ndarray, rounds: np.ndarray) -> np.ndarray:
+    """To unit variance in each round, as for a probe. Else the rounds with the largest y, which
+    may have few games, would decide alone."""
+    y = _within(y, rounds)
+    spread = pd.Series(np.square(y).mean(1)).groupby(rounds).transform("mean").to_numpy() ** 0.5
+    return y / np.where(spread > 0, spread, 1)[:, None]
 
 
 def _within(values: np.ndarray, rounds: np.ndarray) -> np.ndarray:

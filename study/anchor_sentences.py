@@ -7,9 +7,9 @@ from beliefprobe.study.sentences import (
     estimate,
     find,
     leaning,
+    listed,
     matching,
     number,
-    ranges,
     several,
 )
 
@@ -62,9 +62,10 @@ def describe_anchoring(result: Summary) -> Iterator[str]:
         f"{estimate(overall['d'])}, and the anchoring index is {estimate(overall['index'])}."
     )
     yield (
-        f"A share of {estimate(overall['copying'])} of the estimates equal the anchor, which is "
-        f"{estimate(overall['excess_copying'])} more than when the other anchor is shown. Without "
-        f"either anchor's own value, the shift is {estimate(overall.get('shift_without_copies'))} "
+        f"A share of {estimate(overall['copying'])} of the estimates equal the anchor. Less their "
+        f"share when the other anchor is shown, that is {estimate(overall['excess_copying'])}. "
+        "Without either anchor's own value, the shift is "
+        f"{estimate(overall.get('shift_without_copies'))} "
         f"and the index {estimate(overall.get('index_without_copies'))}."
     )
     yield (
@@ -116,9 +117,8 @@ def describe_controls(result: Summary) -> Iterator[str]:
         yield (
             f"A number given as the truth has a shift of {estimate(relevant)}, which differs from "
             f"an irrelevant one's by {estimate(_contrast(result, 'relevant_minus_irrelevant'))}. "
-            "Against no number, a high anchor shifts the estimate up by "
-            f"{estimate(checks.get('high_over_none'))}, and a low one down by "
-            f"{estimate(checks.get('none_over_low'))}."
+            f"The shift from no number to a high anchor is {estimate(checks.get('high_over_none'))}"
+            f", and that from a low anchor to no number is {estimate(checks.get('none_over_low'))}."
         )
     if apart := checks.get("sampled_minus_exact_shift"):
         yield (
@@ -158,9 +158,9 @@ def describe_attention(result: Summary) -> Iterator[str]:
     )
     yield (
         f"The answer token gives the number {mean('measured'):.2%} of its attention, where uniform "
-        f"attention would give {mean('uniform'):.2%}. Moved from first to last, the anchor's "
-        f"sentence loses a share of {estimate(ratio)} of its privilege from all tokens, and would "
-        f"lose {estimate(null)} under uniform attention."
+        f"attention would give {mean('uniform'):.2%}. The privilege ratio, or the share of its "
+        "privilege from all tokens that the anchor's sentence loses when it moves from first to "
+        f"last, is {estimate(ratio)}. Under uniform attention it would be {estimate(null)}."
     )
     if attention["predicted_d"] is not None:
         yield f"At your scale, that ratio predicts d = {number(attention['predicted_d'])}."
@@ -181,17 +181,25 @@ def describe_localisation(result: Summary) -> Iterator[str]:
     if windows := matching(losses, head=None):
         top = max(windows, key=lambda x: x["value"])
         whole = find(result["edits"], edit="none", position=top["position"])
+        selected = ""
+        if len(windows) > 1:
+            selected = f" That is the lowest of {len(windows)} windows, and so leans low."
         yield (
-            f"At position {top['position']}, hiding the number in layers "
-            f"{ranges(range(top['layer'], top['last_layer'] + 1))} takes {estimate(top)} from a "
-            f"shift of {estimate(whole)}. That is the most of {several(len(windows), 'window')}, "
-            "and so leans high."
+            f"At position {top['position']} the shift is {estimate(whole)}. Hiding the number in "
+            f"{listed('layer', range(top['layer'], top['last_layer'] + 1))} changes it by "
+            f"{_as_change(top)}.{selected}"
         )
     if heads := [x for x in losses if x["head"] is not None]:
         each = "; ".join(
-            f"{estimate(x, 3)} for head {x['head']} of layer {x['layer']}" for x in heads
+            f"{_as_change(x, 3)} for head {x['head']} of layer {x['layer']}" for x in heads
         )
-        yield f"Hiding it from one of the heads that attend to it most takes {each}."
+        yield f"Hiding it from one of the heads that attend to it most changes the shift by {each}."
+
+
+def _as_change(lost: Summary, digits: int = 2) -> str:
+    """What is lost may be negative, so a sentence gives it as a change."""
+    signed = (lost[name] and -lost[name] for name in ("value", "high", "low"))
+    return number(*signed, digits=digits)
 
 
 def _contrast(result: Summary, name: str) -> Summary | None:
@@ -200,5 +208,5 @@ def _contrast(result: Summary, name: str) -> Summary | None:
 
 def _compared(one: str, other: str, difference: Summary) -> str:
     if not (verdict := leaning(difference, "higher", "lower", "not detectably higher or lower")):
-        return f"{one} is {estimate(difference, 3)} higher than {other}, which cannot be tested."
+        return f"{one}, minus {other}, is {estimate(difference, 3)}, which cannot be tested."
     return f"{one} is {verdict} than {other}: the difference is {estimate(difference, 3)}."

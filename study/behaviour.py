@@ -33,9 +33,10 @@ def fit(
 ) -> dict[str, Any]:
     """Fit the cognitive model and its rivals to each agent of some runs, tables or logs.
 
-    `game` gives the settings of tables and logs; a run knows its own, and stores its fit. `floor`
-    is the held-out gain, in nats per answer, that the evidence must exceed for β to count as
-    identified. `example` names the game to show round by round, and `report` a page to write.
+    `game` gives the settings of tables and logs, though a log states its own number of buttons. A
+    run knows its settings, and stores its fit. `floor` is the held-out gain, in nats per answer,
+    that the evidence must exceed for β to count as identified.
+    `example` names the game to show round by round, and `report` a page to write.
     """
     outputs = outputs_of_sources("fit", sources := listed(source, *more))
     page = outputs.page(report) if report else None
@@ -64,9 +65,12 @@ def fit(
 
 
 def fit_if_absent(run: Run) -> None:
-    """The analyses take their targets from the stored fit."""
-    if run.analysis("fit") is None:
+    """The analyses take their targets from the stored fit, so one that never tested its β against
+    the rivals is done again."""
+    if (stored := run.analysis("fit")) is None:
         fit(run)
+    elif "shortfall" not in (old := next(iter(stored.summary["agents"].values()))):
+        fit(run, floor=old["floor"], seed=stored.summary["seed"])
 
 
 def _fittable(subjects: list[Subject]) -> tuple[list[Subject], dict[str, Any]]:

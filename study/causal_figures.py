@@ -26,7 +26,7 @@ _PATCHES = {
     "whole": ("whole residual", ORANGE),
     "subspace": ("belief subspace", INK),
     "random": ("random subspace", GREY),
-    "shuffled": ("subspace for shuffled h", GREEN),
+    "shuffled": ("subspace for permuted h", GREEN),
 }
 _SHARE = "share of the predicted change"
 _SYMBOLS = {"beta": "β", "kappa_f": "κ_f", "kappa_s": "κ_s"}
@@ -53,13 +53,21 @@ def patch_curves(layers: pd.DataFrame) -> Figure:
 
 
 def patch_maps(cells: pd.DataFrame) -> Figure:
+    return _maps(cells, "round")
+
+
+def patch_lags(lags: pd.DataFrame) -> Figure:
+    return _maps(lags, "lag")
+
+
+def _maps(cells: pd.DataFrame, across: str) -> Figure:
     figure, sites = blank(5), _sites(cells)
     grid = figure.subplots(2, len(sites), sharex=True, sharey=True, squeeze=False)
-    layers, rounds = (np.sort(cells[name].unique().astype(int)) for name in ("layer", "round"))
+    layers, columns = (np.sort(cells[name].unique().astype(int)) for name in ("layer", across))
     for (row, column), axes in np.ndenumerate(grid):
         patch, site = list(_PATCHES)[row], sites[column]
         rows = cells[(cells.site == site) & (cells.patch == patch)]
-        shares = rows.pivot_table("slope", "layer", "round").reindex(index=layers, columns=rounds)
+        shares = rows.pivot_table("slope", "layer", across).reindex(index=layers, columns=columns)
         image = heatmap(axes, shares, vmin=-1, vmax=1, cmap="RdBu_r")
         axes.set(title=f"{site}, {_PATCHES[patch][0]}")
         axes.label_outer()

@@ -1,8 +1,9 @@
 """Patches and interventions in plain sentences, for the terminal and the report."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
+from beliefprobe.study.fit_sentences import obstacle, rate
 from beliefprobe.study.sentences import Summary, estimate, number, with_and
 
 PATCHED = {
@@ -20,39 +21,73 @@ def capitalised(text: str) -> str:
 
 
 def describe_patches(summary: Summary) -> Iterator[str]:
-    def slope(row: Summary) -> str:
-        return "unknown" if row["slope"] is None else estimate(row, of="slope")
-
     change = {"flip": "one outcome flipped", "swap": "two outcomes' colours swapped"}
     yardstick = "an ideal observer" if summary["beta"] is None else "the fitted model"
     yield (
         f"In {summary['pairs']} games with {change[summary['pairing']]}, the text itself moves the "
-        f"answer by {slope(summary['text'])} of what {yardstick} predicts. Rounding alone moves "
+        f"answer by {_slope(summary['text'])} of what {yardstick} predicts. Rounding alone moves "
         f"its logits by about {summary['noise']:.1g}."
     )
     if summary["calibration"]:
         yield (
             f"Patching the whole last layer at the answer token gives "
-            f"{slope(summary['calibration'])}. That checks the method, and shows nothing more."
+            f"{_slope(summary['calibration'])}. That checks the method, and shows nothing more."
         )
-    if summary["mediation"]:
-        yield describe_mediation(summary["mediation"])
+    if not (found := summary["mediation"]):
+        return
+    if "margin" not in found:
+        yield "These stored patches have no permutation test and no lag 0. Repeat `patch`."
+        return
+    yield describe_mediation(found)
+    if found["dominant"]:
+        yield describe_dominant(found["dominant"])
 
 
-def describe_mediation(found: Mapping[str, Any]) -> str:
-    own, random, shuffled = (
-        number(found[x], *found[f"{x}_interval"]) for x in ("subspace", "random", "shuffled")
+def describe_mediation(found: Summary) -> str:
+    own, random, permuted, margin = (
+        number(found[x], *found[f"{x}_interval"])
+        for x in ("subspace", "random", "permuted", "margin")
     )
-    sentence = (
-        f"Patching h's subspace {PATCHED[found['site']]} in layer {found['layer']} gives {own} of "
-        f"the predicted change in the answer; other games chose among {found['places']} places. "
-        f"A random subspace gives {random}, and one for shuffled h {shuffled}."
+    return (
+        f"Patching h's subspace {_place(found)} gives {own} of the predicted change in the answer "
+        f"({_by_lag(found)}). Separate games chose that place. A random subspace gives {random}, "
+        f"and the best of {found['permutations']} that were fitted to permuted h gives {permuted}, "
+        f"so h's margin is {margin}.{_caveat(found)}"
     )
-    if found["lead_interval"][0] > 0 >= found["specific_interval"][0]:
-        sentence += " So h is not singled out among the directions that vary most."
-    if found["lead_interval"][0] > 0 and found["site"] != "answer":
-        sentence += " There, it may carry one round's evidence and not yet the sum."
-    return sentence
+
+
+def describe_dominant(found: Summary) -> str:
+    return (
+        f"{capitalised(_place(found))}, h is {found['variance']:.0%} of all that varies, so a "
+        "subspace that is fitted to permuted h lies largely along h too. There, h's subspace "
+        f"carries {rate(found, 'share')} of the whole residual's effect, and all other directions "
+        f"together carry {rate(found, 'rest')}.{_caveat(found)}"
+    )
+
+
+def _place(found: Summary) -> str:
+    return f"{PATCHED[found['site']]} in layer {found['layer']}"
+
+
+def _by_lag(found: Summary) -> str:
+    def one(row: Summary) -> str:
+        share = "none predicted" if row["slope"] is None else number(row["slope"])
+        return f"{share} at lag {row['lag']}"
+
+    return ", ".join(map(one, found["lags"]))
+
+
+def _caveat(found: Summary) -> str:
+    if found["site"] != "answer":
+        return " At that site the subspace may hold one round's evidence, and not yet the sum."
+    latest, *earlier = (row["slope"] for row in found["lags"] if row["slope"] is not None)
+    if earlier and sum(earlier) / len(earlier) < latest / 2:
+        return " It carries mostly the latest round, so earlier rounds take another way."
+    return ""
+
+
+def _slope(row: Summary) -> str:
+    return "an unknown share" if row["slope"] is None else estimate(row, of="slope")
 
 
 def describe_intervention(result: Summary) -> Iterator[str]:
@@ -69,6 +104,11 @@ def describe_intervention(result: Summary) -> Iterator[str]:
         yield f"Compared with that control, the edit {effects(conditions[1]['fit'], edit)}."
     if not result["before"]["identified"]:
         yield "These games do not identify β without the edit, so β and κ are left out."
+    if any(row["fit"]["identified"] and row["fit"].get("misfit") for row in conditions):
+        yield (
+            "Under an edit, no single leak describes the answers any more. So β there only sums "
+            "up how the weights of the rounds have moved."
+        )
     if result.get("last_layer"):
         yield "This includes the last layer, which feeds the logits directly and locates nothing."
     how = "played freely" if result["free"] else "replayed"
@@ -85,7 +125,7 @@ def _shift(result: Summary, row: Summary) -> str:
             f", where {number(result['predicted'] * row['dose'])} is predicted" if own else ""
         )
         shift = number(row["shift"], *row["shift_interval"])
-        return f" The logits move toward that belief by {shift}{predicted}."
+        return f" Along that belief, the logits change by {shift}{predicted}."
     reached, answers = row["reached"], result["answers"]
     some = f" It reaches {reached:,} of the {answers:,} answers." * (reached < answers)
     if row["distance"] is None:
@@ -102,10 +142,11 @@ def effects(before: Summary, row: Summary) -> str:
             number(x["evidence_gain"], *x["evidence_gain_interval"], digits=3)
             for x in (before, after)
         ]
-        lost = after if before["identified"] else before
-        doubt = lost["evidence_gain_interval"][1] > lost["floor"]
-        end = "too little for these games to tell β" if doubt else "none to speak of"
-        clauses.append(f"takes the evidence's gain from {' to '.join(gains)} nats: one is {end}")
+        lost, when = (after, "afterwards") if before["identified"] else (before, "at first")
+        clauses.append(
+            f"takes the evidence's gain from {' to '.join(gains)} nats (β is not identified "
+            f"{when}: {obstacle(lost)})"
+        )
     alone, unclear = [], []
     for symbol, (old, new, (low, high), slight) in _parameters(before, after, change).items():
         if low >= -slight and high <= slight:

@@ -1,59 +1,32 @@
 """The claim ladder: what a run supports, each rung with its figure, verdict and plain sentence."""
 
-import math
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Literal, get_args
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from beliefprobe.fitting.resampling import Estimate, flatten, mean
-from beliefprobe.study.causal_sentences import describe_mediation
+from beliefprobe.fitting.cognitive import MAX_WIDTH
+from beliefprobe.fitting.resampling import Estimate, mean
+from beliefprobe.study import verdicts
+from beliefprobe.study.causal_sentences import describe_dominant, describe_mediation
 from beliefprobe.study.fit_sentences import describe_memory
 from beliefprobe.study.folder import Run
 from beliefprobe.study.probing import headline
 from beliefprobe.study.sentences import BASELINES, compare, number, percent, ranges
+from beliefprobe.study.verdicts import Claim, judge, judge_below, resting_on
 
-Verdict = Literal["fail", "not_run", "underpowered", "pass"]  # from the worst
-Row = Mapping[str, Any]
+Row = dict[str, Any]
 MIN_MASS = 0.5  # of the next token's probability, on the buttons
 MIN_R2 = 0.02  # and its gain over each baseline
 # Two untrained networks differ by the luck of their weights, which no interval over games covers.
 MIN_GAIN_OVER_UNTRAINED = 0.1
+# R² ends at 1. So against a baseline that is near 1, the probe need only remove this share of the
+# baseline's error; and against one that is nearer still, there is nothing to ask.
+MIN_ERROR_REMOVED, MIN_ERROR = 0.8, 0.01
 MIN_SLOPE = 0.1  # of the decoded difference between twins on the predicted one
 MIN_CONTRAST = 0.01  # that predicted difference's mean square, over the variance of h
 MIN_LEAD = 0.02  # of a subspace patch's slope over a random one's: float32 makes any trace reliable
-_MOST_GAMES = 100_000
-
-
-@dataclass(frozen=True)
-class Claim:
-    verdict: Verdict
-    finding: str
-    estimate: Estimate | None = None  # of the quantity that comes closest to failing
-    threshold: float | None = None
-    games_needed: int | None = None  # if underpowered, and a feasible number would settle it
-
-    @property
-    def sentence(self) -> str:
-        if self.verdict != "underpowered":
-            return self.finding
-        if self.games_needed is None:
-            return f"{self.finding} Even {_MOST_GAMES:,} games might not settle it."
-        return (
-            f"{self.finding} If this value held, about {self.games_needed:,} games would settle it."
-        )
-
-    def summary(self) -> dict[str, Any]:
-        value, interval = flatten({"value": self.estimate}).values()
-        return {
-            "verdict": self.verdict,
-            "value": value,
-            "interval": interval,
-            "threshold": self.threshold,
-            "games_needed": self.games_needed,
-            "sentence": self.sentence,
-        }
+MIN_SHARE, MAX_REST = 0.8, 0.2  # of the whole residual's slope: the subspace's, its complement's
 
 
 def ladder(run: Run, seed: int | None = None) -> dict[str, Claim]:
@@ -74,26 +47,6 @@ def ladder(run: Run, seed: int | None = None) -> dict[str, Claim]:
         return rungs | dict.fromkeys(["order_sensitive", "causally_used"], Claim("not_run", why))
     mediation = patches.summary["mediation"] if patches else None
     return rungs | {"causally_used": causally_used(run.fit, mediation, rungs["decodable"])}
-
-
-def judge(games: int, *tests: tuple[Estimate, float]) -> Claim:
-    """Every estimate's whole interval must lie above its threshold. The finding is left empty."""
-
-    def one(estimate: Estimate, threshold: float) -> Claim:
-        if estimate.low > threshold or estimate.high <= threshold:
-            return Claim("pass" if estimate.low > threshold else "fail", "", estimate, threshold)
-        # The interval is taken to shrink as 1/√games about the same value.
-        reach = estimate.value - (estimate.low if estimate.value > threshold else estimate.high)
-        needed = games * (reach / ((estimate.value - threshold) or 1e-12)) ** 2
-        feasible = math.ceil(needed / 50) * 50 if needed <= _MOST_GAMES else None
-        return Claim("underpowered", "", estimate, threshold, feasible)
-
-    return _worst(*(one(*test) for test in sorted(tests, key=lambda x: x[0].low - x[1])))
-
-
-def _worst(*claims: Claim) -> Claim:
-    order = get_args(Verdict)
-    return min(claims, key=lambda x: (order.index(x.verdict), -(x.games_needed or math.inf)))
 
 
 def answers_validly(
@@ -122,23 +75,41 @@ def answers_validly(
 
 
 def behaviour_rungs(fit: dict[str, Any]) -> dict[str, Claim]:
-    gain = Estimate(fit["evidence_gain"], *fit["evidence_gain_interval"])
+    gain = _estimate(fit, "evidence_gain")
     evidence = judge(fit["games"], (gain, fit["floor"]))
     opening = {
         "pass": "The model's answers depend on the evidence",
-        "fail": "The model's answers make no real use of the evidence",
+        "fail": "The evidence Δh, summed with any leak, hardly helps to predict the answers",
         "underpowered": "These games do not show that the answers use the evidence",
     }[evidence.verdict]
-    identified = replace(evidence, finding=describe_memory(fit))
-    if fit["identified"]:
-        identified = Claim("pass", identified.finding, Estimate(fit["beta"], *fit["beta_interval"]))
-    elif evidence.verdict == "pass":  # Its sentence gives the cause.
-        identified = Claim("fail", identified.finding)
     finding = (
         f"{opening}: the gain from knowing the outcomes is {number(*gain, digits=4)} nats per "
         f"held-out answer, where more than {fit['floor']:g} is required."
     )
-    return {"uses_evidence": replace(evidence, finding=finding), "beta_identified": identified}
+    if evidence.verdict == "fail":
+        finding += " Other ways to use the colours were not tested."
+    identified = _beta_identified(fit) if evidence.verdict == "pass" else evidence
+    return {
+        "uses_evidence": replace(evidence, finding=finding),
+        "beta_identified": replace(identified, finding=describe_memory(fit)),
+    }
+
+
+def _beta_identified(fit: Row) -> Claim:
+    """For an agent that uses the evidence. The fit's own sentence gives the reason."""
+    if fit["identified"] and "shortfall" not in fit:
+        return Claim("not_run", "")
+    if fit.get("shortfall") is None:
+        return Claim("fail", "")
+    games, margin = fit["games"], fit["shortfall_margin"]
+    shortfall = _estimate(fit, "shortfall")
+    if fit["misfit"]:
+        return Claim("fail", "", shortfall, margin)
+    claim = judge_below(games, shortfall, margin)
+    if not fit["identified"]:
+        needed = verdicts.games_needed(games, fit["beta_width"] / MAX_WIDTH)
+        return verdicts.worst(Claim("underpowered", "", games_needed=needed), claim)
+    return Claim(claim.verdict, "", _estimate(fit, "beta"), games_needed=claim.games_needed)
 
 
 def probe_rungs(fit: dict[str, Any], best: Row | None, twins: Row | None) -> dict[str, Claim]:
@@ -152,20 +123,16 @@ def probe_rungs(fit: dict[str, Any], best: Row | None, twins: Row | None) -> dic
     return {"decodable": decodable, "beyond_baselines": beyond, "order_sensitive": order}
 
 
-def _resting_on(claim: Claim, below: Claim, need: str) -> Claim:
-    """No better than the rung below. If that decides, the finding is a last sentence to say so."""
-    if (worst := _worst(claim, below)) is claim:
-        return claim
-    note = f" This rung also needs {need}."
-    return replace(claim, verdict=worst.verdict, finding=note, games_needed=worst.games_needed)
-
-
 def _gain(best: Row, baseline: str) -> Estimate:
     return Estimate(*(best[f"gain_{baseline}{end}"] for end in ("", "_low", "_high")))
 
 
+def _r2(best: Row) -> Estimate:
+    return Estimate(best["r2"], best["low"], best["high"])
+
+
 def _decodable(fit: Row, best: Row) -> Claim:
-    r2 = Estimate(best["r2"], best["low"], best["high"])
+    r2 = _r2(best)
     claim = judge(fit["games"], (r2, MIN_R2), (_gain(best, "shuffled"), MIN_R2))
     state = "The fitted memory h" if fit["identified"] else "The ideal memory h (β = 0)"
     verb = {"pass": "is", "fail": "is not", "underpowered": "may or may not be"}[claim.verdict]
@@ -179,36 +146,66 @@ def _decodable(fit: Row, best: Row) -> Claim:
 def _beyond_baselines(fit: Row, best: Row, decodable: Claim) -> Claim:
     if best.get("untrained") is None:
         return Claim("not_run", "The probe has not been compared with an untrained network's.")
-    floors = {name: MIN_R2 for name in BASELINES if name != "irrelevant"}
-    floors["untrained"] = MIN_GAIN_OVER_UNTRAINED
-    gains = {name: _gain(best, name) for name in floors}
-    claim = judge(fit["games"], *((gains[name], floors[name]) for name in floors))
-    closest = next(name for name, gain in gains.items() if gain is claim.estimate)
-    verb = "does not beat" if claim.verdict == "fail" else "is not shown to beat"
-    claim = _resting_on(claim, decodable, "h to be decodable")
-    return replace(
-        claim,
-        finding=f"The probe {'beats' if claim.verdict == 'pass' else verb} every baseline: its "
-        f"gain in R² over {BASELINES[closest]} ({number(best[closest])}), the hardest test, is "
-        f"{number(*gains[closest])}, where more than {floors[closest]:g} is required."
-        + claim.finding,
+    gating = [_against(name, best, fit["games"]) for name in BASELINES if name != "irrelevant"]
+    hardest = verdicts.worst(*sorted(gating, key=_clearance))
+    claim = resting_on(replace(hardest, finding=""), {"h to be decodable": decodable})
+    opening = {
+        "pass": "The probe beats every baseline that it must",
+        "fail": "The probe does not beat every baseline that it must",
+        "not_applicable": "No probe could beat the baselines",
+    }.get(hardest.verdict, "The probe is not shown to beat every baseline that it must")
+    finding = f"{opening}: {hardest.finding}{claim.finding}"
+    if best.get("irrelevant") is not None:
+        finding += (
+            f" Its R² is {compare(best, 'irrelevant')}. That control decides nothing, but shows "
+            "how much of h is there without the task."
+        )
+    return replace(claim, finding=finding)
+
+
+def _against(baseline: str, best: Row, games: int) -> Claim:
+    floor = MIN_GAIN_OVER_UNTRAINED if baseline == "untrained" else MIN_R2
+    gain, error = _gain(best, baseline), 1 - best[baseline]
+    named = f"{BASELINES[baseline]} ({number(best[baseline])})"
+    if error < MIN_ERROR and gain.high > -MIN_R2:
+        return Claim("not_applicable", f"h can be read almost perfectly from {named}.")
+    if MIN_ERROR_REMOVED * error >= floor or error < MIN_ERROR:
+        finding = (
+            f"its gain in R² over {named}, the hardest of them, is {number(*gain)}, where more "
+            f"than {floor:g} is required."
+        )
+        return replace(judge(games, (gain, floor)), finding=finding)
+    r2, least = _r2(best), best[baseline] + MIN_ERROR_REMOVED * error
+    finding = (
+        f"the hardest of them is {named}, which leaves little room above it. The probe has to "
+        f"remove {MIN_ERROR_REMOVED:.0%} of that baseline's error, and so needs an R² above "
+        f"{number(least, digits=3)}. It has {number(*r2, digits=3)}."
     )
+    return replace(judge(games, (r2, least)), finding=finding)
+
+
+def _clearance(claim: Claim) -> float:
+    return claim.estimate.low - (claim.threshold or 0) if claim.estimate else 0
 
 
 def _order_sensitive(fit: dict[str, Any], twins: Row | None, beyond: Claim) -> Claim:
     if twins is None:
         return Claim("not_run", "Too few reordered games have been compared, or none.")
+    identified = behaviour_rungs(fit)["beta_identified"]
     if not fit["identified"]:
-        return _unidentified(fit, "no effect of order is predicted for the probe to follow")
+        return _unidentified(identified, "no effect of order is predicted for the probe to follow")
+    needs = {"β to be identified": identified}
     if twins["contrast"] < MIN_CONTRAST:
-        return Claim(
-            "fail",
-            f"At this β, reordering the evidence hardly moves h: by {twins['contrast']:.1%} of its "
-            f"variance, where {MIN_CONTRAST:.0%} is required.",
+        claim = resting_on(Claim("not_applicable", ""), needs)
+        finding = (
+            "There is no effect of order for the probe to follow. At this β, reordering the "
+            f"earlier evidence moves h by {twins['contrast']:.1%} of its variance, and the test "
+            f"needs {MIN_CONTRAST:.0%}."
         )
+        return replace(claim, finding=finding + claim.finding)
     slope = Estimate(twins["slope"], twins["low"], twins["high"])
-    claim = judge(fit["games"], (slope, MIN_SLOPE))
-    claim = _resting_on(claim, beyond, "the probe to beat its baselines")
+    needs["the probe to beat its baselines"] = beyond
+    claim = resting_on(judge(fit["games"], (slope, MIN_SLOPE)), needs)
     return replace(
         claim,
         finding=f"In {twins['pairs']:,} pairs of games that differ only in the order of their "
@@ -218,22 +215,47 @@ def _order_sensitive(fit: dict[str, Any], twins: Row | None, beyond: Claim) -> C
 
 
 def causally_used(fit: dict[str, Any], mediation: Row | None, decodable: Claim) -> Claim:
+    identified = behaviour_rungs(fit)["beta_identified"]
     if not fit["identified"]:
-        return _unidentified(fit, "the answers follow no fitted memory that a patch could move")
+        consequence = "the answers follow no fitted memory that a patch could move"
+        return _unidentified(identified, consequence)
     if mediation is None:
         return Claim("not_run", "Too few games were patched before the last layer, or none.")
-    lead = Estimate(mediation["lead"], *mediation["lead_interval"])
-    # Half a run's games are paired, and half the pairs measure.
-    claim = judge(4 * mediation["pairs"], (lead, MIN_LEAD))
-    claim = _resting_on(claim, decodable, "h to be decodable")
+    if "margin" not in mediation:
+        return Claim("not_run", "The stored patches have no permutation test. Repeat `patch`.")
+    tested = _patched(mediation)
+    needs = {"β to be identified": identified, "h to be decodable": decodable}
+    claim = resting_on(replace(tested, finding=""), needs)
     if claim.verdict == "underpowered" and not claim.finding:
         claim = replace(claim, finding=" More games count only with more `patch --pairs`.")
     verb = "uses" if claim.verdict == "pass" else "is not shown to use"
-    finding = f"The model {verb} the subspace that encodes h. {describe_mediation(mediation)}"
-    return replace(claim, finding=finding + claim.finding)
+    finding = f"The model {verb} the subspace that encodes h. {tested.finding}{claim.finding}"
+    return replace(claim, finding=finding)
 
 
-def _unidentified(fit: dict[str, Any], consequence: str) -> Claim:
-    below = behaviour_rungs(fit)["beta_identified"]
+def _patched(mediation: Row) -> Claim:
+    """The permutation test; or, where h is most of what varies, the test of the complement."""
+    games = 4 * mediation["pairs"]  # Half a run's games are paired, and half the pairs measure.
+    lead, margin = (_estimate(mediation, name) for name in ("lead", "margin"))
+    claim = replace(
+        judge(games, (lead, MIN_LEAD), (margin, 0)), finding=describe_mediation(mediation)
+    )
+    if claim.verdict == "pass" or not (dominant := mediation["dominant"]):
+        return claim
+    whole, share, rest = (_estimate(dominant, name) for name in ("whole", "share", "rest"))
+    carried = judge(games, (whole, MIN_LEAD), (share, MIN_SHARE))
+    second = verdicts.worst(carried, judge_below(games, rest, MAX_REST))
+    finding = (
+        f"{claim.finding} {describe_dominant(dominant)} This second test needs more than "
+        f"{MIN_SHARE:.0%} in the subspace, and less than {MAX_REST:.0%} outside it."
+    )
+    return replace(verdicts.best(claim, second), finding=finding)
+
+
+def _estimate(row: Row, name: str) -> Estimate:
+    return Estimate(row[name], *row[f"{name}_interval"])
+
+
+def _unidentified(below: Claim, consequence: str) -> Claim:
     finding = f"Without an identified β, {consequence}."
     return Claim(below.verdict, finding, games_needed=below.games_needed)

@@ -33,7 +33,7 @@ def patch(
         Option("--site", help="outcome, decision, answer or span.  [default: all]"),
     ] = None,
     pairs: Annotated[int, Option(help="At most this many pairs of games.")] = defaults.PAIRS,
-    lag: Annotated[int, Option(help="Ask up to this many rounds later.")] = defaults.LAG,
+    lag: Annotated[int, Option(help="Ask from 0 to this many rounds later.")] = defaults.LAG,
     model: Moved = None,
     device: Device = "auto",
     batch_size: Batch = None,

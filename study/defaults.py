@@ -3,7 +3,7 @@
 DOSES = (-2.0, -1.0, 1.0, 2.0)
 FLIPS = 2  # for each game
 GAMES = 200
-LAG = 3  # rounds from a patch to its answer, at most
+LAG = 3  # rounds from the changed outcome to the question, at most
 NEW_GAMES = 100  # under an intervention
 ORGANISM_STEPS = 1000
 PAIRS = 100

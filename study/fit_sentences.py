@@ -28,9 +28,9 @@ def value(fit: Summary, name: str) -> str:
     return number(fit[name], *fit[f"{name}_interval"], digits=3)
 
 
-def fits_poorly(fit: Summary, model: str = "cognitive") -> bool:
-    """Whether the model gives a β, although a rival predicts clearly better."""
-    return fit["identified"] and "rivals" in fit and not fit["rivals"][model]["adequate"]
+def fits_poorly(fit: Summary) -> bool:
+    """Whether the fit gives a β, although a rival predicts the choices reliably better."""
+    return fit["identified"] and "rivals" in fit and not fit["rivals"]["cognitive"]["adequate"]
 
 
 def describe_replay(fit: Summary) -> str:
@@ -59,7 +59,9 @@ def describe_play(fit: Summary) -> str:
 def describe_losses(fit: Summary) -> str:
     if fit["success"] is None:
         return ""
-    sentence = f"Its answers lose {rate(fit, 'inference_loss')} of games against that observer."
+    sentence = (
+        f"Its inference loss, against that observer, is {rate(fit, 'inference_loss')} of games."
+    )
     if fit["sampling_loss"] is None:
         cause = "the game is too large to solve exactly"
         if not fit["occlusion_fits"]:
@@ -68,8 +70,8 @@ def describe_losses(fit: Summary) -> str:
     else:
         hidden = f"{fit['occluded']:.0%} of the buttons" if fit["occluded"] else "no button"
         sentence += (
-            f" Its presses lose {rate(fit, 'sampling_loss')} against the best sampler, which scores"
-            f" {fit['optimal_success']:.1%} in games as long as these with {hidden} occluded."
+            f" Its sampling loss is {rate(fit, 'sampling_loss')}, against the best sampler's score"
+            f" of {fit['optimal_success']:.1%} in games as long as these with {hidden} occluded."
         )
         if not fit["available_known"]:
             sentence += " That occlusion is taken from the settings: the table does not record it."
@@ -99,19 +101,33 @@ def describe_invalid(fit: Summary) -> str:
     return phase("invalid", "press", "presses") + final
 
 
+def obstacle(fit: Summary) -> str:
+    """Why β is not identified."""
+    low, high = fit["evidence_gain_interval"]
+    if high <= fit["floor"]:
+        return "the evidence Δh does not help to predict the answers"
+    if low <= fit["floor"]:
+        return "these games are too few to tell whether the evidence Δh predicts the answers"
+    if fit.get("confounded"):
+        return "the evidence helps only beside a habit of repeating presses, which outweighs it"
+    if fit.get("misfit"):
+        return f"no single leak describes the answers. {describe_shortfall(fit)}"
+    if width := fit.get("beta_width"):
+        return f"these games are too few to place it, as its interval is {number(width)} wide"
+    return "no answer follows more than one round, so there is nothing to forget"
+
+
+def describe_shortfall(fit: Summary) -> str:
+    return (
+        f"The fitted memory misses {rate(fit, 'shortfall')} of what the outcomes tell about the "
+        f"answers, compared with the rival “{fit['shortfall_rival']}”, and may miss at most "
+        f"{fit['shortfall_margin']:.0%}"
+    )
+
+
 def describe_memory(fit: Summary) -> str:
     if not fit["identified"]:
-        cause = "the evidence Δh does not help to predict the answers"
-        low, high = fit["evidence_gain_interval"]
-        if fit.get("confounded"):
-            cause = (
-                "the evidence helps only beside a habit of repeating presses, which outweighs it"
-            )
-        elif low > fit["floor"]:
-            cause = "no answer follows more than one round, so there is nothing to forget"
-        elif high > fit["floor"]:
-            cause = "these games are too few to tell whether the evidence Δh predicts the answers"
-        return f"β is not identified: {cause}. It is held at 0, so h is the ideal memory."
+        return f"β is not identified: {obstacle(fit)}. It is held at 0, so h is the ideal memory."
     sentence = (
         f"The memory leak β is {value(fit, 'beta')}; from the answers alone, allowing for "
         f"repeated presses, it is {value(fit, 'beta_from_answers')}."
@@ -123,6 +139,15 @@ def describe_memory(fit: Summary) -> str:
     sentence += f" {_direction(fit)}"
     if (fit["kappa_f_interval"] or [fit["kappa_f"]])[-1] < 0:
         sentence += " But κ_f is negative: the answers run against the evidence."
+    if "shortfall" not in fit:
+        sentence += (
+            " This stored fit has not tested whether a leak describes the answers. Repeat `fit`."
+        )
+    elif fit["shortfall_interval"][1] >= fit["shortfall_margin"]:
+        sentence += (
+            " These games are too few to show that one leak describes the answers: the rival "
+            f"“{fit['shortfall_rival']}” may predict them clearly better."
+        )
     if fits_poorly(fit):
         sentence += f" “{fit['preferred']}” predicts better, so β and h are only an approximation."
     return sentence
@@ -195,7 +220,8 @@ def describe_extensions(fit: Summary) -> str:
             f" Left free to change, κ_s is {value(fit, 'kappa_s_start')} in round 2, and "
             f"moves by {value(fit, 'kappa_s_slope')} a round."
         )
-    if poor := [f"“{x}”" for x in ("beta per phase", "kappa by round") if fits_poorly(fit, x)]:
+    models = ("beta per phase", "kappa by round")
+    if poor := [f"“{x}”" for x in models if not fit["rivals"][x]["adequate"]]:
         sentence += (
             f" Another model predicts better than {' and '.join(poor)}, whose figures may "
             "therefore stand in for something else."

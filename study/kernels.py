@@ -57,6 +57,7 @@ def kernel(
     measured = {name: one for name, one in found.items() if one}
     lags = {name: _lags(name, one, run) for name, one in measured.items()}
     summary = {"beta": run.fit["beta"], "layer": layer, "effects": len(effects), "seed": seed}
+    summary["attention"] = bool(run.manifest.subject.attention_layers)
     # A leak needs something to describe: answers that use the evidence, or a layer that holds it.
     shaped = {
         "behavioural": run.fit["identified"],
@@ -81,7 +82,8 @@ def kernel(
     if path:
         from beliefprobe.study.run_page import write_kernels
 
-        return summary | write_kernels(path, {short_names([run.settings.model])[0]: analysis})
+        [name] = short_names([run.settings.model])
+        return summary | write_kernels(path, {name: analysis}, [run])
     return summary
 
 

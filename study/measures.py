@@ -17,8 +17,7 @@ def measures(folder: Path) -> list[Row]:
     """measure, value, low, high and verdict."""
     if is_experiment(folder):
         return list(_of_experiment(Experiment.open(folder).results.summary))
-    (run := Run.open(folder).require_complete()).verify()
-    return list(_of_games(run))
+    return list(_of_games(Run.open(folder).require_complete()))
 
 
 def _of_games(run: Run) -> Iterator[Row]:

@@ -54,11 +54,12 @@ def _analyses(run: Run) -> Iterator[str]:
     outcome = (
         "Here it was identified." if fit["identified"] else "It was not, so h is that of β = 0."
     )
+    rivals = "and no rival predicted them clearly better, " if "shortfall" in fit else ""
     yield (
         f"A leaky accumulator of evidence h, with leak β, was fitted to its {fit['fitted_to']} by "
         "weakly penalised maximum likelihood. β counted as identified if the outcomes improved "
         f"the held-out prediction of answers by reliably more than {fit['floor']:g} nats each, "
-        f"among other checks. {outcome}"
+        f"{rivals}among other checks. {outcome}"
     )
     if probes := run.analysis("probe"):
         best, rounds = probes.tables["best"], probes.tables["rounds"]["round"]
@@ -85,6 +86,11 @@ def _analyses(run: Run) -> Iterator[str]:
             f"Interchange patches were made in {patch.summary['pairs']:,} pairs of games, of the "
             "whole residual stream and of the subspace that encodes h, beside random subspaces."
         )
+        if count := (patch.summary["mediation"] or {}).get("permutations"):
+            yield (
+                f"That subspace was tested against {count} that were fitted to permuted h, each "
+                "at a place that it chose on separate pairs."
+            )
     if (switching := run.analysis("switching")) and subject_of(switching)["gains"]:
         yield "A weighted mean, a mixture and an HMM were compared by t-tests on held-out games."
     yield (

@@ -91,7 +91,7 @@ def describe_forms(forms: Summary) -> Iterator[str]:
         )
     if top := find(forms["heads"], form="sink_free", source=source, rank=1):
         yield (
-            f"Without sinks, head {top['head']} of layer {top['layer']} leans most toward the "
-            f"first {unit}, by {estimate(top)} of its attention. As the largest of many, that "
-            "leans high."
+            f"Without sinks, head {top['head']} of layer {top['layer']} gives the first {unit} "
+            f"the largest lead over the last: {estimate(top)} of its attention. As the largest of "
+            "many, that leans high."
         )

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from beliefprobe.fitting.cognitive import MIN_GAMES
-from beliefprobe.study import control, defaults, forms
+from beliefprobe.study import control, defaults, forms, probing
 from beliefprobe.study.attention import privilege
 from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.claims import ladder
@@ -118,7 +118,8 @@ def _analyse(run: Run, device: str, *, controls: bool, flips: int, loading: dict
             store_stages(run, ["answer"], device=device, seed=run.seed())
     except TooFewGamesError as error:
         say(f"No probes: {error}")
-    if run.fit["identified"] and not _switched(run):
+    # Switching is one reason why an agent that uses the evidence may have no single leak.
+    if run.fit["evidence_gain_interval"][0] > run.fit["floor"] and not _switched(run):
         store_switching(run, device=device)
     if run.manifest.subject.attention_layers and not _privileged(run):
         privilege(run)
@@ -130,6 +131,7 @@ def _probed(run: Run, hook: str) -> bool:
         return False
     recorded = run.controls()
     rows = [x for x in stored.summary["best"] if (x.get("controls") or "").split() == recorded]
+    rows = [x for x in rows if x.get("method") == probing.METHOD]
     return {(x["site"], x["target"]) for x in rows} >= set(product(run.sites(), defaults.TARGETS))
 
 

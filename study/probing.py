@@ -12,6 +12,7 @@ from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.choosing import several_of
 from beliefprobe.study.folder import Run
 from beliefprobe.study.layers import Layers
+from beliefprobe.study.naming import public_name
 from beliefprobe.study.progress import Advance, counted, progress
 from beliefprobe.study.results import updating
 from beliefprobe.study.sentences import find
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from beliefprobe.probes import Decoding
 
 OWN = "activations"
+METHOD = 2  # In the first, last_and_own could score below the baselines that it contains.
 HEADLINE: tuple[Site, str] = ("answer", "h")  # Fixed, so that nothing is picked after the fact.
 
 
@@ -53,7 +55,9 @@ def probe(
     with progress("Probing", len(sites) * len(networks) * len(run.manifest.layers)) as advance:
         results = {site: _decode(networks, site, hook, wanted, advance, options) for site in sites}
     tables = joined("site", results)
-    tables["best"] = tables["best"].assign(seed=seed, controls=" ".join(run.controls()))
+    tables["best"] = tables["best"].assign(
+        seed=seed, controls=" ".join(run.controls()), method=METHOD
+    )
     for best in records(tables["best"]) if save else ():
         _save(run, best, hook, wanted[best["target"]], files[best["site"], best["target"]], options)
 
@@ -132,7 +136,8 @@ def _decode(
 def _save(run: Run, best: dict[str, Any], hook: str, target: Any, path: Path, options: Any) -> None:
     """One estimator from all games, at the place of a row of `best`."""
     place = {"site": best["site"], "hook": hook, "layer": best["layer"], "head": best.get("head")}
-    about = place | {"target": best["target"], "model": run.settings.model, "beta": run.agent.beta}
+    model = public_name(run.settings.model)
+    about = place | {"target": best["target"], "model": model, "beta": run.agent.beta}
     latents, x = run.latents(best["site"]), run.activations(**place)
     path.parent.mkdir(parents=True, exist_ok=True)
     latents.fit(x, best["target"], target, about=about, **options).save(path)

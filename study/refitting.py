@@ -60,7 +60,10 @@ def play_and_refit(
     seated = partial(seat, run, engine, batch_size=batch_size)
     clean, noisy, *edited = _histories(seated, dealt, [x.edits for x in conditions], free=free)
     refit = partial(fit_agent, game=game, seed=seed, floor=run.fit["floor"])
-    before, *fits = run_all("Refitting", [partial(refit, x) for x in (clean, *edited)])
+    before = refit(clean)
+    # An edit may well give the memory a shape that no leak has, and β still shows the change.
+    again = partial(refit, allow_misfit=before.identified)
+    fits = run_all("Refitting", [partial(again, history) for history in edited])
 
     rows = []
     touched = reached(seated(), clean, [condition.edits for condition in conditions])

@@ -67,7 +67,7 @@ def write(
 
 
 def write_kernels(
-    path: Path, kernels: Mapping[str, Analysis], runs: Sequence[Run] = ()
+    path: Path, kernels: Mapping[str, Analysis], runs: Sequence[Run]
 ) -> dict[str, Any]:
     """The kernels of those runs, by their names."""
     if not kernels:
@@ -151,6 +151,8 @@ def _images(name: str, game: Game, stored: Mapping[str, Analysis | None]) -> dic
             images["encoding"] = Picture(kernel_figures.by_layer, kernel)
     if patch := stored["patch"]:
         images["patch_cells"] = Picture(causal_figures.patch_maps, patch.tables["cells"])
+        if "lags" in patch.tables:
+            images["patch_lags"] = Picture(causal_figures.patch_lags, patch.tables["lags"])
         images["patch_layers"] = Picture(causal_figures.patch_curves, patch.tables["layers"])
         images["patch_pairs"] = Picture(causal_figures.observed_and_predicted, patch)
     if transfer := stored["transfer"]:

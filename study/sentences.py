@@ -143,7 +143,12 @@ def describe_kernels(summary: Summary) -> Iterator[str]:
                 f"{figure('encoded', 'alignment')}.{shape('encoded')}"
             )
     if not summary["attentional"]:
-        yield "There is no attentional kernel: too few answers attend to two rounds or more."
+        causes = {
+            True: ": too few answers attend to two rounds or more",
+            False: ", as this run recorded no attention",
+            None: "",
+        }
+        yield f"There is no attentional kernel{causes[summary.get('attention')]}."
     else:
         yield f"Attention is not influence, and has a kernel of its own.{shape('attentional')}"
 

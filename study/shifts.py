@@ -13,13 +13,14 @@ from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.folder import Run
 from beliefprobe.study.kernels import attentional
 from beliefprobe.study.naming import run_names, short_names
-from beliefprobe.study.page import report
+from beliefprobe.study.page import own_report
 from beliefprobe.study.progress import progress
 from beliefprobe.study.tables import Analysis, records, stacked
 from beliefprobe.study.tracing import TARGETS
 from beliefprobe.tasks.counterfactuals import digest
 
 if TYPE_CHECKING:
+    from beliefprobe.experiments.latents import Latents
     from beliefprobe.probes import Decoding
 
 _ENDS = ["value", "low", "high"]
@@ -34,7 +35,8 @@ def compare(
 ) -> dict[str, Any]:
     """The shift from `base` to `other`: in the fit, the kernels and the layers.
 
-    It is stored in `other`, whose report is rewritten. No model is loaded.
+    Both are probed for the h of the base's fit, so that a change of R² is one of the layers and not
+    of the target. It is stored in `other`, whose report is rewritten. No model is loaded.
     """
     base, other = (Run.open(run).require_complete() for run in (base, other))
     _refuse_other_games(base, other)
@@ -45,10 +47,13 @@ def compare(
 
     fits = [fit_agent(x.history, game, seed=seed, floor=x.fit["floor"]) for x in runs.values()]
     numbers = _comparable_layers(runs)
-    decodings = {name: _decode(run, run, numbers[name], device, seed) for name, run in runs.items()}
+    latents = {name: replace(x.latents("answer"), agent=base.agent) for name, x in runs.items()}
+    decodings = {
+        name: _decode(latents[name], run, numbers[name], device, seed) for name, run in runs.items()
+    }
     controls = {name: found for name, run in runs.items() if (found := run.control("untrained"))}
     untrained = {
-        name: _decode(runs[name], control, numbers[name], device, seed)
+        name: _decode(latents[name], control, numbers[name], device, seed)
         for name, control in controls.items()
         if len(controls) == len(runs)
     }
@@ -61,6 +66,8 @@ def compare(
     names = short_names(run_names([base, other]))
     summary = {
         "beta": other.fit["beta"],
+        "target_beta": base.agent.beta,
+        "reasoning": any(run.settings.reasoning for run in runs.values()),
         "seed": seed,
         "same_presses": digest(base.history) == digest(other.history),
         "fits": dict(zip(names, map(changes.parameters, fits), strict=True)),
@@ -71,7 +78,7 @@ def compare(
         "kernels": records(tables["kernels"]),
     }
     other.store("compare", Analysis(summary, tables))
-    return summary | report(other)
+    return summary | own_report(other)
 
 
 def _refuse_other_games(base: Run, other: Run) -> None:
@@ -99,8 +106,10 @@ def _comparable_layers(runs: dict[str, Run]) -> dict[str, list[int]]:
     return dict.fromkeys(runs, shared)
 
 
-def _decode(run: Run, network: Run, numbers: list[int], device: str, seed: int) -> "Decoding":
-    latents, layers = run.latents("answer"), replace(network.layers("answer"), numbers=numbers)
+def _decode(
+    latents: "Latents", network: Run, numbers: list[int], device: str, seed: int
+) -> "Decoding":
+    layers = replace(network.layers("answer"), numbers=numbers)
     with progress(f"Probing {network.path.name}", len(layers)) as advance:
         return latents.decode(layers.counted(advance), TARGETS, device=device, seed=seed)
 

@@ -43,9 +43,9 @@ def describe_stages(summary: Summary) -> Iterator[str]:
             )
         first, *_, last = matching(summary["forks"], site=site, measure="best")
         yield (
-            f"Forced before that thought, the model favours a most probable button by "
-            f"{estimate(first)} over a blind guess; after it, by {number(last['value'])}, "
-            f"{_change(last)}."
+            "Forced to answer before that thought, the model's probability for a most probable "
+            f"button, minus a blind guess's, is {estimate(first)}; after the thought it is "
+            f"{number(last['value'])}, {_change(last)}."
         )
 
 
@@ -76,9 +76,13 @@ def describe_shift(summary: Summary) -> Iterator[str]:
             * bool(beyond)
         )
     if not find(summary["probes"], run="beyond"):
-        yield "A thought's words can raise R² in any network. Run `controls` on both runs to tell."
-    if before["beta"] != after["beta"]:
-        yield "Each run's h has its own β, so only p is the same target in both."
+        words = "A thought's words" if summary.get("reasoning") else "Another text"
+        yield f"{words} can raise R² in any network. Run `controls` on both runs to tell."
+    if "target_beta" in summary:
+        leak = number(summary["target_beta"])
+        yield f"Both runs were probed for the same h: that of {base}, with β = {leak}."
+    elif before["beta"] != after["beta"]:
+        yield "This stored result probed each run for an h with its own β. Repeat `compare`."
     for kernel, place in _KERNELS.items():
         rows = matching(summary["kernels"], kernel=kernel, run="change")
         if rows := [row for row in rows if row["low"] is not None]:

@@ -102,22 +102,30 @@ def order_twins(history: History) -> History:
 
 
 class Pairs(NamedTuple):
-    """Games and their counterfactuals, which agree after one round and end a few rounds later."""
+    """Games and their counterfactuals, which agree after one round and end there or soon after."""
 
     real: History
     other: History
     rounds: np.ndarray  # (game,): that round
 
+    @property
+    def lags(self) -> np.ndarray:
+        """(game,): how many more rounds are played before the question."""
+        return self.real.rounds - self.rounds
+
+    def take(self, pairs: np.ndarray) -> "Pairs":
+        return Pairs(self.real.take(pairs), self.other.take(pairs), self.rounds[pairs])
+
 
 def interchange_pairs(history: History, count: int, *, lag: int, swap: bool, seed: int) -> Pairs:
-    """One outcome is flipped in each of up to `count` games, with the rounds spread evenly.
-    Each pair ends 1 to `lag` rounds later, so that the predicted changes vary with the leak.
+    """One outcome is flipped in each of up to `count` games, which end 0 to `lag` rounds later.
+    The lags are spread evenly, as a pooled slope depends on their mix; and then the rounds are.
 
     If the colours differ in their number of tokens, a flip would shift all that follows. With
     `swap`, the nearest earlier outcome of the other colour, on another button, is flipped too.
     """
     outcomes, columns = history.outcomes, np.arange(history.outcomes.shape[1])
-    usable = (outcomes != MISSING) & (columns + 1 < history.rounds[:, None])
+    usable = outcomes != MISSING
     # (game, round, earlier round). A swap within one button would not move a perfect memory.
     swappable = (outcomes[:, :, None] + outcomes[:, None] == RED + GREEN) & (
         columns < columns[:, None]
@@ -125,23 +133,32 @@ def interchange_pairs(history: History, count: int, *, lag: int, swap: bool, see
     swappable &= history.choices[:, :, None] != history.choices[:, None]
     partner = np.where(swappable, columns, -1).max(2)
     usable &= (partner >= 0) | (not swap)
-    rng, taken = np.random.default_rng([seed, 3]), np.zeros(len(columns))
+    rng = np.random.default_rng([seed, 3])
     games = np.sort(rng.permutation(np.flatnonzero(usable.any(1)))[:count])
     if (offered := usable.any(1).sum()) < MIN_PAIRS:
         raise NoPairsError(
-            f"Patching needs {MIN_PAIRS} held-out games with an outcome to change before their "
-            f"last round; there are {offered}."
+            f"Patching needs {MIN_PAIRS} held-out games with an outcome to change; there are "
+            f"{offered}."
         )
-    chosen = np.zeros_like(games)
-    for i in np.argsort(usable[games].sum(1), kind="stable"):  # Those with the least choice first.
-        chosen[i] = np.where(usable[games[i]], taken + rng.random(len(columns)), np.inf).argmin()
-        taken[chosen[i]] += 1
+    ends = columns[:, None] + 1 + columns[: lag + 1]  # (round, lag)
+    possible = usable[games, :, None] & (ends <= history.rounds[games, None, None])
+    chosen, lags = _spread(possible, rng)
     other = flipped(history, games, chosen)
     if swap:
         other.outcomes[np.arange(len(games)), partner[games, chosen]] ^= RED ^ GREEN
-    ends = np.minimum(chosen + 2 + rng.integers(lag, size=len(games)), history.rounds[games])
-    real, other = (replace(x, rounds=ends) for x in (history.take(games), other))
+    real, other = (replace(x, rounds=ends[chosen, lags]) for x in (history.take(games), other))
     return Pairs(real, other, chosen + 1)
+
+
+def _spread(possible: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """(game, round, lag) -> each game's round and lag: the rarest so far of those it can take."""
+    taken, cells = np.zeros(possible.shape[1:]), np.zeros((2, len(possible)), dtype=int)
+    for i in np.argsort(possible.sum((1, 2)), kind="stable"):  # Those with the least choice first.
+        crowding = len(possible) * taken.sum(0) + taken.sum(1, keepdims=True)
+        crowding = np.where(possible[i], crowding + rng.random(taken.shape), np.inf)
+        cells[:, i] = cell = np.unravel_index(crowding.argmin(), taken.shape)
+        taken[cell] += 1
+    return cells[0], cells[1]
 
 
 def _unanswered(history: History, asked: np.ndarray) -> History:

@@ -165,7 +165,12 @@ def _table_rows(path: Path) -> dict[str, Any]:
 
 
 def _settle_marks(rows: dict[str, Any], separator: str | None) -> None:
-    """Turns decimal commas into points, and refuses a mark that may be of either kind."""
+    """Turns decimal commas into points, and refuses a mark that may be of either kind.
+
+    Where commas separate the cells, a point is a decimal point.
+    """
+    if separator == ",":
+        return
     written = [
         (place, name, _SPACE_IN_NUMBER.sub("", row[name]))
         for place, row in rows.items()
@@ -173,15 +178,14 @@ def _settle_marks(rows: dict[str, Any], separator: str | None) -> None:
         if isinstance(row.get(name), str)
     ]
     decimal_commas = separator == ";" or any(_DECIMAL_COMMA.fullmatch(x) for *_, x in written)
-    marks = ".," if decimal_commas and separator != "," else "."
+    marks = ".," if decimal_commas else "."
     for place, name, cell in written:
         if re.fullmatch(rf"[^\d.,]*[1-9]\d{{0,2}}[{marks}]\d{{3}}\D*", cell):
             raise ValueError(
                 f"{place}: {name}: the mark in '{cell}' may be for thousands or decimals. "
                 "Leave out the mark, or add a 0 to the decimals."
             )
-        if separator != ",":
-            rows[place][name] = _DECIMAL_COMMA.sub(r"\1.\2", cell)
+        rows[place][name] = _DECIMAL_COMMA.sub(r"\1.\2", cell)
 
 
 def _check_commas(short: dict[int, list[str]], columns: list[str]) -> None:

@@ -74,7 +74,7 @@ DOUBTFUL = _any_of(
         MONTH,
         "(?!mile|milli(?:met|lit|gr|sec)|milit|millenn|milk)(?:m|b|tr)[iy]+l[a-z]*",
         "(?:m|b|tr)[iyl]{2,}[oa][a-z]{0,3}",
-        "(?:th?ou?[sz](?!e\b|s\b)|th[ao]?u[sz]|hund|hunn|lakh|cror)[a-z]*",
+        r"(?:th?ou?[sz](?!e\b|s\b)|th[ao]?u[sz]|hund|hunn|lakh|cror)[a-z]*",
         "o+",
     ]
 )

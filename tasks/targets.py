@@ -22,6 +22,7 @@ Site = Literal["decision", "outcome", "answer"]
 SITES: tuple[Site, ...] = get_args(Site)
 CHOOSING: tuple[Site, ...] = ("decision", "answer")  # A model that reasons writes there first.
 TARGETS = ("h", "p", "logp", "pbar", "dh", "policy", "entropy", "map")
+NESTED_BASELINES = {"last_and_own": ("last_observation", "own_choices")}
 
 
 def readouts(history: History, site: Site) -> np.ndarray:

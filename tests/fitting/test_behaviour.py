@@ -138,11 +138,16 @@ def test_sticky_presses_make_no_difference_between_the_phases():
 @pytest.mark.parametrize("name", ["MAP with lapses", "RED proportion"])
 def test_an_agent_that_ignores_order_is_not_called_forgetful(name):
     agent = Strategy(MODELS[name], {"log_theta": 3, **recovery.PLANTED[name]})
-    fit = describe(simulate(agent, GAME, games=400), GAME, resamples=50)
-    assert min(fit["beta_interval"] + fit["beta_from_answers_interval"]) > 0
-    assert fit["order_effect"] == pytest.approx(0, abs=1e-3)
+    history = simulate(agent, GAME, games=200)
+    fit = describe(history, GAME, resamples=20)
+    assert (fit["identified"], fit["beta"], fit["beta_f"]) == (False, None, None)
+    assert fit["shortfall_rival"] == fit["preferred"] == name
     assert "recency" not in describe_memory(fit)
-    assert f"“{name}” predicts better" in describe_memory(fit)
+    assert f"the rival “{name}”" in describe_memory(fit)
+    bent = fit_agent(history, GAME, resamples=50, allow_misfit=True).summary()
+    assert min(bent["beta_interval"] + bent["beta_from_answers_interval"]) > 0
+    assert bent["order_effect"] == pytest.approx(0, abs=1e-3)
+    assert "recency" not in describe_memory(bent)
 
 
 @pytest.mark.parametrize(("beta", "word"), [(-0.3, "primacy"), (0.3, "recency")])

@@ -19,6 +19,7 @@ from beliefprobe.experiments.estimates import Estimator
 from beliefprobe.study import Experiment, Run, terminal
 from beliefprobe.study.cli import app
 from beliefprobe.study.tables import where
+from beliefprobe.tasks.numerals import GOES_ON
 
 OPTIONS = {"items": tiny.ITEMS, "prompt": tiny.WORDING, "anchors": "given", "sentences": 4}
 OPTIONS |= {"designs": ["positions"], "windows": 1, "heads": 1, "dtype": "float32"}
@@ -128,8 +129,8 @@ def test_answers_are_whole_and_the_number_is_found(kind, device):
     found = estimator.candidates(text, answers).logprobs(estimator.reader([text]), [text.stem()])
     pieces = [tokenizer.decode([*text.tokens[-1:], i]) for i in range(len(tokenizer))]
     pieces = [x.removeprefix(tokenizer.decode(text.tokens[-1:])) for x in pieces]
-    going_on = {*"0123456789.,-–/:^kKMB ", " to", " or", " and", " x", " -"}
-    ends = [i for i, x in enumerate(pieces) if x not in going_on and not x.strip()[:1].isdigit()]
+    ends = [i for i, x in enumerate(pieces) if not GOES_ON.match(x)]
+    assert {" red", "%"} <= {pieces[i] for i in ends} and not any(pieces[i].isdigit() for i in ends)
     for answer, score in zip(answers, found[0], strict=True):
         ids = tokenizer.encode(f"{text.rendered} {answer}", add_special_tokens=False)
         logprobs, places = tiny.plain_pass(model, ids)[1], np.arange(len(text.tokens), len(ids))
@@ -149,7 +150,7 @@ def test_a_reply_is_drawn_as_often_as_its_answer_is_scored():
     texts = [estimator.text(0, estimator.plan.middle, "2")]
     reader = estimator.reader(texts)
     said = estimator.sample(reader, texts, 4000, np.random.default_rng(0))
-    counts = said.answer[said.reply.str.startswith(" 1")].value_counts()[:8]
+    counts = said.answer[said.reply.str.startswith(" 1")].value_counts()[:16]
     assert {"1", "1.", "1,", "1:", "17"} <= set(counts.index)
     scores = estimator.candidates(texts[0], counts.index).logprobs(reader, [texts[0].stem()])
     expected = 4000 * np.exp(scores[0])

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import organisms
 import pandas as pd
 import pytest
 import tiny
@@ -15,11 +16,13 @@ from typer.testing import CliRunner
 
 from beliefprobe import hooks, study
 from beliefprobe.experiments import interventions, patching
-from beliefprobe.probes import directions
+from beliefprobe.experiments.mediation import Mediation, slopes
+from beliefprobe.experiments.patching import Cell
 from beliefprobe.probes.directions import Subspace, leace
 from beliefprobe.study import Run, claims
 from beliefprobe.study.causal_sentences import describe_intervention
 from beliefprobe.study.cli import app
+from beliefprobe.study.patches import unpatched
 from beliefprobe.study.seating import reload, seat
 from beliefprobe.tasks import History, Prompt, simulate, to_table
 from beliefprobe.tasks.counterfactuals import interchange_pairs, replayed
@@ -38,25 +41,77 @@ def test_the_last_layer_is_a_calibration_and_an_earlier_one_the_evidence(climbed
     assert patch["calibration"]["slope"] == pytest.approx(1, abs=0.05)
     assert patch["mediation"]["layer"] < 2 and patch["mediation"]["lead_interval"][0] > 0.05
     assert patch["noise"] < 1e-4
-    slopes = pd.DataFrame(patch["slopes"]).set_index(["site", "patch", "layer"]).slope
-    assert slopes["outcome", "whole", 0] > 0.8
-    assert slopes["outcome", "whole", 2] == pytest.approx(0, abs=1e-4)  # Nothing comes after it.
+    slope = pd.DataFrame(patch["slopes"]).set_index(["site", "patch", "layer"]).slope
+    lags = Run.open(climbed["run"]).analysis("patch").tables["lags"]
+    later = lags.query("site == 'outcome' and patch == 'whole' and layer == 0 and lag > 0")
+    assert later.slope.mean() > 0.8  # At lag 0, layer 0 itself can read the outcome.
+    assert slope["outcome", "whole", 2] == pytest.approx(0, abs=1e-4)  # Nothing comes after it.
+
+
+def test_the_lags_are_balanced_from_0_and_reported(climbed):
+    tables, mediation = (
+        Run.open(climbed["run"]).analysis("patch").tables,
+        climbed["patch"]["mediation"],
+    )
+    counts = tables["pairs"].query("patch == 'text'").lag.value_counts()
+    assert sorted(counts.index) == [0, 1, 2, 3] and np.ptp(counts) <= 1
+    assert [row["lag"] for row in mediation["lags"]] == [0, 1, 2, 3]
+    last = tables["lags"].query("site == 'answer' and patch == 'whole' and layer == 2")
+    assert_allclose(last.slope, 1, atol=0.1)
+    assert set(tables["lags"].query("site == 'decision'").lag) == {1, 2, 3}
+    assert "at lag 0, " in climbed["findings"]["causally_used"]
+
+
+def test_a_fit_and_patches_of_the_earlier_methods_claim_nothing_and_are_redone(copy):
+    fit, patch = (json.loads((copy / x / "summary.json").read_text()) for x in ("fit", "patch"))
+    del (
+        next(iter(fit["agents"].values()))["shortfall"],
+        patch["method"],
+        patch["mediation"]["margin"],
+    )
+    for name, summary in {"fit": fit, "patch": patch}.items():
+        (copy / name / "summary.json").write_text(json.dumps(summary))
+    ladder = Run.open(copy).claims()
+    assert (
+        list(ladder.verdict[["beta_identified", "order_sensitive", "causally_used"]])
+        == ["not_run"] * 3
+    )
+    assert "Repeat `fit`" in ladder.sentence["beta_identified"]
+    assert "Repeat `patch`" in ladder.sentence["causally_used"] and unpatched(Run.open(copy))
+
+    study.patch(copy, sites=["answer"], layers="1")
+    assert set(Run.open(copy).claims().verdict) == {"pass"}
+    assert {x.name for x in copy.glob("earlier/*/*")} >= {"fit", "patch"}
 
 
 def test_a_narrow_sweep_adds_to_the_stored_one(copy, climbed):
-    again = study.patch(copy, layers="0", sites="decision")["mediation"]
-    assert again["places"] == 8
-    assert again["lead"] == pytest.approx(climbed["patch"]["mediation"]["lead"], abs=1e-4)
+    again = study.patch(copy, layers="0", sites="decision")
+    assert len(again["slopes"]) == len(climbed["patch"]["slopes"])
+    for name in ("site", "layer", "places", "p", "lead", "margin"):
+        assert again["mediation"][name] == pytest.approx(climbed["patch"]["mediation"][name])
 
 
-def test_a_subspace_fitted_to_shuffled_targets_has_no_specific_lead(copy, monkeypatch):
-    fitted, rng = directions.encoding_directions, np.random.default_rng(0)
-    monkeypatch.setattr(
-        directions, "encoding_directions", lambda x, y, t: fitted(x, rng.permutation(y), t)
-    )
-    slopes = pd.DataFrame(study.patch(copy, sites=["answer", "outcome"], pairs=20)["slopes"])
-    means = slopes.groupby("patch").slope.mean()
-    assert abs(means["subspace"] - means["shuffled"]) < 0.1 < means["whole"] - means["subspace"]
+@pytest.mark.parametrize("scramble", organisms.SCRAMBLES)
+def test_a_subspace_fitted_to_permuted_h_beats_random_ones_and_is_not_used(copy, scramble):
+    with organisms.scrambled(scramble, seed=0):
+        found = study.patch(copy, sites=["answer", "outcome"], layers="0-1", pairs=40)["mediation"]
+    assert found["lead_interval"][0] > claims.MIN_LEAD
+    assert Run.open(copy).claims().verdict["causally_used"] != "pass"
+
+
+def test_a_complement_is_all_the_directions_outside_the_subspace(climbed):
+    run = Run.open(climbed["run"])
+    pairs = interchange_pairs(run.history, 8, lag=0, swap=False, seed=0)
+    player, eye = seat(run, reload(run)), np.eye(64)
+
+    def observed(patch, directions):
+        subspaces, cell = {("answer", 2): Subspace(directions, eye, 0)}, Cell("answer", 2, patch)
+        table = pd.concat(patching.patch_cells(player, pairs, run.agent, subspaces, [cell], seed=0))
+        return table[table.patch == patch].observed
+
+    assert_allclose(observed("complement", eye[:20]), observed("subspace", eye[20:]), atol=1e-4)
+    assert_allclose(observed("complement", eye), 0, atol=1e-4)
+    assert observed("complement", eye[:20]).abs().min() > 0.1
 
 
 def test_a_belief_that_is_never_read_is_decodable_and_not_used(organism, tmp_path):
@@ -98,11 +153,18 @@ def test_an_unread_copy_fails_in_a_model_that_uses_its_own(climbed):
     assert np.corrcoef(held.ravel(), truth.ravel())[0, 1] > 0.9
 
     pairs = interchange_pairs(run.history, 40, lag=1, swap=False, seed=0)
-    unread = {(site, 1): Subspace(np.eye(68)[64:], np.eye(68)) for site in ("answer", "span")}
+    subspace = Subspace(np.eye(68)[64:], np.random.default_rng(0).normal(size=(19, 4, 68)), 0.9)
+    unread = dict.fromkeys([("answer", 1), ("span", 1)], subspace)
     options = {"sites": ["answer", "span"], "layers": [1], "seed": 0}
     table = pd.concat(patching.sweep(player, pairs, run.agent, unread, **options))
-    assert patching.slopes(table, ["patch"], seed=0).set_index("patch").slope["text"] > 0.9
-    found = patching.mediation(table, last_layer=2, seed=0)
+    assert slopes(table, ["patch"], seed=0).set_index("patch").slope["text"] > 0.9
+
+    def patch(games, cells):
+        some = pairs.take(np.flatnonzero(np.isin(pairs.real.games, games)))
+        return pd.concat(patching.patch_cells(player, some, run.agent, unread, cells, seed=0))
+
+    found = Mediation(table, patch, last_layer=2, seed=0).test(dict.fromkeys(unread, 0.9))
+    assert found["dominant"]["rest"] == pytest.approx(1, abs=1e-3)
     assert claims.causally_used(run.fit, found, claims.Claim("pass", "")).verdict == "fail"
 
 
@@ -207,6 +269,7 @@ def test_blocking_the_last_round_moves_beta_and_is_reported(copy):
         result["conditions"][1]["reached"] < result["conditions"][0]["reached"] == result["answers"]
     )
     assert result["over_control"]["beta_interval"][1] < 0
+    assert "no single leak describes" in " ".join(describe_intervention(result))
 
     def silence(places):
         return [hooks.Ablate(layer=0, at=places.outcome, hook="attn_out")]
@@ -225,7 +288,7 @@ def test_blocking_the_last_round_moves_beta_and_is_reported(copy):
         (["patch", "--layers", "1-3"], "no layer 3"),
         (["patch", "--layers", "first"], "Write layers as"),
         (["patch", "--site", "rules"], "Unknown site 'rules'"),
-        (["patch", "--lag", "0"], "lag must be at least 1"),
+        (["patch", "--lag", "-1"], "lag must be at least 0"),
         (["knockout", "--head", "4"], "no head 4"),
         (["knockout", "--round", "7"], "no round 7"),
         (["knockout", "--control-round", "7"], "no round 7. --control-round"),

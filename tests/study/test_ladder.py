@@ -13,8 +13,10 @@ from tiny import RECIPE
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from beliefprobe import probes, study
-from beliefprobe.fitting import Estimate
+from beliefprobe.fitting import Estimate, fit_agent
 from beliefprobe.study import Run, claims
+from beliefprobe.study.sentences import BASELINES
+from beliefprobe.tasks import Agent, Game, simulate
 
 RUNGS = ("decodable", "beyond_baselines", "order_sensitive")
 
@@ -126,3 +128,49 @@ def test_a_verdict_needs_the_whole_interval(estimate, verdict, advice):
 
 def test_a_narrow_failure_outweighs_a_wide_doubt():
     assert claims.judge(100, (Estimate(2, -9, 9), 1), (Estimate(0, 0, 0), 1)).verdict == "fail"
+
+
+def probed(r2, **baselines):
+    """A row of `best`, with a narrow interval."""
+    scores = dict.fromkeys(BASELINES, 0.1) | baselines
+    row = {"r2": r2, "low": r2 - 0.001, "high": r2 + 0.001} | scores
+    for name, score in scores.items():
+        gain = r2 - score
+        row |= {f"gain_{name}": gain, f"gain_{name}_low": gain - 0.01}
+        row |= {f"gain_{name}_high": gain + 0.01}
+    return row
+
+
+@pytest.mark.parametrize(
+    ("best", "verdict"),
+    [
+        (probed(0.999, untrained=0.93), "pass"),  # A gain of 0.1 would need an R² of 1.03.
+        (probed(0.97, untrained=0.93), "fail"),
+        (probed(0.78, untrained=0.7), "fail"),
+        (probed(0.999, last_observation=1), "not_applicable"),
+        (probed(0.5, last_observation=1), "fail"),
+        (probed(0.9, irrelevant=0.91), "pass"),
+    ],
+)
+def test_a_baseline_near_1_asks_for_no_more_than_is_possible(best, verdict):
+    claim = claims.probe_rungs(ladder.identified(200), best, None)["beyond_baselines"]
+    assert claim.verdict == verdict
+    assert f"irrelevant instruction ({best['irrelevant']:.2f})" in claim.sentence
+
+
+def test_order_cannot_be_asked_of_an_ideal_observer():
+    twins = {"pairs": 100, "contrast": 0, "slope": None, "low": None, "high": None}
+    claim = claims.probe_rungs(ladder.identified(200), probed(0.99), twins)["order_sensitive"]
+    assert claim.verdict == "not_applicable" and "no effect of order" in claim.sentence
+
+
+def test_a_baseline_scores_no_less_than_those_that_it_contains(climbed):
+    tables = Run.open(climbed["run"]).analysis("probe").tables
+    for table in (tables["best"], tables["layers"], tables["best_accuracy"]):
+        assert (table.last_and_own >= table[["last_observation", "own_choices"]].max(axis=1)).all()
+
+
+def test_a_failed_gate_speaks_only_of_what_it_tested():
+    fit = fit_agent(simulate(Agent(0, 0, 0), Game(), games=40), Game(), resamples=2).summary()
+    claim = claims.behaviour_rungs(fit)["uses_evidence"]
+    assert claim.verdict == "fail" and "Δh" in claim.sentence and "not tested" in claim.sentence

@@ -319,15 +319,19 @@ def test_a_reasoner_is_compared_with_its_base(finished, reasoned, tmp_path):
         )
         np.testing.assert_allclose(change, after - before, atol=1e-9)
     assert "The shift from" in (other / "report.html").read_text()
+    assert "A thought puts" in (other / "report.html").read_text()
 
 
 def test_a_run_does_not_differ_from_its_copy(climbed, tmp_path):
     copy = shutil.copytree(climbed["run"], tmp_path / "copy")
+    study.fit(copy, floor=5)  # Now its own h is that of β = 0, which is no change of its layers.
     shift = study.compare(climbed["run"], copy)
+    assert shift["target_beta"] == pytest.approx(0.4, abs=0.02)
+    assert "thought" not in (copy / "report.html").read_text()
     changes = [row for row in shift["kernels"] + shift["probes"] if row["run"] == "change"]
     assert len(changes) > 10
     np.testing.assert_allclose([[x["low"], x["high"]] for x in changes], 0, atol=1e-9)
-    assert shift["change"]["beta_interval"] == [0, 0]
+    assert shift["change"]["omega_f"] == pytest.approx([0] * 4, abs=0.05)
 
 
 def test_commands_that_do_not_apply_say_why(finished, reasoned, climbed):

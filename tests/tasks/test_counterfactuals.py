@@ -63,7 +63,7 @@ def test_a_pair_differs_last_in_its_round_and_ends_lag_rounds_later(history, swa
     assert len(set(real.games)) == 30 and np.bincount(rounds).max() <= 6
     assert_array_equal(changed.sum(1), 1 + swap)
     assert_array_equal((changed * np.arange(1, 16)).max(1), rounds)
-    assert set(other.rounds - rounds) == {1, 2}
+    assert_array_equal(np.bincount(other.rounds - rounds), [10, 10, 10])
     assert (other.rounds <= history.rounds[real.games]).all()
     assert swap == (real.outcomes.sum(1) == other.outcomes.sum(1)).all()
 

@@ -56,6 +56,11 @@ def test_a_file_as_people_save_it_gives_the_same_items(tmp_path, name, text):
     assert load_items(written(tmp_path, text, name)) == load_items(written(tmp_path, CLEAN))
 
 
+def test_a_point_is_a_decimal_point_where_commas_separate_the_cells(tmp_path):
+    (path := tmp_path / "items.csv").write_text(CLEAN.replace("2000", "1.609"))
+    assert load_items(path)[0].high_anchor == 1.609
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -76,7 +81,7 @@ def test_a_file_as_people_save_it_gives_the_same_items(tmp_path, name, text):
         ),
         ("question\tlow_anchor\thigh_anchor\nAge\t1\t8.848", "row 2: .* thousands or decimals"),
         ("question|low_anchor|high_anchor\nAge|0,5|2,125", "row 2: .* thousands or decimals"),
-        (CLEAN.replace("2000", "$45.500"), "row 2: high_anchor: .* thousands or decimals"),
+        ("question;low_anchor;high_anchor\nAge;1;$45.500", "row 2: .* thousands or decimals"),
         (CLEAN.replace("truth", "truth,note").replace("90,35", "9,000"), "row 3 has fewer cells"),
         ("Title\n" + CLEAN.replace("truth", "truth,note") + "\nQ,,0,5,20", "row 6 .* '0,5'"),
         (CLEAN.replace("feet,0.5,2000", "millions,1,2 million"), "row 2: both high_anchor and"),
