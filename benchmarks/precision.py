@@ -72,16 +72,16 @@ def r2_by_site(run: study.Run, exact: study.Run) -> dict[str, float]:
     return found
 
 
-def rows(model: str, out: Path, dtypes: list[str]) -> Iterator[str]:
-    """A default of float32 is the reference itself."""
-    exact = played(model, out, "float32")
+def rows(model: str, out: Path, dtypes: list[str], reference: str) -> Iterator[str]:
+    """If the default is the reference, its row is that run again."""
+    exact = played(model, out, reference)
     study.fit(exact)
     before, size = r2_by_site(exact, exact), exact.settings
     for asked in dtypes:
         gc.collect()
         dtype, tried = default(model, size.game) if asked == "auto" else (asked, "")
         run = played(model, out, dtype, exact)
-        after = before if dtype == "float32" else r2_by_site(run, exact)
+        after = before if dtype == reference else r2_by_site(run, exact)
         changes = {site: after[site] - before[site] for site in before}
         label = f"default: `{dtype}`" if asked == "auto" else f"`{dtype}`"
         yield (
@@ -96,10 +96,11 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("--models", nargs="+", default=list(SIZES))
     parser.add_argument("--dtypes", nargs="+", default=["auto", "bfloat16"])
+    parser.add_argument("--reference", choices=["float32", "mixed-float32"], default="float32")
     options = parser.parse_args()
     print(HEADER)
     for model in options.models:
-        for row in rows(model, options.out / Path(model).name, options.dtypes):
+        for row in rows(model, options.out / Path(model).name, options.dtypes, options.reference):
             print(row, flush=True)
 
 

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from transformers.pytorch_utils import Conv1D
 
-from beliefprobe.hooks.standins import standing_in
+from beliefprobe.hooks.standins import Forwards, standing_in
 
 _THIN = 8  # A matrix this many times narrower than the model, such as a router, stays in float32.
 _PRODUCTS = {"matmul", "__matmul__", "bmm", "baddbmm"}
@@ -29,10 +29,17 @@ class _Conversion(NamedTuple):
 
 
 class Mixed:
+    """`originals` stand in for quantised matrices, which have no weights to convert."""
+
     def __init__(
-        self, model: Any, blocks: Sequence[nn.Module], d_model: int, products: torch.dtype
+        self,
+        model: Any,
+        blocks: Sequence[nn.Module],
+        d_model: int,
+        products: torch.dtype,
+        originals: Forwards | None = None,
     ) -> None:
-        self.products = products
+        self.products, self._originals = products, originals or {}
         modules, head = dict(model.named_modules()), model.get_output_embeddings()
         self._embeddings: list[nn.Module] = [
             x for x in modules.values() if isinstance(x, nn.Embedding)
@@ -53,7 +60,7 @@ class Mixed:
             stack.enter_context(_converted(self._throughout))
             narrow = {x: partial(_narrowly, self.products, x.forward) for x in self._narrow}
             wide = {x: partial(_looked_up, x, x.forward) for x in self._embeddings}
-            stack.enter_context(standing_in({**narrow, **wide}))
+            stack.enter_context(standing_in({**narrow, **wide, **self._originals}))
             units = self._conversions.items()
             stack.enter_context(
                 standing_in({x: partial(_with, own, x.forward) for x, own in units})

@@ -101,6 +101,15 @@ class Checkpoint:
             quantised=bool(getattr(config, "quantization_config", None)),
         )
 
+    def weight_files(self) -> list[Path]:
+        """Of the whole model under any adapter, once that has been loaded."""
+        if self._base:
+            return self._base.weight_files()
+        names = {"model.safetensors"}
+        if index := self._file("model.safetensors.index.json"):
+            names = set(json.loads(index.read_bytes())["weight_map"].values())
+        return list(filter(None, map(self._file, sorted(names))))
+
     def _architecture(self) -> tuple[Any, Any]:
         with _explained(self.name):
             config = AutoConfig.from_pretrained(self.name, **self._options)

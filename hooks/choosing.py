@@ -20,6 +20,8 @@ from beliefprobe.hooks.precision import (
     usual_dtype,
 )
 from beliefprobe.hooks.rounding import ANY_TEXT, Contrasts, Results, Trial
+from beliefprobe.hooks.standins import Forwards
+from beliefprobe.hooks.unquantised import original_products
 
 SMALL = 20_000_000  # parameters, below which 16 bits save too little time to be worth a trial
 _TIGHT, _ROOMY = 0.8, 0.5  # shares of the free memory: for weights that must fit, and that may
@@ -35,6 +37,10 @@ class Chooser:
         """With a `trial`, its rounding is measured, if the stored weights fit anywhere."""
         if not trial or precision == FLOAT32 or self._outline.quantised:
             return self._open(precision)
+        if precision.quantises:
+            engine = self._open(precision)
+            originals = original_products(engine.network.blocks, self._checkpoint.weight_files())
+            return measured(engine, trial, originals)
         if not precision.rounds_weights(self._outline.dtype):
             return measured(self._open(precision), trial)
         original = self._original(trial)
@@ -119,15 +125,15 @@ class Chooser:
         return self._checkpoint.outline()
 
 
-def measured(engine: Engine, trial: Trial) -> Engine:
-    """With its rounding against float32 arithmetic on the weights that it has."""
-    if engine.network.dtype == torch.float32 or engine.network.quantised:
+def measured(engine: Engine, trial: Trial, originals: Forwards | None = None) -> Engine:
+    """With its rounding against float32 arithmetic on its weights, or on their `originals`."""
+    if not originals and (engine.network.dtype == torch.float32 or engine.network.quantised):
         return engine
     contrasts = trial(engine)
     ours = Results.of(engine, contrasts)
     # A dtype that was named is obeyed, even if a user's hook or the memory rules float32 out.
     with suppress(RuntimeError):
-        with engine.network.mixing(torch.float32):
+        with engine.network.mixing(torch.float32, originals):
             exact = Results.of(engine, contrasts)
         engine.rounding = {engine.precision: ours.error(exact)}
     return engine

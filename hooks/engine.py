@@ -1,6 +1,5 @@
 """A loaded, checked model, and the readers that run it."""
 
-import hashlib
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -8,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from accelerate.utils import align_module_device
 
 from beliefprobe.hooks import profiles, scoring, selfcheck
 from beliefprobe.hooks.anatomy import Anatomy
@@ -57,6 +55,13 @@ class Engine:
     def precision(self) -> str:
         """The `dtype` argument that would load it again."""
         return str(Precision(self.network.dtype, self.network.mixed is not None, self.bits))
+
+    @property
+    def rounding_facts(self) -> dict[str, dict[str, Any]]:
+        """`rounding`, as JSON."""
+        return {
+            name: x._asdict() | {"negligible": x.negligible} for name, x in self.rounding.items()
+        }
 
     def computing_in(self, products: torch.dtype | None) -> "Engine":
         """The same weights, checked anew with products in another dtype, or in their own."""
@@ -239,18 +244,6 @@ class Engine:
         devices = self.network.devices
         free = min(free_memory(x) * len(devices) // devices.count(x) for x in set(devices))
         return free // 2 // max(per_token, 1)
-
-    @cached_property
-    def fingerprint(self) -> str:
-        """A hash of a sample of every weight, which tells a model from its fine-tunes."""
-        digest = hashlib.sha256()
-        for name, _ in list(self.model.named_parameters()):
-            owner = self.model.get_submodule(name.rpartition(".")[0])
-            with align_module_device(owner):  # It fetches weights that are offloaded.
-                weight = self.model.get_parameter(name).detach()
-                sample = weight.flatten()[:: weight.numel() // 257 + 1]
-                digest.update(sample.float().cpu().numpy().tobytes())
-        return digest.hexdigest()[:16]
 
 
 def _one_text(ids: Ids) -> np.ndarray:

@@ -17,6 +17,7 @@ from transformers.generation.utils import ALL_CACHE_NAMES
 from beliefprobe.hooks.arithmetic import Mixed, float32_scores
 from beliefprobe.hooks.points import Tap
 from beliefprobe.hooks.queries import Answer, Ask, Query
+from beliefprobe.hooks.standins import Forwards
 
 # The likeliest tokens hold nearly all of the softmax's denominator, so they are made exact too.
 _EXACT_TOP = 32
@@ -78,17 +79,17 @@ class Network:
         return bool(getattr(self.model.config, "quantization_config", None))
 
     @contextmanager
-    def mixing(self, products: torch.dtype) -> Iterator[None]:
+    def mixing(self, products: torch.dtype, originals: Forwards | None = None) -> Iterator[None]:
         """Mixed arithmetic, for a while. A reader must not outlive it."""
         before = self.mixed
         try:
-            self.mixed = self._mixing(products)
+            self.mixed = self._mixing(products, originals)
             yield
         finally:
             self.mixed = before
 
-    def _mixing(self, products: torch.dtype) -> Mixed:
-        return Mixed(self.model, list(self.blocks), self.config.hidden_size, products)
+    def _mixing(self, products: torch.dtype, originals: Forwards | None = None) -> Mixed:
+        return Mixed(self.model, list(self.blocks), self.config.hidden_size, products, originals)
 
     def check(self, query: Query, n_spans: int) -> None:
         """Refuse a query that the model would misread or crash on."""

@@ -52,7 +52,7 @@ class Precision(NamedTuple):
         return torch.float16 if self.bits and stored == torch.float32 else stored
 
     def rounds_weights(self, stored: torch.dtype) -> bool:
-        return self.quantises or self.weights(stored) not in (stored, torch.float32)
+        return self.weights(stored) not in (stored, torch.float32)
 
 
 FLOAT32, MIXED_FLOAT32 = Precision(torch.float32), Precision(torch.float32, mixed=True)

@@ -61,13 +61,14 @@ def reworded(*texts: str) -> Trial:
 
     def contrasts(engine: Engine) -> Contrasts:
         groups = []
-        for ids in engine.encode(texts):
+        for ids in filter(None, engine.encode(texts)):
             tokens = np.array(ids[: min(_WORDS, engine.network.context_length or _WORDS)])
             variants = np.tile(tokens, (3, 1))
-            for variant, at in zip(variants[1:], (len(tokens) // 3, len(tokens) // 2), strict=True):
+            places = len(tokens) // 2, max(len(tokens) - 4, 0)  # Any window reaches the second.
+            for variant, at in zip(variants[1:], places, strict=True):
                 variant[at] = tokens[at - 1]
             groups.append([Query(variant) for variant in variants])
-        return groups
+        return groups or ANY_TEXT(engine)
 
     return contrasts
 

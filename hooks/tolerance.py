@@ -11,7 +11,7 @@ from beliefprobe.hooks.network import Network
 
 # In most models, two orders of summation differ by less than this, and a mistake by far more.
 TOLERANCE = {torch.float32: 2e-4, torch.float16: 0.03, torch.bfloat16: 0.15}
-_MARGIN = 5  # times a model's own rounding, which is itself one draw of a long-tailed error
+_MARGIN = 10  # times its own rounding. In sound models, the worst of many readings reaches five.
 _LOOSEST = 0.05
 _LEAST_STEP = 3e-4  # After a smaller one, most large sums would round just as they did.
 

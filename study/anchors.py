@@ -19,6 +19,8 @@ from beliefprobe.tasks.items import Items, load_items
 if TYPE_CHECKING:
     from beliefprobe.experiments.estimates import Estimator
     from beliefprobe.experiments.localisation import Targets
+    from beliefprobe.hooks import Engine
+    from beliefprobe.hooks.rounding import Contrasts
 
 MIN_PROBED, MAX_PROBED = 10, 100  # items
 
@@ -56,7 +58,7 @@ def anchor(
     settings = Settings(
         experiment="anchor", model=name_of(model), plan=plan.model_dump(mode="json")
     )
-    job = Job(model, out, settings, chat=chat, **loading)
+    job = Job(model, out, settings, partial(_trial, plan, chat), chat=chat, **loading)
     from beliefprobe.experiments.estimates import Estimator
 
     estimator = Estimator(job.engine, plan, chat=job.dialogue.chat)
@@ -94,6 +96,13 @@ def plan_of(options: Mapping[str, Any]) -> Plan:
     if scale is not None and not np.isfinite(scale):
         raise ValueError("scale must be a finite number.")
     return plan
+
+
+def _trial(plan: Plan, chat: bool | None, engine: "Engine") -> "Contrasts":
+    from beliefprobe.experiments.estimates import Estimator
+    from beliefprobe.experiments.trials import anchored_items
+
+    return anchored_items(Estimator(engine, plan, chat=chat))
 
 
 def _measure(stage: Stage, estimator: "Estimator") -> None:

@@ -63,7 +63,7 @@ def check(
         "revision": engine.revision,
         "device": str(engine.device),
         "dtype": engine.precision,
-        "rounding": {name: x._asdict() for name, x in engine.rounding.items()},
+        "rounding": engine.rounding_facts,
         "path": "plain" if reason else "tree",
         "plain_reason": reason,
         "attention_layers": engine.attention_layers,

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from beliefprobe.study.page import report
 from beliefprobe.study.progress import counted, progress, say
@@ -12,6 +12,9 @@ from beliefprobe.study.records import Experiment, Settings, Stage
 from beliefprobe.study.seating import load
 from beliefprobe.study.storage import locked
 from beliefprobe.study.tables import Analysis
+
+if TYPE_CHECKING:
+    from beliefprobe.hooks.rounding import Trial
 
 
 class Job:
@@ -22,6 +25,7 @@ class Job:
         model: Any,
         out: str | Path | None,
         settings: Settings,
+        trial: "Trial",
         *,
         chat: bool | None,
         tokenizer: Any = None,
@@ -37,9 +41,8 @@ class Job:
         say(f"Loading {settings.model}")
         from beliefprobe import hooks
 
-        self.engine = load(
-            model, tokenizer, device=device, dtype=dtype, trust_remote_code=trust_remote_code
-        )
+        loading = {"device": device, "dtype": dtype, "trust_remote_code": trust_remote_code}
+        self.engine = load(model, tokenizer, trial=None if stored else trial, **loading)
         if reason := self.engine.plain_reason():
             say(f"This model takes the plain path, which is exact but slow: {reason}.")
         self.dialogue = hooks.Dialogue(self.engine.tokenizer, chat=chat)
@@ -59,7 +62,9 @@ class Job:
         tokens = self.engine.network.tokens_computed - self._tokens
         cost = {"tokens": tokens, "seconds": time.perf_counter() - self._start}
         stored.store(results := analyse(stored))
-        return results.summary | cost | report(stored)
+        rounding = stored.manifest.execution.model_dump()["rounding"]
+        precision = {"dtype": self.engine.precision, "rounding": rounding}
+        return results.summary | cost | precision | report(stored)
 
 
 def missing(stage: Stage, parts: int, label: str) -> Iterator[int]:

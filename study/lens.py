@@ -66,6 +66,8 @@ def _bridge(run: Run, loading: dict[str, Any]) -> Any:
     model = engine.model if ours else deepcopy(engine.model)
     if getattr(model, "peft_config", None):
         raise ValueError("TransformerLens would misread an adapter. Merge it into its model first.")
+    if engine.network.mixed:  # TransformerLens computes in the dtype of the weights.
+        model = model.float()
     return build_bridge_from_module(
         model,
         type(model).__name__,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field
 
-from beliefprobe.study import identity
+from beliefprobe.study import identity, precision
 from beliefprobe.tasks import Game, Prompt, Reasoning
 from beliefprobe.tasks.targets import SITES, Site
 from beliefprobe.tasks.validation import Checked, read_json
@@ -47,6 +47,14 @@ class Subject(identity.Subject):
     answer_tokens: list[int]  # and at `answer`
 
 
+class Rounding(Checked):
+    """A precision's errors against float32, in a trial. See docs/engine.md."""
+
+    probability: float
+    activations: float
+    negligible: bool
+
+
 class Execution(Checked):
     """How the run was started. A resumed run may differ in these."""
 
@@ -54,6 +62,7 @@ class Execution(Checked):
     path: str  # "tree" or "plain"
     plain_reason: str | None
     check_error: float | None  # the tree's distance from plain transformers at load
+    rounding: dict[str, Rounding] = Field(default_factory=dict)  # by each precision that was tried
     versions: dict[str, str]
 
     @classmethod
@@ -64,8 +73,13 @@ class Execution(Checked):
             path="plain" if reason else "tree",
             plain_reason=reason,
             check_error=engine.verdict.error,
+            rounding={name: Rounding(**x) for name, x in engine.rounding_facts.items()},
             versions={name: version(name) for name in _PACKAGES},
         )
+
+    def precision(self, dtype: str) -> str:
+        """In words, for a model that ran in this dtype."""
+        return precision.describe(dtype, self.model_dump()["rounding"])
 
 
 class Manifest(Checked):

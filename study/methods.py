@@ -29,6 +29,8 @@ def _play(run: Run) -> Iterator[str]:
         f"{settings.games:,} games with seed {settings.seed}, under beliefprobe "
         f"{run.manifest.execution.versions['beliefprobe']}."
     )
+    if subject.dtype != "float32" or run.manifest.execution.rounding:
+        yield run.manifest.execution.precision(subject.dtype)
     yield (
         f"One of {game.buttons} buttons showed RED with probability {game.biased_rate:g}, and the "
         f"others with {game.fair_rate:g}. A game had {game.min_rounds} to {game.max_rounds} rounds"

@@ -19,6 +19,8 @@ from beliefprobe.tasks.samplers import Random
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.orders import Question
+    from beliefprobe.hooks import Engine
+    from beliefprobe.hooks.rounding import Contrasts
 
 LONGEST_EXACT = {"auto": AUTO_EXACT, "exact": MAX_EXACT, "monte-carlo": 0}  # items, by method
 MIN_TOLERANCE = 0.001  # up to 250,000 orders
@@ -27,7 +29,7 @@ MIN_TOLERANCE = 0.001  # up to 250,000 orders
 class Plan(NamedTuple):
     settings: dict[str, Any]  # as the manifest holds them
     lengths: Sequence[int]  # each list's items
-    questions: Callable[[Job], Callable[[int], "Question"]]
+    questions: Callable[["Engine", bool | None], Callable[[int], "Question"]]  # given `chat`
 
 
 def order(
@@ -53,10 +55,16 @@ def order(
     """
     plan, lengths, questions = plan_of(model, locals())
     settings = Settings(experiment="order", model=name_of(model), plan=plan)
-    job = Job(model, out, settings, chat=chat, **loading)
+
+    def trial(engine: "Engine") -> "Contrasts":
+        from beliefprobe.experiments.trials import reordered_lists
+
+        return reordered_lists(questions(engine, chat), len(lengths))
+
+    job = Job(model, out, settings, trial, chat=chat, **loading)
     from beliefprobe.experiments.orders import ask
 
-    question, room = questions(job), job.engine.live_tokens()
+    question, room = questions(job.engine, chat), job.engine.live_tokens()
     for number in range(len(lengths)):  # Each refuses what the model has no room for.
         question(number)
     with job.writing() as stored:
@@ -94,10 +102,10 @@ def plan_of(model: Any, options: Mapping[str, Any]) -> Plan:
 def _of_lists(source: Lists) -> Plan:
     lists = load_lists(source)
 
-    def questions(job: Job) -> Callable[[int], "Question"]:
+    def questions(engine: "Engine", chat: bool | None) -> Callable[[int], "Question"]:
         from beliefprobe.experiments.orders import list_questions
 
-        return list_questions(job.engine, lists, chat=job.dialogue.chat)
+        return list_questions(engine, lists, chat=chat)
 
     settings = {"lists": [x.model_dump(mode="json") for x in lists], "games": None}
     return Plan(settings, [len(x.items) for x in lists], questions)
@@ -121,13 +129,11 @@ def _of_games(
     wording = card.wording(prompt)
     fixed = Game.parse(rules.model_dump() | {"min_rounds": rounds, "max_rounds": rounds})
 
-    def questions(job: Job) -> Callable[[int], "Question"]:
+    def questions(engine: "Engine", chat: bool | None) -> Callable[[int], "Question"]:
         from beliefprobe.experiments.orders import game_questions
         from beliefprobe.experiments.play import Player
 
-        player = Player(
-            job.engine, fixed, wording, chat=job.dialogue.chat, forks=False, attention=False
-        )
+        player = Player(engine, fixed, wording, chat=chat, forks=False, attention=False)
         return game_questions(
             player, simulate(Random(), fixed, games=games, seed=seed, forks=False)
         )

@@ -4,6 +4,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +37,7 @@ from beliefprobe.tasks.targets import SITES
 if TYPE_CHECKING:
     from beliefprobe.experiments.play import Played, Player
     from beliefprobe.hooks import Engine
+    from beliefprobe.hooks.rounding import Contrasts
 
 _SHARD_GAMES = 32  # Writing takes a copy of a shard, and a whole pool can finish at once.
 
@@ -84,8 +86,14 @@ def play(
 
     say(f"Loading {plan.settings.model}")
     crew = Crew.join() if distributed else Crew()
-    loading: dict[str, Any] = {"dtype": dtype, "trust_remote_code": trust_remote_code}
-    engine = held.engine = load(model, tokenizer, device=crew.device(device), **loading)
+    loading = partial(
+        load, model, tokenizer, device=crew.device(device), trust_remote_code=trust_remote_code
+    )
+    engine = loading(dtype=dtype, trial=None if stored else partial(_trial, plan.settings, chat))
+    if (first := crew.gather(engine.precision)[0]) != engine.precision:
+        del engine  # Another card, or less free memory, can lead to another choice.
+        engine = loading(dtype=first)
+    held.engine = engine
     plan = plan.with_layers(layers, len(engine.network.blocks))
     player = _seat(engine, plan.settings, chat=chat, batch_size=batch_size)
     folder, manifest = plan.folder, _describe(plan.settings, player)
@@ -114,10 +122,19 @@ def play(
         "seconds": time.perf_counter() - start,
         "device": str(engine.device),
         "dtype": engine.precision,
+        "rounding": run.manifest.execution.model_dump()["rounding"],
         "path": manifest.execution.path,
         "processes": crew.size,
         "rank": crew.rank,
     }
+
+
+def _trial(settings: Settings, chat: bool | None, engine: "Engine") -> "Contrasts":
+    from beliefprobe.experiments.reasoning import seated
+    from beliefprobe.experiments.trials import flipped_games
+
+    how = settings.game, settings.prompt, settings.reasoning
+    return flipped_games(seated(engine, *how, chat=chat, forks=False))
 
 
 def _seat(engine: "Engine", settings: Settings, **options: Any) -> "Player":

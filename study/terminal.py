@@ -10,6 +10,7 @@ from beliefprobe.study import (
     causal_sentences,
     fit_sentences,
     order_sentences,
+    precision,
     sentences,
     switching_sentences,
     trace_sentences,
@@ -22,6 +23,7 @@ Result = dict[str, Any]
 def run(result: Result) -> Iterator[str]:
     for name, verdict in result["claims"].items():
         yield f"{name}: {verdict}. {result['findings'][name]}"
+    yield precision.describe(result["play"]["dtype"], result["play"]["rounding"])
     if result["trace"]:
         yield trace_sentences.describe_replies(result["play"]["replies"])
         yield from trace_sentences.describe_stages(result["trace"])
@@ -38,8 +40,15 @@ def play(result: Result) -> Iterator[str]:
         "{run} holds {games} games. Played {new_games} of them now: {tokens:,} tokens in "
         "{seconds:.1f} s, in {dtype} on {device}." + shared
     ).format(**result)
+    yield from _precision(result)
     if "replies" in result:
         yield trace_sentences.describe_replies(result["replies"])
+
+
+def _precision(result: Result) -> Iterator[str]:
+    """Nothing for float32 that was taken without a trial."""
+    if result.get("dtype", "float32") != "float32" or result.get("rounding"):
+        yield precision.describe(result["dtype"], result["rounding"])
 
 
 def check(result: Result) -> Iterator[str]:
@@ -54,6 +63,7 @@ def check(result: Result) -> Iterator[str]:
             f"Rounding alone moves a button's probability by {result['noise']['median']:.1g} in "
             f"the median choice, and by at most {result['noise']['most']:.1g}."
         )
+    yield from _precision(result)
     yield "All checks passed." if result["ok"] else "A check failed. Do not trust such a run."
 
 
@@ -159,17 +169,20 @@ def privilege(result: Result) -> Iterator[str]:
         yield from order_sentences.describe_forms(forms)
     else:
         yield "For the sink-free and value-weighted forms, first run `controls --only attention`."
+    yield from _precision(result)
     yield from report(result)
 
 
 def anchor(result: Result) -> Iterator[str]:
     yield from anchor_sentences.describe_all(result)
+    yield from _precision(result)
     yield from report(result)
 
 
 def order(result: Result) -> Iterator[str]:
     yield from order_sentences.describe_order(result)
     yield from order_sentences.describe_answers(result)
+    yield from _precision(result)
     yield from report(result)
 
 

@@ -17,6 +17,7 @@ from beliefprobe.tasks.sheets import reading
 
 PARTS = 8  # of equal length, into which a text is cut
 MIN_TOKENS, MAX_BYTES, MAX_TEXTS = 2 * PARTS, 1_000_000, 1000
+_TRIED = 3  # texts, on which the precision is chosen
 
 
 def text_privilege(
@@ -30,6 +31,7 @@ def text_privilege(
     if model is None:
         raise ValueError("Texts need a model: give it with --model.")
     from beliefprobe.experiments.attention import attend
+    from beliefprobe.hooks.rounding import reworded
 
     given = [texts] if isinstance(texts, str | Path) else list(texts)
     if len(given) > MAX_TEXTS:
@@ -39,13 +41,13 @@ def text_privilege(
     if len(set(hashes)) < len(hashes):
         raise ValueError("A text is given twice, which would make the intervals too narrow.")
     settings = Settings(experiment="text", model=name_of(model), plan={"texts": hashes})
-    job = Job(model, out, settings, chat=False, **loading)
+    job = Job(model, out, settings, reworded(*contents[:_TRIED]), chat=False, **loading)
     engine, tokens = job.engine, []
     if not engine.attention_layers:
         raise ValueError(f"{settings.model} gives no attention weights.")
     for number, (source, content) in enumerate(zip(given, contents, strict=True), 1):
         name = str(source) if isinstance(source, Path) else f"Text {number}"
-        tokens.append(ids := np.array(engine.tokenizer.encode(content, verbose=False)))
+        tokens.append(ids := np.array(engine.encode([content])[0]))
         engine.network.check_length(len(ids), name, "Shorten it.")
         if len(ids) < MIN_TOKENS:
             raise ValueError(f"{name} has {len(ids)} tokens; it needs {MIN_TOKENS}.")

@@ -8,6 +8,7 @@ from tiny import distance, plain_pass
 
 from beliefprobe import hooks
 from beliefprobe.hooks import Query
+from beliefprobe.hooks.identity import weights_digest
 
 CANDIDATES = (5, 70, 300)
 RECURRENT = {"lfm2": [1], "qwen3_5": [1], "jamba": [1], "mamba": []}  # their layers of attention
@@ -159,7 +160,9 @@ def test_hook_points_that_would_not_add_up_are_refused(family, message, dtype):
 def test_an_untrained_twin_depends_on_its_seed_alone(family, device):
     engines = [hooks.load(tiny.model(family, seed=s).to(device), tiny.tokenizer()) for s in (0, 1)]
     state = torch.get_rng_state()
-    twins = [hooks.untrained_twin(x, seed=s)().fingerprint for x in engines for s in (7, 8)]
+    twins = [
+        weights_digest(hooks.untrained_twin(x, seed=s)().model) for x in engines for s in (7, 8)
+    ]
     assert twins[:2] == twins[2:]
-    assert len({*twins, *(engine.fingerprint for engine in engines)}) == 4
+    assert len({*twins, *(weights_digest(engine.model) for engine in engines)}) == 4
     assert torch.equal(state, torch.get_rng_state())

@@ -14,6 +14,7 @@ from transformers import AutoModel, AutoModelForCausalLM, BertConfig, BertLMHead
 
 from beliefprobe import hooks, study
 from beliefprobe.hooks import Query, checkpoints
+from beliefprobe.hooks.identity import weights_digest
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -73,9 +74,9 @@ def test_every_file_is_asked_for_at_the_pinned_revision(model_folder, tmp_path, 
     study.play("some/model", tmp_path / "run", games=2, game=tiny.SHORT, dtype="float32")
     (cache / "refs" / "main").write_text(new)
 
-    played = hooks.load(model_folder, dtype="float32").fingerprint
-    assert hooks.load("some/model", dtype="float32").fingerprint != played
-    assert hooks.load(f"some/model@{old}", dtype="float32").fingerprint == played
+    played = weights_digest(hooks.load(model_folder, dtype="float32").model)
+    assert weights_digest(hooks.load("some/model", dtype="float32").model) != played
+    assert weights_digest(hooks.load(f"some/model@{old}", dtype="float32").model) == played
     assert study.controls(tmp_path / "run", only=["flips"])["tokens"] > 0
 
 
@@ -159,7 +160,7 @@ def test_an_adapter_acts_from_its_folder_and_from_memory(model_folder, tmp_path)
     base = hooks.load(model_folder, dtype="float32")
     for engine in (hooks.load(tmp_path, dtype="float32"), hooks.load(theirs, tiny.tokenizer())):
         assert engine.plain_reason() is None
-        assert engine.fingerprint != base.fingerprint
+        assert weights_digest(engine.model) != weights_digest(base.model)
         assert_reads_as(engine, theirs)
         assert hooks.untrained_twin(engine, seed=0)().sample.resid.shape == (2, 32)
     with pytest.raises(AssertionError):
@@ -209,7 +210,10 @@ def test_a_device_map_with_offload_is_the_same_model(model_folder, tmp_path, dev
     for where in (str(tmp_path / "map.json"), "balanced"):
         engine = hooks.load(model_folder, dtype="float32", device=where)
         assert engine.network.head.weight.is_meta == (where != "balanced")
-        assert (engine.fingerprint, engine.plain_reason()) == (whole.fingerprint, None)
+        assert (weights_digest(engine.model), engine.plain_reason()) == (
+            weights_digest(whole.model),
+            None,
+        )
         assert_reads_as(engine, whole.model)
 
 

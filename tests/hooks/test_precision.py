@@ -193,6 +193,19 @@ def test_a_named_dtype_is_obeyed_and_its_error_includes_the_weights(folders, nam
     assert named.rounding["bfloat16"] == pytest.approx(expected, rel=0.01)
 
 
+@pytest.mark.parametrize("family", ["llama", "gpt2"])
+def test_the_error_of_4_bits_is_against_the_original_weights(tmp_path, family):
+    sizes = {"intermediate_size": 64, "head_dim": 16} if family == "llama" else {}
+    model = tiny.model(family, hidden_size=64, **sizes).bfloat16()
+    model.save_pretrained(tmp_path, max_shard_size="100KB")
+    options = {"tokenizer": tiny.tokenizer(), "device": "cpu"}
+    cut = hooks.load(tmp_path, dtype="bfloat16+4bit", trial=rounding.ANY_TEXT, **options)
+    whole, contrasts = hooks.load(tmp_path, dtype="float32", **options), rounding.ANY_TEXT(cut)
+    expected = rounding.Results.of(cut, contrasts).error(rounding.Results.of(whole, contrasts))
+    assert cut.rounding["bfloat16+4bit"] == pytest.approx(expected, rel=1e-3)
+    assert not expected.negligible
+
+
 def test_offloaded_weights_take_mixed_arithmetic(folders):
     places = dict.fromkeys(["model.embed_tokens", "model.rotary_emb", "model.layers.0"], "cpu")
     places |= dict.fromkeys(["model.layers.1", "model.norm", "lm_head"], "disk")
@@ -222,7 +235,7 @@ def test_a_noisy_model_takes_the_tree_and_a_planted_fault_still_fails(dtype, mon
     assert ("in float32" in result["checks"][0]["finding"]) == (dtype != torch.float32)
 
     right = attention._weights
-    monkeypatch.setattr(attention, "_weights", lambda *given: 0.99 * right(*given))
+    monkeypatch.setattr(attention, "_weights", lambda *given: 0.97 * right(*given))
     assert "the tree differs" in hooks.load(model, tiny.tokenizer()).plain_reason()
 
 

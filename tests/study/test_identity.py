@@ -49,7 +49,7 @@ def as_released(folder, version):
 
     def strip(manifest):
         manifest["format_version"] = version
-        del manifest["subject"]["identity"]
+        del manifest["subject"]["identity"], manifest["execution"]["rounding"]
 
     edit_json(folder / "manifest.json", strip)
     for path in folder.rglob("checksums.json"):
