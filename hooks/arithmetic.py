@@ -20,6 +20,7 @@ from beliefprobe.hooks.standins import Forwards, standing_in
 
 _THIN = 8  # A matrix this many times narrower than the model, such as a router, stays in float32.
 _PRODUCTS = {"matmul", "__matmul__", "bmm", "baddbmm"}
+_Buffers = dict[int, Tensor]  # for converted weights, by their place among a module's
 
 
 class _Conversion(NamedTuple):
@@ -39,7 +40,7 @@ class Mixed:
         products: torch.dtype,
         originals: Forwards | None = None,
     ) -> None:
-        self.products, self._originals = products, originals or {}
+        self.products, self._originals, self._blocks = products, originals or {}, set(blocks)
         modules, head = dict(model.named_modules()), model.get_output_embeddings()
         self._embeddings: list[nn.Module] = [
             x for x in modules.values() if isinstance(x, nn.Embedding)
@@ -57,14 +58,16 @@ class Mixed:
     @contextmanager
     def active(self) -> Iterator[None]:
         with ExitStack() as stack:
-            stack.enter_context(_converted(self._throughout))
+            stack.enter_context(_converted(self._throughout, {}))
             narrow = {x: partial(_narrowly, self.products, x.forward) for x in self._narrow}
             wide = {x: partial(_looked_up, x, x.forward) for x in self._embeddings}
             stack.enter_context(standing_in({**narrow, **wide, **self._originals}))
-            units = self._conversions.items()
-            stack.enter_context(
-                standing_in({x: partial(_with, own, x.forward) for x, own in units})
-            )
+            shared: _Buffers = {}  # Blocks take turns. Fresh memory for each is slow on a CPU.
+            converting = {
+                unit: partial(_with, own, shared if unit in self._blocks else {}, unit.forward)
+                for unit, own in self._conversions.items()
+            }
+            stack.enter_context(standing_in(converting))
             yield
 
     def _needed(self, modules: Sequence[nn.Module]) -> list[_Conversion]:
@@ -103,19 +106,33 @@ def _looked_up(table: Any, forward: Callable[..., Tensor], *inputs: Any, **optio
 
 
 def _with(
-    conversions: Sequence[_Conversion], forward: Callable[..., Any], *inputs: Any, **options: Any
+    conversions: Sequence[_Conversion],
+    buffers: _Buffers,
+    forward: Callable[..., Any],
+    /,
+    *inputs: Any,
+    **options: Any,
 ) -> Any:
-    with _converted(conversions):
+    with _converted(conversions, buffers):
         return forward(*inputs, **options)
 
 
 @contextmanager
-def _converted(conversions: Sequence[_Conversion]) -> Iterator[None]:
+def _converted(conversions: Sequence[_Conversion], buffers: _Buffers) -> Iterator[None]:
     """An offloaded weight has no values yet; accelerate gives it them in the dtype that it has."""
     originals = [getattr(owner, name) for owner, name, _ in conversions]
     try:
-        for (owner, name, dtype), weight in zip(conversions, originals, strict=True):
-            owner._parameters[name] = nn.Parameter(weight.detach().to(dtype), requires_grad=False)
+        for i, ((owner, name, dtype), weight) in enumerate(
+            zip(conversions, originals, strict=True)
+        ):
+            held = buffers.get(i)
+            if held is None or (held.shape, held.dtype, held.device) != (
+                weight.shape,
+                dtype,
+                weight.device,
+            ):
+                held = buffers[i] = torch.empty_like(weight, dtype=dtype)
+            owner._parameters[name] = nn.Parameter(held.copy_(weight.detach()), requires_grad=False)
         yield
     finally:
         for (owner, name, _), weight in zip(conversions, originals, strict=True):
