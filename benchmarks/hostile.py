@@ -94,6 +94,8 @@ ORDERLESS: dict[str, Policy] = {
     "RED minus GREEN": Scoring(lambda seen: seen.counts() @ [-1.0, 1.0]),
     "GREEN count": Scoring(lambda seen: -1.5 * seen.counts()[..., GREEN]),
     "RED proportion": Scoring(lambda seen: 3.6 * _red_share(seen)),
+    "mean of the evidence": weighing(lambda s, t: np.full(t, 3 / t)),
+    "its sum over √t": weighing(lambda s, t: np.full(t, 2 / t**0.5)),
     "roots of counts": Split(Greedy(), Scoring(lambda seen: np.sqrt(seen.counts()) @ [-2, 2])),
     "MAP with lapses, random presses": Split(Random(), Scoring(_lapsing)),
     "MAP with lapses, greedy presses": Split(Greedy(), Scoring(_lapsing)),
@@ -116,5 +118,5 @@ MISLEADING: dict[str, Policy] = {
         evidence_and_own_choices,
         _STICKY | {"beta": 0, "kappa_s": 0.5, "kappa_f": 1.5, "repeat_f": 0},
     ),
-    "Bayesian, forgetful presses": Split(leaky(0.7, 4.5), leaky(0)),
+    "Bayesian, forgetful presses": Split(leaky(0.3, 4.5), leaky(0)),
 }

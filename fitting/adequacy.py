@@ -27,6 +27,7 @@ from beliefprobe.tasks.cognition import Seen, memory, retention
 # With exact probabilities some rival always wins by a little. docs/validation.md has the agents
 # that lie on either side of these margins.
 MARGIN_WITHOUT_LEAK, MARGIN = 0.05, 0.1
+_NEGLIGIBLE, _SMALL = 0.03, 0.2  # sizes of β
 _WITHOUT_LEAK = ("first only", "RED count", "RED proportion", "MAP with lapses", PERFECT_MEMORY)
 _WITH_ORDER = ("RED and GREEN weights", "weight per lag")
 
@@ -84,6 +85,17 @@ def shortfall(choices: Choices, beta: float, *, floor: float, seed: int) -> Shor
         return max(found, key=lambda x: x.share.high - x.margin)
     furthest = max(x.share.value for x in shown)
     return next(x for x in shown if x.share.value > furthest - MARGIN_WITHOUT_LEAK)
+
+
+def order_needed(beta: Estimate, kappa_f: float) -> float | None:
+    """The least `order_effect` that bears out a small β, with its sign. None for any other β.
+
+    An agent that is blind to order can get a small β within the margins, for example by averaging
+    its evidence. A real leak makes the last round count at least κ_f β more than the first, and
+    half of that is asked for.
+    """
+    clear = beta.low > _NEGLIGIBLE or beta.high < -_NEGLIGIBLE
+    return kappa_f * beta.value / 2 if clear and abs(beta.value) < _SMALL else None
 
 
 def _memory_at(beta: float, seen: Seen) -> Term:

@@ -24,7 +24,7 @@ from beliefprobe.tasks.history import MISSING, History
 
 _WEIGHTS = ("kappa_s", "kappa_f")
 _PARAMETERS = ("identified", "beta", *_WEIGHTS, "omega_s", "omega_f", "evidence_gain", "floor")
-_OBSTACLES = ("confounded", "misfit", "shortfall", "beta_width")  # to an identified β
+_OBSTACLES = ("confounded", "misfit", "spurious", "shortfall", "beta_width")  # to an identified β
 
 
 def parameters(fit: Fit) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import entr
 
-from beliefprobe.fitting.adequacy import Shortfall, shortfall
+from beliefprobe.fitting.adequacy import Shortfall, order_needed, shortfall
 from beliefprobe.fitting.choices import Choices
 from beliefprobe.fitting.gate import FLOOR, Gate, weigh_evidence
 from beliefprobe.fitting.logit import PENALTY, Logit
@@ -44,6 +44,8 @@ class Fit:
     # These two are known once the gate is passed, unless the fit is confounded:
     shortfall: Shortfall | None
     beta_width: float | None
+    order_needed: float | None  # of `order_effect`, if β is small
+    spurious: bool  # whether the effect of order is shown to fall short of that
     performance: Performance
     fitted_to: Literal["probabilities", "choices"]
     games: int
@@ -55,8 +57,8 @@ class Fit:
 
     @property
     def misfit(self) -> bool:
-        """Whether the answers use the evidence, and a rival predicts them clearly better."""
-        return self.shortfall is not None and self.shortfall.shown
+        """Whether the answers use the evidence, but not as a memory with this β would."""
+        return self.spurious or (self.shortfall is not None and self.shortfall.shown)
 
     @property
     def beta(self) -> Estimate | None:
@@ -87,6 +89,8 @@ class Fit:
             "confounded": self.confounded,
             **self._adequacy(),
             "beta_width": self.beta_width,
+            "order_needed": self.order_needed,
+            "spurious": self.spurious,
             "beta_se": self.beta_se,
             **flatten(estimates | {"evidence_gain": self.gate.gain}),
             **biases,
@@ -154,8 +158,8 @@ def fit_agent(
     def of_answers(terms: Model) -> Refitted:
         return fit_and_refit([choices.answers], terms(choices.seen), **options)
 
-    identified, confounded = False, False
-    behind, width, beta_from_answers, order_effect = None, None, None, None
+    identified = confounded = spurious = False
+    behind = width = needed = order_effect = None
     if gate.passed:
         refitted = refit(model, model.fit(np.ones(games)), **options)
         beside_habit = of_answers(evidence_and_own_choices)
@@ -168,20 +172,24 @@ def fit_agent(
         behind, width = shortfall(choices, beta.value, floor=floor, seed=seed), beta.high - beta.low
         identified = width <= MAX_WIDTH and (allow_misfit or not behind.shown)
     if identified:
-        beta_from_answers = beside_habit.estimate("beta")
         order_effect = of_answers(order_beyond_counts).estimate("order_f")
-    else:
+        if not allow_misfit and (needed := order_needed(beta, refitted.values["kappa_f"])):
+            spurious = max(order_effect.low / needed, order_effect.high / needed) <= 1
+            identified = not spurious
+    if not identified:
         best = model.refine(np.zeros(model.size), np.ones(games), held=1).x
         refitted = refit(model, best, held=1, **options)
     return Fit(
         identified=identified,
         refitted=refitted,
-        beta_from_answers=beta_from_answers,
-        order_effect=order_effect,
+        beta_from_answers=beside_habit.estimate("beta") if identified else None,
+        order_effect=order_effect if identified else None,
         gate=gate,
         confounded=confounded,
         shortfall=behind,
         beta_width=width,
+        order_needed=needed,
+        spurious=spurious,
         performance=performance(history, game, np.random.default_rng(seed)),
         fitted_to="probabilities" if choices.soft else "choices",
         games=games,

@@ -14,6 +14,7 @@ PATCHED = {
 }
 # A parameter is left alone if its whole change lies within this. For κ it is a share of its size.
 _SLIGHT = {"beta": 0.02, "kappa": 0.1, "omega": 0.02}
+_CARRIED = 0.05  # a slope below which no lag is said to be carried
 
 
 def capitalised(text: str) -> str:
@@ -80,9 +81,11 @@ def _by_lag(found: Summary) -> str:
 def _caveat(found: Summary) -> str:
     if found["site"] != "answer":
         return " At that site the subspace may hold one round's evidence, and not yet the sum."
+    if len(found["lags"]) == 1:
+        return " Only the latest round was changed, so the subspace may hold that round alone."
     latest, *earlier = (row["slope"] for row in found["lags"] if row["slope"] is not None)
-    if earlier and sum(earlier) / len(earlier) < latest / 2:
-        return " It carries mostly the latest round, so earlier rounds take another way."
+    if latest > _CARRIED and earlier and sum(earlier) / len(earlier) < latest / 2:
+        return " There, the subspace carries the latest round far more than the earlier ones."
     return ""
 
 

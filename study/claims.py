@@ -27,6 +27,10 @@ MIN_SLOPE = 0.1  # of the decoded difference between twins on the predicted one
 MIN_CONTRAST = 0.01  # that predicted difference's mean square, over the variance of h
 MIN_LEAD = 0.02  # of a subspace patch's slope over a random one's: float32 makes any trace reliable
 MIN_SHARE, MAX_REST = 0.8, 0.2  # of the whole residual's slope: the subspace's, its complement's
+_UNPATCHED = (
+    "This rung needs at least 20 pairs of games that were patched before the last layer, at a site "
+    "other than the decision token."
+)
 
 
 def ladder(run: Run, seed: int | None = None) -> dict[str, Claim]:
@@ -45,6 +49,9 @@ def ladder(run: Run, seed: int | None = None) -> dict[str, Claim]:
     if reasons:
         why = "This rung compares probabilities, and choices after a sampled thought have none."
         return rungs | dict.fromkeys(["order_sensitive", "causally_used"], Claim("not_run", why))
+    if run.manifest.subject.layers == 1:
+        why = "This model has one layer, and a patch in the last layer proves nothing."
+        return rungs | {"causally_used": Claim("not_applicable", why)}
     mediation = patches.summary["mediation"] if patches else None
     return rungs | {"causally_used": causally_used(run.fit, mediation, rungs["decodable"])}
 
@@ -99,17 +106,22 @@ def _beta_identified(fit: Row) -> Claim:
     """For an agent that uses the evidence. The fit's own sentence gives the reason."""
     if fit["identified"] and "shortfall" not in fit:
         return Claim("not_run", "")
-    if fit.get("shortfall") is None:
+    if fit.get("shortfall") is None or fit["spurious"]:
         return Claim("fail", "")
-    games, margin = fit["games"], fit["shortfall_margin"]
-    shortfall = _estimate(fit, "shortfall")
-    if fit["misfit"]:
-        return Claim("fail", "", shortfall, margin)
-    claim = judge_below(games, shortfall, margin)
-    if not fit["identified"]:
+    games = fit["games"]
+    tests = [judge_below(games, _estimate(fit, "shortfall"), fit["shortfall_margin"])]
+    if fit["beta_width"] > MAX_WIDTH:
         needed = verdicts.games_needed(games, fit["beta_width"] / MAX_WIDTH)
-        return verdicts.worst(Claim("underpowered", "", games_needed=needed), claim)
-    return Claim(claim.verdict, "", _estimate(fit, "beta"), games_needed=claim.games_needed)
+        tests.append(Claim("underpowered", "", games_needed=needed))
+    if (order := fit["order_needed"]) and fit["order_effect_interval"]:
+        effect = _estimate(fit, "order_effect")
+        tests.append(
+            judge(games, (effect, order)) if order > 0 else judge_below(games, effect, order)
+        )
+    claim = verdicts.worst(*tests)
+    if fit["identified"]:
+        return replace(claim, estimate=_estimate(fit, "beta"), threshold=None)
+    return claim
 
 
 def probe_rungs(fit: dict[str, Any], best: Row | None, twins: Row | None) -> dict[str, Claim]:
@@ -220,7 +232,7 @@ def causally_used(fit: dict[str, Any], mediation: Row | None, decodable: Claim) 
         consequence = "the answers follow no fitted memory that a patch could move"
         return _unidentified(identified, consequence)
     if mediation is None:
-        return Claim("not_run", "Too few games were patched before the last layer, or none.")
+        return Claim("not_run", _UNPATCHED)
     if "margin" not in mediation:
         return Claim("not_run", "The stored patches have no permutation test. Repeat `patch`.")
     tested = _patched(mediation)

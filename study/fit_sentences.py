@@ -110,8 +110,10 @@ def obstacle(fit: Summary) -> str:
         return "these games are too few to tell whether the evidence Δh predicts the answers"
     if fit.get("confounded"):
         return "the evidence helps only beside a habit of repeating presses, which outweighs it"
+    if fit.get("spurious"):
+        return "the fit finds a small leak, but the order of the evidence has no such effect"
     if fit.get("misfit"):
-        return f"no single leak describes the answers. {describe_shortfall(fit)}"
+        return f"a rival predicts the answers clearly better. {describe_shortfall(fit)}"
     if width := fit.get("beta_width"):
         return f"these games are too few to place it, as its interval is {number(width)} wide"
     return "no answer follows more than one round, so there is nothing to forget"

@@ -15,10 +15,12 @@ import pandas as pd
 from beliefprobe.study.checksums import checksum, file_checksum
 from beliefprobe.study.folder import Run
 from beliefprobe.study.manifest import FILE
+from beliefprobe.study.progress import say
 from beliefprobe.study.records import Experiment
 from beliefprobe.study.results import REPORT
 from beliefprobe.study.storage import as_json, page_path, write_file
 from beliefprobe.tasks.counterfactuals import digest
+from beliefprobe.tasks.sheets import column_name
 from beliefprobe.tasks.validation import read_json
 
 LEDGER = ".beliefprobe-outputs.json"
@@ -49,6 +51,8 @@ class Outputs:
             if not (path.is_file() and path.read_bytes() == content):
                 self._refuse_unless_ours(path)
         for path, content in files.items():
+            if path.resolve() != self._own_report and path.is_file() and _is_released_page(path):
+                say(f"The page that was at {path} is now {path.rename(_beside(path))}.")
             write_file(path, content)
         listed = [path for path in files if path.resolve() != self._own_report]
         for folder in {path.parent for path in listed}:
@@ -65,16 +69,14 @@ class Outputs:
             raise FileExistsError(f"{path} {obstacle}. Choose another name, or delete it.")
 
     def _obstacle(self, path: Path) -> str | None:
-        with path.open("rb") as file:
-            head = file.read(2000)
         if path.resolve() == self._own_report:
-            return None if _TITLE in head else "exists, and is not a report"
+            return None if _TITLE in _head(path) else "exists, and is not a report"
         if path.name == REPORT and path.with_name(FILE).exists():
             return "is the report of its own folder"
         entry = _ledger(path.parent).get(path.name)
         if not isinstance(entry, dict):
-            released = _TITLE in head and _LEDGERED not in head  # Those had no ledger.
-            return None if released else "exists, and was not written by this command"
+            movable = _is_released_page(path) and not _beside(path).exists()
+            return None if movable else "exists, and was not written by this command"
         if entry.get("xxh3") != file_checksum(path):
             return "has been changed since it was written"
         if not self._shown.issuperset(entry.get("shows", ())):
@@ -86,6 +88,20 @@ def outputs_of_sources(kind: str, sources: Sequence[Any]) -> Outputs:
     """For what `fit` takes. Its pages go by the places of their runs and tables."""
     places = [x.path if isinstance(x, Run) else x for x in sources]
     return Outputs(kind, [Path(x) if isinstance(x, str) else x for x in places])
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(2000)
+
+
+def _is_released_page(path: Path) -> bool:
+    """Those had no ledger, so nothing tells what they show. They are moved aside, not replaced."""
+    return _TITLE in (head := _head(path)) and _LEDGERED not in head
+
+
+def _beside(path: Path) -> Path:
+    return path.with_suffix(f".earlier{path.suffix}")
 
 
 def _ledger(folder: Path) -> dict[str, Any]:
@@ -104,5 +120,6 @@ def _traits(subject: Any) -> Any:
             traits.append(digest(subject.history.take(np.arange(1))))
         return traits
     if isinstance(subject, pd.DataFrame):
-        return list(map(str, subject.columns))
+        agents = subject.rename(columns=column_name).filter(["agent", "subject"])
+        return [*map(str, subject.columns), *sorted(map(str, pd.unique(agents.to_numpy().ravel())))]
     return str(subject.resolve()) if isinstance(subject, Path) else subject

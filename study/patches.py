@@ -52,6 +52,8 @@ def patch(
     seed, layers = run.seed(seed), run.window(layers)
     limits.check_count("pairs", pairs, MIN_PAIRS, limits.GAMES)
     limits.check_count("lag", lag, 0, MAX_ROUNDS)
+    if sites == ["decision"] and lag == 0:
+        raise ValueError("At lag 0 no decision follows the changed outcome. Raise --lag.")
     fit_if_absent(run)
     from beliefprobe.experiments import patching
     from beliefprobe.experiments.mediation import Mediation

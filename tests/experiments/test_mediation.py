@@ -10,6 +10,7 @@ from beliefprobe.experiments.mediation import slopes
 from beliefprobe.experiments.patching import predictions
 from beliefprobe.probes.directions import Subspace
 from beliefprobe.study import claims
+from beliefprobe.study.causal_sentences import describe_mediation
 from beliefprobe.tasks import Agent, Game, simulate
 from beliefprobe.tasks.counterfactuals import interchange_pairs
 
@@ -40,6 +41,19 @@ def test_where_h_is_most_of_what_varies_its_complement_must_carry_little(dominan
     mediation = found(tied) | {"dominant": dominant and found(dominant)}
     claim = claims.causally_used(ladder.identified(200), mediation, claims.Claim("pass", ""))
     assert claim.verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("by_lag", "caveat"),
+    [([0.5], "Only the latest"), ([0.5, 0.1], "far more"), ([0.5, 0.4], None), ([0, -0.01], None)],
+)
+def test_a_subspace_that_may_hold_the_latest_round_alone_is_called_so(by_lag, caveat):
+    found = {"site": "answer", "layer": 1, "permutations": 19}
+    for name in ("subspace", "random", "permuted", "margin"):
+        found |= {name: 0.5, f"{name}_interval": [0.4, 0.6]}
+    lags = [{"lag": lag, "slope": slope} for lag, slope in enumerate(by_lag)]
+    sentence = describe_mediation(found | {"lags": lags})
+    assert caveat in sentence if caveat else "latest" not in sentence
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -42,6 +42,13 @@ def test_the_rival_is_named_where_beta_would_have_shown_primacy():
     assert "“first only”" in claim.sentence and "primacy" not in claim.sentence
 
 
+@pytest.mark.parametrize("beta", [-0.05, 0.05])
+def test_a_small_leak_is_told_from_one_that_only_the_presses_have(beta):
+    assert rung(simulate(leaky(beta), GAME, games=100))[1].verdict == "pass"
+    fit, claim = rung(simulate(Split(leaky(6 * beta, 4.5), leaky(0)), GAME, games=100))
+    assert (claim.verdict, fit["beta"]) == ("fail", None)
+
+
 def test_a_habit_beside_a_leak_is_no_misfit():
     agent = Strategy(MODELS[HABITUAL], {"log_theta": 3, **PLANTED[HABITUAL]})
     fit, claim = rung(simulate(agent, GAME, games=150))

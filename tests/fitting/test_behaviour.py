@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import binomtest
 
-from beliefprobe.fitting import describe, fit_agent, recovery
+from beliefprobe.fitting import describe, fit_agent, point_fit, recovery
 from beliefprobe.fitting.models import MODELS, Strategy
 from beliefprobe.fitting.performance import performance
 from beliefprobe.fitting.space import success_surface
@@ -130,8 +130,11 @@ def test_sticky_presses_make_no_difference_between_the_phases():
     planted = {"beta": 0, "kappa_s": 0.5, "kappa_f": 1.5, "log_theta": 8}
     habit = {"repeat_s": 1.5, "repeat_f": 0, "repeat_decay": 1}
     agent = Strategy(MODELS["evidence and own choices"], planted | habit)
-    fit = describe(simulate(agent, GAME, games=300), GAME, resamples=20)
-    assert fit["habit"] and abs(fit["beta"]) > 0.005  # The paper's model is misled.
+    history = simulate(agent, GAME, games=300)
+    fit = describe(history, GAME, resamples=20)
+    assert (
+        fit["habit"] and abs(point_fit(history, GAME).beta) > 0.005
+    )  # The paper's model is misled.
     assert_allclose([fit["beta_f_minus_s"], fit["kappa_s_slope"]], 0, atol=1e-3)
 
 

@@ -84,9 +84,12 @@ def test_a_bayesian_with_sticky_presses_is_not_called_forgetful():
     history = habitual(lambda pressed, valid: 4 * pressed[:, -1], seed=0, games=200)
     history.answer_probs[:] = posterior(increments(GAME, history.choices, history.outcomes))
     summary = fit_agent(history, GAME, resamples=20).summary()
-    assert summary["beta_interval"][0] > 0.01  # The paper's model is misled.
-    assert summary["beta_from_answers"] == pytest.approx(0, abs=1e-3)
-    assert "recency" not in describe_memory(summary)
+    assert (summary["spurious"], summary["beta"]) == (True, None)
+    assert "has no such effect" in describe_memory(summary)
+    bent = fit_agent(history, GAME, resamples=20, allow_misfit=True).summary()
+    assert bent["beta_interval"][0] > 0.01  # The paper's model is misled.
+    assert bent["beta_from_answers"] == pytest.approx(0, abs=1e-3)
+    assert "recency" not in describe_memory(bent)
 
 
 def test_a_habit_that_outweighs_the_evidence_leaves_beta_unidentified():

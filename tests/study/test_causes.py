@@ -289,6 +289,7 @@ def test_blocking_the_last_round_moves_beta_and_is_reported(copy):
         (["patch", "--layers", "first"], "Write layers as"),
         (["patch", "--site", "rules"], "Unknown site 'rules'"),
         (["patch", "--lag", "-1"], "lag must be at least 0"),
+        (["patch", "--lag", "0", "--site", "decision"], "no decision follows"),
         (["knockout", "--head", "4"], "no head 4"),
         (["knockout", "--round", "7"], "no round 7"),
         (["knockout", "--control-round", "7"], "no round 7. --control-round"),

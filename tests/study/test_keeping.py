@@ -198,7 +198,7 @@ def test_a_figure_may_change_and_gain_runs_but_lose_none(copy, tmp_path):
     assert path.read_bytes() == bytes([2]) and not (tmp_path / "new.svg").exists()
 
 
-def test_a_released_page_is_replaced_unless_it_is_another_runs_own(copy, tmp_path, undrawn):
+def test_a_released_page_is_moved_aside_unless_it_is_another_runs_own(copy, tmp_path, undrawn):
     released = re.sub('<meta name="generator".*\n', "", (copy / "report.html").read_text())
     for path in (tmp_path / "old.html", copy / "report.html"):
         path.write_text(released)
@@ -207,6 +207,7 @@ def test_a_released_page_is_replaced_unless_it_is_another_runs_own(copy, tmp_pat
     for path in (tmp_path / "old.html", copy / "report.html"):
         study.report(copy, out=path)
         assert "generator" in path.read_text()
+    assert (tmp_path / "old.earlier.html").read_text() == released
 
 
 @pytest.mark.parametrize("name", ["fit", "switching", "recover"])
