@@ -60,7 +60,7 @@ def test_monte_carlo_keeps_its_tolerance():
         return np.log(np.where(asked[:, :1] < 2, [0.9, 0.1], [0.2, 0.8]))
 
     question, errors = (
-        orders.Question(list("abcdefgh"), ["A", "B"], np.zeros((8, 2)), 1, logprobs),
+        orders.Question(list("abcdefgh"), ["A", "B"], np.zeros((8, 2)), 1, logprobs, None),
         [],
     )
     for seed in range(100):
