@@ -8,10 +8,13 @@ OUT, so the same command goes on where it stopped.
 
 import argparse
 import gc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from beliefprobe import hooks, study
 from beliefprobe.experiments.play import Player
@@ -39,8 +42,11 @@ def default(model: str, game: Game) -> tuple[str, str]:
     """What `play` chooses, and the errors of probabilities and activations that it finds."""
     options = {"prompt": Prompt.load(DEFAULT_PROMPT), "chat": None, "forks": True}
     engine = hooks.load(model, trial=lambda x: flipped_games(Player(x, game, **options)))
-    tried = (f"`{name}` {p:.1g}, {x:.2f}" for name, (p, x) in engine.rounding.items())
-    return engine.precision, "; ".join(tried)
+    return engine.precision, errors(engine.rounding)
+
+
+def errors(tried: Mapping[str, tuple[float, float]]) -> str:
+    return "; ".join(f"`{name}` {p:.1g}, {x:.2f}" for name, (p, x) in tried.items())
 
 
 def played(model: str, out: Path, dtype: str, replay: study.Run | None = None) -> study.Run:
@@ -81,6 +87,9 @@ def rows(model: str, out: Path, dtypes: list[str], reference: str) -> Iterator[s
         gc.collect()
         dtype, tried = default(model, size.game) if asked == "auto" else (asked, "")
         run = played(model, out, dtype, exact)
+        if asked != "auto":
+            found = run.manifest.execution.rounding
+            tried = errors({name: (x.probability, x.activations) for name, x in found.items()})
         after = before if dtype == reference else r2_by_site(run, exact)
         changes = {site: after[site] - before[site] for site in before}
         label = f"default: `{dtype}`" if asked == "auto" else f"`{dtype}`"
@@ -91,13 +100,28 @@ def rows(model: str, out: Path, dtypes: list[str], reference: str) -> Iterator[s
         )
 
 
+def emulate_float16() -> None:
+    """For a CPU without float16 kernels: as on a GPU, products sum in float32 and round once."""
+
+    def widened(product: Callable[..., Tensor], x: Tensor, *rest: Tensor | None) -> Tensor:
+        if x.dtype != torch.float16:
+            return product(x, *rest)
+        return product(x.float(), *(y if y is None else y.float() for y in rest)).half()
+
+    torch.nn.functional.linear = partial(widened, torch.nn.functional.linear)
+    torch.addmm = partial(widened, torch.addmm)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("out", type=Path)
     parser.add_argument("--models", nargs="+", default=list(SIZES))
     parser.add_argument("--dtypes", nargs="+", default=["auto", "bfloat16"])
     parser.add_argument("--reference", choices=["float32", "mixed-float32"], default="float32")
+    parser.add_argument("--emulate-float16", action="store_true", help=emulate_float16.__doc__)
     options = parser.parse_args()
+    if options.emulate_float16:
+        emulate_float16()
     print(HEADER)
     for model in options.models:
         for row in rows(model, options.out / Path(model).name, options.dtypes, options.reference):

@@ -9,7 +9,8 @@ DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch
 _BITS = {"16bit": 16, "8bit": 8, "4bit": 4}
 _MIXED = "mixed-"
 MAX_PROBABILITY = 0.01  # half of the 0.02 that a whole run should keep to, as a trial is short
-MAX_ACTIVATIONS = 0.2  # Noise of this size takes 0.2² / (1 + 0.2²) = 0.04 from a perfect R².
+# A probe may read a small part of the differences: at 0.13, distilgpt2's R² for h falls by 0.06.
+MAX_ACTIVATIONS = 0.05
 
 
 class Precision(NamedTuple):

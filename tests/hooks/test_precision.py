@@ -11,9 +11,18 @@ import torch
 from tiny import distance, plain_pass
 
 from beliefprobe import hooks, study
-from beliefprobe.hooks import Query, attention, checkpoints, choosing, engine, rounding, tolerance
+from beliefprobe.hooks import (
+    Query,
+    attention,
+    checkpoints,
+    choosing,
+    engine,
+    precision,
+    rounding,
+    tolerance,
+)
 from beliefprobe.hooks.plain import Plain
-from beliefprobe.hooks.precision import Precision
+from beliefprobe.hooks.precision import Precision, Rounding
 from beliefprobe.tasks import Game
 
 TEXT = np.random.default_rng(0).integers(3, tiny.VOCABULARY, 30)
@@ -108,6 +117,7 @@ def folders(tmp_path_factory):
 def card(monkeypatch):
     """Both 16-bit dtypes are fast, and any model is worth a trial. It can set the free memory."""
     monkeypatch.setattr(choosing, "SMALL", 0)
+    monkeypatch.setattr(precision, "MAX_ACTIVATIONS", 0.2)  # It lies between the models here.
     monkeypatch.setattr(choosing, "fast_dtypes", lambda _: [torch.bfloat16, torch.float16])
 
     def free(folder, bytes_per_weight):
@@ -148,6 +158,11 @@ def test_the_default_is_the_first_precision_that_is_accurate(folders, card, name
 def test_right_probabilities_do_not_excuse_blurred_activations(folders, card):
     tried = hooks.load(folders / "offset", device="cpu").rounding["mixed-bfloat16"]
     assert tried.probability < 0.001 and tried.activations > 0.2
+
+
+def test_errors_that_were_measured_to_change_results_are_not_negligible():
+    assert not Rounding(probability=0.0003, activations=0.13).negligible
+    assert not Rounding(probability=0.02, activations=0).negligible
 
 
 def test_a_small_model_is_float32_without_a_trial(folders):
