@@ -67,6 +67,9 @@ def _maps(cells: pd.DataFrame, across: str) -> Figure:
     for (row, column), axes in np.ndenumerate(grid):
         patch, site = list(_PATCHES)[row], sites[column]
         rows = cells[(cells.site == site) & (cells.patch == patch)]
+        if rows.empty:  # A whole span is never patched.
+            axes.set_visible(False)
+            continue
         shares = rows.pivot_table("slope", "layer", across).reindex(index=layers, columns=columns)
         image = heatmap(axes, shares, vmin=-1, vmax=1, cmap="RdBu_r")
         axes.set(title=f"{site}, {_PATCHES[patch][0]}")

@@ -169,8 +169,8 @@ def _beyond_baselines(fit: Row, best: Row, decodable: Claim) -> Claim:
     finding = f"{opening}: {hardest.finding}{claim.finding}"
     if best.get("irrelevant") is not None:
         finding += (
-            f" Its R² is {compare(best, 'irrelevant')}. That control decides nothing, but shows "
-            "how much of h is there without the task."
+            f" Under an irrelevant instruction, this model's R² is {number(best['irrelevant'])}. "
+            "That control decides nothing, but shows how much of h is there without the task."
         )
     return replace(claim, finding=finding)
 

@@ -155,7 +155,7 @@ def probed(r2, **baselines):
 def test_a_baseline_near_1_asks_for_no_more_than_is_possible(best, verdict):
     claim = claims.probe_rungs(ladder.identified(200), best, None)["beyond_baselines"]
     assert claim.verdict == verdict
-    assert f"irrelevant instruction ({best['irrelevant']:.2f})" in claim.sentence
+    assert f"irrelevant instruction, this model's R² is {best['irrelevant']:.2f}" in claim.sentence
 
 
 def test_order_cannot_be_asked_of_an_ideal_observer():
