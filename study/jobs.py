@@ -42,7 +42,8 @@ class Job:
         from beliefprobe import hooks
 
         loading = {"device": device, "dtype": dtype, "trust_remote_code": trust_remote_code}
-        self.engine = load(model, tokenizer, trial=None if stored else trial, **loading)
+        resumes = stored is not None and not stored.outdated
+        self.engine = load(model, tokenizer, trial=None if resumes else trial, **loading)
         if reason := self.engine.plain_reason():
             say(f"This model takes the plain path, which is exact but slow: {reason}.")
         self.dialogue = hooks.Dialogue(self.engine.tokenizer, chat=chat)

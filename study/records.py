@@ -131,10 +131,20 @@ class Experiment:
         )
         if found := cls.find(folder, settings):
             found._resume(settings.model, subject)
-            return found
+            if not found.outdated:
+                return found
+            say(
+                "An earlier version read these replies by another rule, so they are measured again."
+            )
+            results.outdate(folder, [*found._stages(), folder / "results", folder / FILE])
         manifest = Manifest(settings=settings, subject=subject, execution=Execution.of(engine))
         write_file(folder / FILE, as_json(manifest.model_dump()))
         return cls(folder, manifest)
+
+    @property
+    def outdated(self) -> bool:
+        """Whether it holds estimates that may have been misread, which nothing may be added to."""
+        return self.settings.experiment == "anchor" and self.manifest.format_version == 1
 
     def _resume(self, model: str, subject: Subject) -> None:
         stored = self.manifest.subject
@@ -153,8 +163,10 @@ class Experiment:
 
     def damaged(self) -> list[Path]:
         """The folders of the parts that are damaged."""
-        names = [x.name for x in contents(self.path) if x.name.partition("-")[0] in _STAGES]
-        return [path for name in names for path in self.stage(name).damaged()]
+        return [path for stage in self._stages() for path in self.stage(stage.name).damaged()]
+
+    def _stages(self) -> list[Path]:
+        return [x for x in contents(self.path) if x.name.partition("-")[0] in _STAGES]
 
     def require_sound(self) -> Self:
         if damaged := self.damaged():
