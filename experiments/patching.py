@@ -128,7 +128,7 @@ def patch_cells(
         _read_pairs(reader, batch, games)
         rows: list[_Row] = [(x.index, None, None, "text", x.change(x.source)) for x in batch]
         noisy = [x for x in batch if x.index % _NOISE_EVERY == 0]
-        shaken = nudge(player.engine.sample.resid.dtype)
+        shaken = nudge(player.engine.network.dtype)
         rows += _read_rows(
             reader, [(x, (None, None, "noise"), x.real.query(shaken)) for x in noisy]
         )
