@@ -125,6 +125,19 @@ class Chooser:
         return self._checkpoint.outline()
 
 
+def best_in_memory(engine: Engine, trial: Trial) -> Engine:
+    """A user's model in its own dtype if that is accurate, and else with float32 arithmetic.
+
+    transformers loads most models in 16 bits by default, so nobody need have chosen that.
+    """
+    rounding = measured(engine, trial).rounding
+    if engine.model.num_parameters() < SMALL or all(x.negligible for x in rounding.values()):
+        return engine
+    wide = engine.computing_in(torch.float32)
+    wide.rounding = rounding
+    return wide
+
+
 def measured(engine: Engine, trial: Trial, originals: Forwards | None = None) -> Engine:
     """With its rounding against float32 arithmetic on its weights, or on their `originals`."""
     if not originals and (engine.network.dtype == torch.float32 or engine.network.quantised):

@@ -10,7 +10,7 @@ import torch
 from transformers.utils import logging
 
 from beliefprobe.hooks.checkpoints import Checkpoint
-from beliefprobe.hooks.choosing import Chooser, measured
+from beliefprobe.hooks.choosing import Chooser, best_in_memory, measured
 from beliefprobe.hooks.devices import CPU, Device, free_memory, placement
 from beliefprobe.hooks.engine import Engine
 from beliefprobe.hooks.precision import Precision
@@ -35,7 +35,9 @@ def load(
     with quiet():
         if not isinstance(model, str | Path):
             engine = _adopt(model, tokenizer, device, dtype)
-            return measured(engine, trial) if trial else engine
+            if not trial:
+                return engine
+            return best_in_memory(engine, trial) if dtype == "auto" else measured(engine, trial)
         place = placement(device)
         named = None if dtype == "auto" else Precision.named(dtype, place.device)
         checkpoint = Checkpoint(str(model), trust_remote_code=trust_remote_code)

@@ -9,6 +9,7 @@ import pytest
 import tiny
 import torch
 from tiny import distance, plain_pass
+from transformers import AutoModelForCausalLM
 
 from beliefprobe import hooks, study
 from beliefprobe.hooks import (
@@ -153,6 +154,15 @@ def test_the_default_is_the_first_precision_that_is_accurate(folders, card, name
     assert_loads_again_alike(chosen, folders / name)
     twin = hooks.untrained_twin(chosen, seed=0)()
     assert (twin.network.products, twin.dtype) == (chosen.network.products, chosen.dtype)
+
+
+def test_a_16_bit_model_in_memory_computes_in_float32_if_it_must(folders, card):
+    model = AutoModelForCausalLM.from_pretrained(folders / "offset", dtype=torch.bfloat16)
+    given = {"tokenizer": tiny.tokenizer(), "trial": rounding.ANY_TEXT}
+    chosen = hooks.load(model, **given)
+    assert (chosen.precision, model.dtype) == ("mixed-float32", torch.bfloat16)
+    assert not chosen.rounding["bfloat16"].negligible
+    assert hooks.load(model, dtype="bfloat16", **given).precision == "bfloat16"
 
 
 def test_right_probabilities_do_not_excuse_blurred_activations(folders, card):
