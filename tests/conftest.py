@@ -1,11 +1,16 @@
+import json
+import os
+import shutil
 from pathlib import Path
 
 import pytest
 import tiny
 import torch
+from filelock import FileLock
 
 from beliefprobe import study
 from beliefprobe.study import display
+from beliefprobe.study.gallery import Picture
 
 REWRITE_REPORTS = display.rewrite_reports
 
@@ -33,28 +38,62 @@ def device(request):
     return request.param
 
 
-@pytest.fixture(scope="session")
-def model_folder(tmp_path_factory):
-    return tiny.saved(tmp_path_factory.mktemp("models") / "tiny")
+@pytest.fixture
+def quick_pages(monkeypatch):
+    """Figures are built but not rendered as SVG, which is most of a report's time."""
+    monkeypatch.setattr(Picture, "svg", b"<svg/>")
 
 
 @pytest.fixture(scope="session")
-def finished(model_folder, tmp_path_factory):
+def once(tmp_path_factory):
+    """From a name, and a function that fills a folder, to that folder and the function's JSON.
+    The first worker to ask does the work for all."""
+    home = tmp_path_factory.getbasetemp()
+    home = home.parent if "PYTEST_XDIST_WORKER" in os.environ else home
+
+    def made(name, make):
+        with FileLock(home / f"{name}.lock"):
+            if not (record := home / f"{name}.json").exists():
+                record.write_text(json.dumps(make(home / "once" / name)))
+        return home / "once" / name, record.read_text()
+
+    return made
+
+
+@pytest.fixture(scope="session")
+def own_run(once, tmp_path_factory):
+    """The result of `run`, with a copy of its folder for this worker."""
+
+    def ran(name, model, **options):
+        folder, text = once(f"{name}-run", lambda out: study.run(model, out, **options))
+        copy = shutil.copytree(folder, tmp_path_factory.mktemp("runs") / name)
+        result = display.Result(json.loads(text.replace(str(folder), str(copy))))
+        result.command = "run"
+        return result
+
+    return ran
+
+
+@pytest.fixture(scope="session")
+def model_folder(once):
+    return once("tiny", lambda folder: str(tiny.saved(folder)))[0]
+
+
+@pytest.fixture(scope="session")
+def finished(model_folder, own_run):
     """The result of a whole run. Copy its folder before changing it."""
-    out = tmp_path_factory.mktemp("runs") / "tiny"
-    return study.run(model_folder, out, games=60, game=tiny.SHORT, dtype="float32")
+    return own_run("tiny", model_folder, games=60, game=tiny.SHORT, dtype="float32")
 
 
 @pytest.fixture(scope="session")
-def organism(tmp_path_factory):
-    return study.organism(tmp_path_factory.mktemp("models") / "organism", **tiny.RECIPE)
+def organism(once):
+    return json.loads(once("organism", lambda folder: study.organism(folder, **tiny.RECIPE))[1])
 
 
 @pytest.fixture(scope="session")
-def climbed(organism, tmp_path_factory):
+def climbed(organism, own_run):
     """The result of that organism's run. Copy its folder before changing it."""
-    out = tmp_path_factory.mktemp("runs")
-    return study.run(organism["model"], out, games=150, hooks=["z"], dtype="float32")
+    return own_run("climbed", organism["model"], games=150, hooks=["z"], dtype="float32")
 
 
 @pytest.fixture

@@ -55,6 +55,7 @@ def test_the_study_of_the_docs_makes_its_grid(tmp_path):
     assert len(Study.read(path).jobs(tmp_path)) == 2 * (2 * 2 * 2 + 2)
 
 
+@pytest.mark.usefixtures("quick_pages")
 def test_getting_started_and_the_api_run_as_written_at_small_size(
     model_folder, tmp_path, monkeypatch
 ):

@@ -19,7 +19,9 @@ def play(model, tokenizer, out, **options):
     return study.Run.open(study.play(model, out, tokenizer=tokenizer, **options)["run"])
 
 
-def assert_run_matches_plain_passes(run, model):
+def assert_run_matches_plain_passes(run, model, known=None):
+    """`known` keeps the model's plain passes for another run of the same games."""
+    known = {} if known is None else known
     subject, table = run.manifest.subject, run.games
     table = table.assign(site=np.where(table.phase == "sample", "decision", "answer"))
     table = table.assign(round=table["round"] - (table.phase == "final"))
@@ -27,17 +29,20 @@ def assert_run_matches_plain_passes(run, model):
     for site in ("decision", "outcome", "answer"):
         stored = np.stack(list(run.layers(site)), axis=1)
         for row, (game, round, mass) in enumerate(run.readouts(site).itertuples(index=False)):
-            resid, logprobs, attentions = plain_pass(model, run.tokens(site, game, round))
-            assert distance(stored[row], resid[:, -1]) < 1e-4
+            if (tokens := tuple(run.tokens(site, game, round))) not in known:
+                resid, logprobs, attentions = plain_pass(model, tokens)
+                known[tokens] = resid[:, -1].clone(), logprobs[-1].clone(), attentions[-1]
+            resid, logprobs, attention = known[tokens]
+            assert distance(stored[row], resid) < 1e-4
             if site != "outcome":
                 letters = subject.press_tokens if site == "decision" else subject.answer_tokens
-                expected = logprobs[-1, letters].exp().numpy()
+                expected = logprobs[letters].exp().numpy()
                 np.testing.assert_allclose(probs.loc[site, game, round] * mass, expected, rtol=1e-4)
 
     # The last pass was the last game's final answer: its path has the shared rules once, no fork.
     for source, expected in {
-        "answer": attentions[-1][:, -1],
-        "path": attentions[-1].sum(1),
+        "answer": attention[:, -1],
+        "path": attention.sum(1),
     }.items():
         received, uniform = (x[-1] for x in run.attention(source, subject.layers - 1))
         tokens = run.attention("answer", subject.layers - 1)[1][-1] * expected.shape[1]
@@ -72,6 +77,7 @@ def test_the_tree_branches_where_a_template_rewrites_earlier_turns(tmp_path):
 def test_real_models_equal_plain_transformers(tmp_path, name):
     model = AutoModelForCausalLM.from_pretrained(name, dtype="float32", attn_implementation="eager")
     tokenizer = AutoTokenizer.from_pretrained(name)
+    known = {}
     for size in (1, 3):
         run = play(
             model,
@@ -82,7 +88,7 @@ def test_real_models_equal_plain_transformers(tmp_path, name):
             batch_size=size,
         )
         assert run.manifest.execution.path == "tree"
-        assert_run_matches_plain_passes(run, model)
+        assert_run_matches_plain_passes(run, model, known)
 
 
 def test_neither_batch_size_nor_forks_change_the_games(tmp_path):

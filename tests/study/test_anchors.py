@@ -166,6 +166,7 @@ def test_calibration_takes_the_models_own_estimates(anchored):
     assert (anchors.low, anchors.high) == (3, 6)  # It always says 5, and " 4" is a token shorter.
 
 
+@pytest.mark.usefixtures("quick_pages")
 def test_estimates_of_the_first_format_are_kept_apart_and_measured_again(anchored, tmp_path):
     first = study.anchor(anchored, tmp_path, **QUICK)
     manifest = json.loads((tmp_path / "manifest.json").read_text())
@@ -176,6 +177,7 @@ def test_estimates_of_the_first_format_are_kept_apart_and_measured_again(anchore
     assert Experiment.open(tmp_path / "earlier/1").results.summary["overall"] == first["overall"]
 
 
+@pytest.mark.usefixtures("quick_pages")
 def test_an_interrupted_run_resumes_and_another_is_refused(anchored, tmp_path):
     options = QUICK | {"designs": ["distance", "background", "load"], "rotations": 2}
     first = study.anchor(anchored, tmp_path, **options)

@@ -114,6 +114,7 @@ def test_a_complement_is_all_the_directions_outside_the_subspace(climbed):
     assert observed("complement", eye[:20]).abs().min() > 0.1
 
 
+@pytest.mark.usefixtures("quick_pages")
 def test_a_belief_that_is_never_read_is_decodable_and_not_used(organism, tmp_path):
     model = AutoModelForCausalLM.from_pretrained(organism["model"])
     tokenizer = AutoTokenizer.from_pretrained(organism["model"])

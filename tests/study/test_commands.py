@@ -18,6 +18,7 @@ def command(*words):
     return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
 
 
+@pytest.mark.usefixtures("quick_pages")
 def test_run_prints_one_json_object_with_the_claims(model_folder, tmp_path):
     result = command(
         "run", model_folder, "--out", tmp_path, "--games", 30, "--setting", "max_rounds=4", "--json"
@@ -30,6 +31,7 @@ def test_run_prints_one_json_object_with_the_claims(model_folder, tmp_path):
     assert "β is not identified" in Path(printed["report"]).read_text(encoding="utf-8")
 
 
+@pytest.mark.usefixtures("quick_pages")
 def test_the_steps_one_by_one_give_the_run(model_folder, finished, tmp_path, monkeypatch):
     opened = []
     monkeypatch.setenv("BROWSER", "any")
@@ -65,6 +67,7 @@ def test_a_table_of_another_game_is_refused():
     assert len(study.fit(table, game=three)["agents"]["x"]["omega_f"]) == 3
 
 
+@pytest.mark.usefixtures("quick_pages")
 def test_probing_more_keeps_the_stored_probes(finished, tmp_path):
     folder = shutil.copytree(finished["run"], tmp_path / "copy")
     *kept, new = study.probe(folder, sites="outcome", targets="entropy")["best"]

@@ -145,6 +145,7 @@ def test_controls_of_other_games_or_weights_are_refused(copy, model_folder, tmp_
         study.probe(copy)
 
 
+@pytest.mark.usefixtures("quick_pages")
 def test_a_run_without_controls_gains_them_when_repeated(model_folder, finished, tmp_path):
     options = {"games": 60, "game": tiny.SHORT, "dtype": "float32"}
     bare = study.run(model_folder, tmp_path, controls=False, **options)
@@ -155,6 +156,7 @@ def test_a_run_without_controls_gains_them_when_repeated(model_folder, finished,
     assert len(study.fit(tmp_path)["agents"]) == 1
 
 
+@pytest.mark.usefixtures("quick_pages")
 def test_a_run_goes_on_if_an_untrained_copy_does_not_fit(copy, model_folder, monkeypatch, capsys):
     shutil.rmtree(copy / "controls/untrained")
     monkeypatch.setattr("beliefprobe.hooks.loading.free_memory", lambda _: 0)

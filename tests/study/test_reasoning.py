@@ -322,6 +322,7 @@ def test_a_reasoner_is_compared_with_its_base(finished, reasoned, tmp_path):
     assert "A thought puts" in (other / "report.html").read_text()
 
 
+@pytest.mark.usefixtures("quick_pages")
 def test_a_run_does_not_differ_from_its_copy(climbed, tmp_path):
     copy = shutil.copytree(climbed["run"], tmp_path / "copy")
     study.fit(copy, floor=5)  # Now its own h is that of β = 0, which is no change of its layers.

@@ -106,6 +106,7 @@ def test_two_launched_processes_play_the_same_games_as_one(model_folder, finishe
     assert_same_run(run, Run.open(finished["run"]))
 
 
+@pytest.mark.usefixtures("quick_pages")
 def test_added_games_make_the_same_run_and_set_its_analyses_aside(model_folder, finished, tmp_path):
     study.play(model_folder, tmp_path, **SAME | {"games": 40})
     study.controls(tmp_path, only=["untrained", "flips"])
@@ -139,6 +140,7 @@ def test_a_replay_can_go_on_to_more_of_its_games(model_folder, finished, tmp_pat
     assert result["new_games"] == 3
 
 
+@pytest.mark.usefixtures("quick_pages")
 def test_chosen_layers_and_sites_keep_their_numbers_and_scores(organism, climbed, tmp_path):
     options = {"games": 150, "hooks": ["z"], "dtype": "float32", "attention": False}
     study.play(organism["model"], tmp_path, layers="0-/2", sites=["decision"], **options)
@@ -218,6 +220,7 @@ def test_a_half_written_shard_is_played_again(model_folder, finished, copy):
     assert_same_run(Run.open(copy), Run.open(finished["run"]))
 
 
+@pytest.mark.usefixtures("quick_pages")
 def test_the_same_call_again_changes_nothing(model_folder, copy):
     before = snapshot(copy)
     assert study.run(model_folder, copy, games=60, game=tiny.SHORT)["play"]["tokens"] == 0
@@ -367,6 +370,7 @@ def test_a_run_of_format_4_opens_whole(tmp_path):
     assert "Log-likelihood (BIC)" in page and "Ridge probes" in page
 
 
+@pytest.mark.usefixtures("quick_pages")
 def test_a_run_of_format_3_opens_whole(tmp_path):
     folder = shutil.copytree(Path(__file__).parent / "stored" / "format-3", tmp_path / "run")
     run = Run.open(folder)

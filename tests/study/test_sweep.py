@@ -126,6 +126,7 @@ def test_a_dry_run_names_an_option_that_the_command_would_refuse(write, kind, op
     assert not result["ok"] and message in result["jobs"][0]["refusal"]
 
 
+@pytest.mark.usefixtures("quick_pages")
 def test_a_failed_job_stops_no_other_and_finished_ones_are_skipped(
     write, tmp_path, in_this_process
 ):

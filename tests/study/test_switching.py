@@ -83,6 +83,7 @@ def test_the_limit_on_motion_tables_does_not_hold_for_games(tmp_path, monkeypatc
         study.switching(motion)
 
 
+@pytest.mark.usefixtures("quick_pages")
 def test_a_network_that_blends_has_no_states_and_is_probed_only_on_request(climbed, tmp_path):
     [subject] = climbed["switching"]["subjects"].values()
     assert subject["uses_evidence"] and not subject["switches"] and subject["probes"] is None
