@@ -220,7 +220,6 @@ def test_a_half_written_shard_is_played_again(model_folder, finished, copy):
     assert_same_run(Run.open(copy), Run.open(finished["run"]))
 
 
-@pytest.mark.usefixtures("quick_pages")
 def test_the_same_call_again_changes_nothing(model_folder, copy):
     before = snapshot(copy)
     assert study.run(model_folder, copy, games=60, game=tiny.SHORT)["play"]["tokens"] == 0
