@@ -31,7 +31,6 @@ def test_run_prints_one_json_object_with_the_claims(model_folder, tmp_path):
     assert "β is not identified" in Path(printed["report"]).read_text(encoding="utf-8")
 
 
-@pytest.mark.usefixtures("quick_pages")
 def test_the_steps_one_by_one_give_the_run(model_folder, finished, tmp_path, monkeypatch):
     opened = []
     monkeypatch.setenv("BROWSER", "any")

@@ -331,6 +331,7 @@ def test_a_refit_that_changes_beta_outdates_the_probes(copy):
     assert Run.open(copy).analysis("probe") is None
 
 
+@pytest.mark.usefixtures("quick_pages")
 def test_a_run_of_format_2_opens_whole(tmp_path):
     folder = shutil.copytree(Path(__file__).parent / "stored" / "format-2", tmp_path / "run")
     run = Run.open(folder)
