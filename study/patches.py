@@ -62,7 +62,8 @@ def patch(
     swap, halves = not player.transcripts.colours_align(), np.arange(run.settings.games) % 2
     held_out = run.history.take(np.flatnonzero(halves))
     chosen = interchange_pairs(held_out, pairs, lag=lag, swap=swap, seed=seed)
-    subspaces = _subspaces(run, run.history.games[halves == 0], layers, seed)
+    fitting = run.history.games[halves == 0]
+    subspaces = _subspaces(run, fitting, layers, seed)
     # With no fitted memory to predict from, the yardstick is an ideal observer.
     agent = run.agent if run.fit["identified"] else replace(run.agent, beta=0, kappa_f=1)
 
@@ -78,8 +79,8 @@ def patch(
         say("This replaces the stored sweep, which had other pairs, lags, seed or method.")
     while True:  # The tests run outside the lock, so another sweep may be stored meanwhile.
         table = _with_stored(run, table, design)
-        added = {*table.layer.dropna()} - {layer for _, layer in subspaces}
-        subspaces |= _subspaces(run, run.history.games[halves == 0], sorted(added), seed)
+        if added := {*table.layer.dropna()} - {layer for _, layer in subspaces}:
+            subspaces |= _subspaces(run, fitting, sorted(added), seed)
         tests = Mediation(table, patch_more, last_layer=run.manifest.subject.layers - 1, seed=seed)
         mediation = tests.test({place: x.variance for place, x in subspaces.items()})
         table = tests.table
