@@ -11,14 +11,14 @@ from itertools import count
 from hostile import BLIND, MISLEADING, ORDERLESS
 
 from beliefprobe.fitting import fit_agent
-from beliefprobe.fitting.choices import Choices
-from beliefprobe.fitting.gate import FLOOR, weigh_evidence
-from beliefprobe.fitting.performance import nll
-from beliefprobe.fitting.threads import one_thread
+from beliefprobe.fitting.cognitive.gate import FLOOR, weigh_evidence
+from beliefprobe.fitting.cognitive.performance import nll
+from beliefprobe.fitting.likelihood.choices import Choices
+from beliefprobe.fitting.likelihood.threads import one_thread
 from beliefprobe.study.fit_sentences import describe_memory
 from beliefprobe.study.workers import run_all
 from beliefprobe.tasks import Agent, Game, History, published_agents, simulate
-from beliefprobe.tasks.simulation import Policy
+from beliefprobe.tasks.buttons.simulation import Policy
 
 GAME = Game()
 DESIGNS = {  # forks, probabilities

@@ -9,12 +9,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from beliefprobe.fitting.models import Strategy, Term, evidence_and_own_choices, own_choices
+from beliefprobe.fitting.likelihood.models import (
+    Strategy,
+    Term,
+    evidence_and_own_choices,
+    own_choices,
+)
 from beliefprobe.tasks import published_agents
-from beliefprobe.tasks.cognition import Seen, latest, most_probable
-from beliefprobe.tasks.history import GREEN, RED
-from beliefprobe.tasks.samplers import Greedy, Random
-from beliefprobe.tasks.simulation import Policy
+from beliefprobe.tasks.buttons.cognition import Seen, latest, most_probable
+from beliefprobe.tasks.buttons.history import GREEN, RED
+from beliefprobe.tasks.buttons.samplers import Greedy, Random
+from beliefprobe.tasks.buttons.simulation import Policy
 
 
 @dataclass(frozen=True)

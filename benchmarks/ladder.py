@@ -21,13 +21,13 @@ from beliefprobe.experiments.latents import Latents
 from beliefprobe.experiments.mediation import Mediation
 from beliefprobe.experiments.patching import PATCHES, Cell
 from beliefprobe.fitting import fit_agent
-from beliefprobe.fitting.threads import one_thread
+from beliefprobe.fitting.likelihood.threads import one_thread
 from beliefprobe.study import claims
 from beliefprobe.study.tables import records
 from beliefprobe.study.workers import run_all
 from beliefprobe.tasks import Agent, Game, simulate
-from beliefprobe.tasks.counterfactuals import order_twins
-from beliefprobe.tasks.samplers import Greedy, Random
+from beliefprobe.tasks.buttons.counterfactuals import order_twins
+from beliefprobe.tasks.buttons.samplers import Greedy, Random
 
 GAME = Game()
 # Their presses follow the evidence, so that presses alone already say something about h.

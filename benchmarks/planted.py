@@ -6,8 +6,8 @@ from itertools import accumulate
 import numpy as np
 
 from beliefprobe.tasks import Game, History
-from beliefprobe.tasks.cognition import Seen, before, memory
-from beliefprobe.tasks.history import GREEN, RED
+from beliefprobe.tasks.buttons.cognition import Seen, before, memory
+from beliefprobe.tasks.buttons.history import GREEN, RED
 
 
 def _presses(seen: Seen) -> np.ndarray:

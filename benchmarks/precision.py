@@ -21,7 +21,7 @@ from beliefprobe.experiments.play import Player
 from beliefprobe.experiments.trials import flipped_games
 from beliefprobe.study.probing import HEADLINE
 from beliefprobe.tasks import Game, Prompt
-from beliefprobe.tasks.prompts import DEFAULT_PROMPT
+from beliefprobe.tasks.buttons.prompts import DEFAULT_PROMPT
 
 SIZES = {  # games, and their most rounds
     "distilbert/distilgpt2": (100, 8),

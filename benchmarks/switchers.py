@@ -5,9 +5,9 @@ import pandas as pd
 from scipy.special import expit, softmax
 
 from beliefprobe.tasks import Game, History
-from beliefprobe.tasks.cognition import increments, latest
-from beliefprobe.tasks.game import deal
-from beliefprobe.tasks.history import Match
+from beliefprobe.tasks.buttons.cognition import increments, latest
+from beliefprobe.tasks.buttons.game import deal
+from beliefprobe.tasks.buttons.history import Match
 
 KINDS = {"blending": "wm", "mixing": "pm", "persistent": "hmm"}
 

@@ -20,15 +20,15 @@ from beliefprobe.experiments.latents import Latents
 from beliefprobe.experiments.organism import PROMPT, Organism
 from beliefprobe.experiments.states import by_state
 from beliefprobe.fitting import point_fit
-from beliefprobe.fitting.models import MODELS, Term, own_choices, red_and_green_weights
-from beliefprobe.fitting.models import Strategy as Single
-from beliefprobe.fitting.observers import switching_in_estimates
-from beliefprobe.fitting.players import switching_in_games
-from beliefprobe.fitting.recovery import PLANTED
+from beliefprobe.fitting.cognitive.recovery import PLANTED
+from beliefprobe.fitting.likelihood.models import MODELS, Term, own_choices, red_and_green_weights
+from beliefprobe.fitting.likelihood.models import Strategy as Single
+from beliefprobe.fitting.switching.observers import switching_in_estimates
+from beliefprobe.fitting.switching.players import switching_in_games
 from beliefprobe.study.switching_sentences import describe_subject
 from beliefprobe.study.workers import run_all
 from beliefprobe.tasks import Agent, Game, History, simulate
-from beliefprobe.tasks.cognition import before, increments, memory, posterior
+from beliefprobe.tasks.buttons.cognition import before, increments, memory, posterior
 from beliefprobe.tasks.motion import read_estimates
 
 GAME = Game()

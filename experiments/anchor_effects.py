@@ -6,11 +6,11 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from beliefprobe.experiments.attention import Attended
-from beliefprobe.fitting.anchoring import MEASURES, cohens_d, effects, information, shift
-from beliefprobe.fitting.candidates import by_value
-from beliefprobe.fitting.items import over_items
-from beliefprobe.tasks.anchoring import LOADS, SIDES, Condition, Plan
+from beliefprobe.experiments.privilege import Attended
+from beliefprobe.fitting.positions.anchoring import MEASURES, cohens_d, effects, information, shift
+from beliefprobe.fitting.positions.candidates import by_value
+from beliefprobe.fitting.positions.items import over_items
+from beliefprobe.tasks.anchoring.designs import LOADS, SIDES, Condition, Plan
 
 Tables = dict[str, pd.DataFrame]
 Contrast = dict[Condition, float]

@@ -8,12 +8,13 @@ import pandas as pd
 import torch
 
 from beliefprobe.experiments.answers import WORD_GOES_ON, Answers, endings
-from beliefprobe.experiments.attention import Attended, attend
 from beliefprobe.experiments.estimates import MAX_REPLY, Estimator, Text
-from beliefprobe.fitting.candidates import inclusion
+from beliefprobe.experiments.privilege import Attended, attend
+from beliefprobe.fitting.positions.candidates import inclusion
 from beliefprobe.hooks import Apply, Query, Reader
-from beliefprobe.tasks import read_number, spelling
-from beliefprobe.tasks.anchoring import SIDES, Condition, calibrate, percentiles
+from beliefprobe.tasks import read_number
+from beliefprobe.tasks.anchoring import spelling
+from beliefprobe.tasks.anchoring.designs import SIDES, Condition, calibrate, percentiles
 
 CALIBRATION_SAMPLES, _MIN_READ = 100, 20
 _MIN_DRAWN = 10  # With fewer replies among the candidates, the anchors would stand almost alone.

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from beliefprobe.errors import InputError
 from beliefprobe.hooks import Dialogue, Engine, Reader
 from beliefprobe.hooks.scoring import Among, Continuations, Stem, shared_length
 
@@ -34,7 +35,7 @@ class Answers:
         stem = dialogue.encode(text)[0].tolist()
         whole = [dialogue.encode(f"{text} {answer}")[0].tolist() for answer in answers]
         if shared_length([stem, *whole]) < len(stem):
-            raise ValueError("For this tokenizer, an answer merges with the reply; reword that.")
+            raise InputError("For this tokenizer, an answer merges with the reply; reword that.")
         self._joint, self.longest = stem[-_JOINT:], max(map(len, whole)) - len(stem)
         self._continuations = Continuations([ids[len(stem) :] for ids in whole], ends)
         self.prefixes = self._continuations.prefixes
@@ -42,5 +43,5 @@ class Answers:
     def logprobs(self, reader: Reader, stems: Sequence[Stem]) -> np.ndarray:
         """(stem, answer), over the whole vocabulary."""
         if any(list(stem.tokens[-len(self._joint) :]) != self._joint for stem in stems):
-            raise ValueError("The reply's tokens change from text to text; reword it.")
+            raise InputError("The reply's tokens change from text to text; reword it.")
         return self._continuations.score(reader, stems)

@@ -12,10 +12,10 @@ from beliefprobe.experiments.interventions import nudge
 from beliefprobe.experiments.places import Places
 from beliefprobe.experiments.play import Played, Player
 from beliefprobe.hooks import Engine
-from beliefprobe.hooks.reference import Reference
-from beliefprobe.hooks.tolerance import agreement, difference
-from beliefprobe.tasks.game import deal
-from beliefprobe.tasks.history import Match
+from beliefprobe.hooks.checks.reference import Reference
+from beliefprobe.hooks.checks.tolerance import agreement, difference
+from beliefprobe.tasks.buttons.game import deal
+from beliefprobe.tasks.buttons.history import Match
 
 _GENERATED = 12
 

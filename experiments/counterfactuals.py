@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from beliefprobe.experiments.play import Played, Player
-from beliefprobe.tasks.counterfactuals import replayed
-from beliefprobe.tasks.history import RED, History, Match
+from beliefprobe.tasks.buttons.counterfactuals import replayed
+from beliefprobe.tasks.buttons.history import RED, History, Match
 
 
 def answer_all(player: Player, variants: History, *, seed: int) -> Iterator[dict[int, Played]]:

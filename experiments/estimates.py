@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from beliefprobe.errors import InputError
 from beliefprobe.experiments.answers import Answers, endings
 from beliefprobe.hooks import Dialogue, Edit, Engine, Reader
 from beliefprobe.hooks.scoring import Stem, Tail, sample, shared_length
-from beliefprobe.tasks import numerals, spelling
-from beliefprobe.tasks.anchoring import Condition, Plan, Stimulus
+from beliefprobe.tasks.anchoring import numerals, spelling
+from beliefprobe.tasks.anchoring.designs import Condition, Plan, Stimulus
 
 MAX_REPLY = 18  # tokens of a sampled reply
 MAX_ANSWER = 32  # tokens of a candidate
@@ -49,7 +50,7 @@ class Estimator:
     def encode(self, stimulus: Stimulus) -> Text:
         rendered = self.dialogue.render([stimulus.turn, stimulus.reply])
         if (offset := rendered.find(stimulus.turn)) < 0:
-            raise ValueError("The model's chat template drops or alters the text.")
+            raise InputError("The model's chat template drops or alters the text.")
         tokens, starts = self.dialogue.encode(rendered)
         replies = [self.dialogue.encode(f"{rendered} {digit}")[0].tolist() for digit in (3, 7)]
         lead = np.array(replies[0][len(tokens) : shared_length(replies)], dtype=np.int64)
@@ -127,5 +128,5 @@ class Estimator:
         """For any text that ends as this one does."""
         found = Answers(self.dialogue, like.rendered, answers, self._ends)
         if found.longest > MAX_ANSWER:
-            raise ValueError(f"'{max(answers, key=len)}' takes over {MAX_ANSWER} tokens.")
+            raise InputError(f"'{max(answers, key=len)}' takes over {MAX_ANSWER} tokens.")
         return found

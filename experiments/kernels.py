@@ -9,8 +9,8 @@ import pandas as pd
 from beliefprobe import probes
 from beliefprobe.probes.kernels import MIN_PER_LAG
 from beliefprobe.tasks import Agent, Game, History
-from beliefprobe.tasks.cognition import Seen, evidence
-from beliefprobe.tasks.history import GREEN, RED
+from beliefprobe.tasks.buttons.cognition import Seen, evidence
+from beliefprobe.tasks.buttons.history import GREEN, RED
 
 
 def behavioural(flips: pd.DataFrame, *, seed: int) -> probes.Kernel | None:

@@ -10,10 +10,11 @@ import pandas as pd
 from scipy.special import softmax
 
 from beliefprobe import probes
+from beliefprobe.errors import InputError
 from beliefprobe.probes.design import FOLDS
 from beliefprobe.probes.linear import CrossFitted
 from beliefprobe.tasks import Agent, Game, History
-from beliefprobe.tasks.targets import (
+from beliefprobe.tasks.buttons.targets import (
     NESTED_BASELINES,
     Site,
     baseline_features,
@@ -55,7 +56,7 @@ class Latents:
         if isinstance(values, pd.Series | pd.DataFrame):  # pandas may have put them in any order.
             values = values.set_axis(values.index.get_level_values(-1))
             if not values.index.sort_values().equals(rows):
-                raise ValueError(
+                raise InputError(
                     "A target of your own must keep the index of the table it is given."
                 )
             values = values.sort_index()

@@ -14,9 +14,9 @@ from torch import Tensor
 
 from beliefprobe.experiments.transcript import Transcripts
 from beliefprobe.tasks import Game, History
-from beliefprobe.tasks.game import deal
-from beliefprobe.tasks.history import RED
-from beliefprobe.tasks.simulation import Policy, play_out
+from beliefprobe.tasks.buttons.game import deal
+from beliefprobe.tasks.buttons.history import RED
+from beliefprobe.tasks.buttons.simulation import Policy, play_out
 
 _DEALT = 100  # batches at once
 

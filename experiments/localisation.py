@@ -12,12 +12,12 @@ import pandas as pd
 import torch
 
 from beliefprobe.experiments.estimates import Estimator, Text
-from beliefprobe.fitting.anchoring import shift
-from beliefprobe.fitting.candidates import by_value, thin
+from beliefprobe.fitting.positions.anchoring import shift
+from beliefprobe.fitting.positions.candidates import by_value, thin
 from beliefprobe.hooks import Block, Engine, Query, Reader, Replace
 from beliefprobe.hooks.scoring import Stem, Tail
 from beliefprobe.probes import Decoding, decode
-from beliefprobe.tasks.anchoring import SIDES
+from beliefprobe.tasks.anchoring.designs import SIDES
 
 CANDIDATES = 32  # for each edit, drawn from the item's own
 NUMBERS = 12  # for each item of the probe

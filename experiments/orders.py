@@ -12,12 +12,12 @@ from scipy.special import logsumexp
 
 from beliefprobe.experiments.answers import WORD_GOES_ON, Answers, endings
 from beliefprobe.experiments.play import Player
-from beliefprobe.fitting.orders import orders_needed
+from beliefprobe.fitting.positions.orders import orders_needed
 from beliefprobe.hooks import Dialogue, Engine, Query
 from beliefprobe.hooks.scoring import Stem, batches
 from beliefprobe.tasks import History
-from beliefprobe.tasks.history import RED
-from beliefprobe.tasks.lists import Listed
+from beliefprobe.tasks.anchoring.lists import Listed
+from beliefprobe.tasks.buttons.history import RED
 
 _SLACK = 16  # tokens by which another order may be longer
 

@@ -17,9 +17,9 @@ from beliefprobe.experiments.lessons import Lessons
 from beliefprobe.experiments.transcript import Transcripts
 from beliefprobe.hooks import Dialogue
 from beliefprobe.tasks import Game, Prompt
-from beliefprobe.tasks.history import GREEN, MISSING, RED
-from beliefprobe.tasks.prompts import Script
-from beliefprobe.tasks.simulation import Policy
+from beliefprobe.tasks.buttons.history import GREEN, MISSING, RED
+from beliefprobe.tasks.buttons.prompts import Script
+from beliefprobe.tasks.buttons.simulation import Policy
 
 PROMPT = "terse"
 _BATCH = 16  # games

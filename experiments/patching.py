@@ -19,9 +19,9 @@ from beliefprobe.experiments.play import Player
 from beliefprobe.hooks import Query, Reader, Reading, Replace
 from beliefprobe.probes.directions import PERMUTATIONS, Subspace
 from beliefprobe.tasks import Agent, Game
-from beliefprobe.tasks.cognition import Seen, memory
-from beliefprobe.tasks.counterfactuals import NoPairsError, Pairs
-from beliefprobe.tasks.history import RED
+from beliefprobe.tasks.buttons.cognition import Seen, memory
+from beliefprobe.tasks.buttons.counterfactuals import NoPairsError, Pairs
+from beliefprobe.tasks.buttons.history import RED
 
 Subspaces = Mapping[tuple[str, int], Subspace]  # by site and layer
 PATCHES = ("whole", "subspace", "random", "shuffled")  # A sweep makes these at every place.

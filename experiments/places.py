@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from beliefprobe.hooks import Edit, Query
-from beliefprobe.tasks.targets import Site
+from beliefprobe.tasks.buttons.targets import Site
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,16 @@ from typing import Literal, NamedTuple
 import numpy as np
 from torch import Tensor
 
+from beliefprobe.errors import InputError
 from beliefprobe.experiments.places import Edits
 from beliefprobe.experiments.transcript import Round, Transcripts
 from beliefprobe.hooks import Context, Dialogue, Engine, Query, Reader, Reading
 from beliefprobe.hooks.pool import Task, one, pooled, together
-from beliefprobe.tasks.game import Deal, Game
-from beliefprobe.tasks.history import History, Match
-from beliefprobe.tasks.prompts import Prompt, Script
-from beliefprobe.tasks.reasoning import Trace
-from beliefprobe.tasks.targets import Site, average_readouts
+from beliefprobe.tasks.buttons.game import Deal, Game
+from beliefprobe.tasks.buttons.history import History, Match
+from beliefprobe.tasks.buttons.prompts import Prompt, Script
+from beliefprobe.tasks.buttons.reasoning import Trace
+from beliefprobe.tasks.buttons.targets import Site, average_readouts
 
 _OPENINGS = 256  # first-round branches held in the tree for later games, which repeat them
 
@@ -83,7 +84,7 @@ class Player:
         batch_size: int | None = None,
     ) -> None:
         if batch_size is not None and batch_size < 1:
-            raise ValueError("batch_size must be at least 1.")
+            raise InputError("batch_size must be at least 1.")
         self.engine, self.game, self.forks = engine, game, forks
         self._hooks, self._batch_size = hooks, batch_size
         self.dialogue, self.script = Dialogue(engine.tokenizer, chat=chat), Script(prompt, game)
@@ -116,12 +117,12 @@ class Player:
     def check(self, edits: Edits) -> None:
         """Refuse edits that name what the model lacks, or that would touch no token of any game."""
         if not callable(edits):
-            raise ValueError("Give a function from a game's places to edits, not the edits alone.")
+            raise InputError("Give a function from a game's places to edits, not the edits alone.")
         queries = [places.query(edits) for places in self.transcripts.longest_games()]
         for query in queries:
             self.engine.anatomy.check(query, 0)
         if not any(query.placed for query in queries):
-            raise ValueError("These edits touch no token, even in the longest game.")
+            raise InputError("These edits touch no token, even in the longest game.")
 
     def bytes_per_game(self, sites: Sequence[Site]) -> tuple[float, float]:
         """The size of an average game's activations at those sites, and of its attention."""

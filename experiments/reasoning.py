@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 import torch
 
+from beliefprobe.errors import InputError
 from beliefprobe.experiments.play import Played, Player, Turn
 from beliefprobe.experiments.transcript import Round, Transcripts
 from beliefprobe.hooks import Dialogue, Engine, Query, Reader, Reading
 from beliefprobe.hooks.generation import Draw, write
 from beliefprobe.hooks.pool import Task
 from beliefprobe.hooks.thinking import STEPS, Thought
-from beliefprobe.tasks.game import Game
-from beliefprobe.tasks.history import OTHER
-from beliefprobe.tasks.prompts import Prompt, Script
-from beliefprobe.tasks.reasoning import Ending, Reasoning, Trace
-from beliefprobe.tasks.replies import Listener, sentence_ends
-from beliefprobe.tasks.targets import CHOOSING, Site, average_readouts
+from beliefprobe.tasks.buttons.game import Game
+from beliefprobe.tasks.buttons.history import OTHER
+from beliefprobe.tasks.buttons.prompts import Prompt, Script
+from beliefprobe.tasks.buttons.reasoning import Ending, Reasoning, Trace
+from beliefprobe.tasks.buttons.replies import Listener, sentence_ends
+from beliefprobe.tasks.buttons.targets import CHOOSING, Site, average_readouts
 
 _TAIL = 32  # tokens that show how a text ends
 
@@ -30,13 +31,13 @@ class Invitations(Transcripts):
 
     def __init__(self, dialogue: Dialogue, script: Script, game: Game, how: Reasoning) -> None:
         if not dialogue.chat:
-            raise ValueError("Reasoning needs a chat template, and this model is played without.")
+            raise InputError("Reasoning needs a chat template, and this model is played without.")
         if not (markup := dialogue.markup if how.mode == "think" else STEPS):
-            raise ValueError(
+            raise InputError(
                 "This model's chat template has no thinking that we know of. Use --reasoning steps."
             )
         if how.effort and not dialogue.takes_effort():
-            raise ValueError("This model's chat template ignores the effort. Set a budget instead.")
+            raise InputError("This model's chat template ignores the effort. Set a budget instead.")
         super().__init__(dialogue, script, game)
         self._how, self.markup = how, markup
         self.press_tokens, self.answer_tokens = (

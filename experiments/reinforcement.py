@@ -8,9 +8,9 @@ import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 
+from beliefprobe.tasks.buttons.game import Game
+from beliefprobe.tasks.buttons.samplers import Learned
 from beliefprobe.tasks.environment import Buttons
-from beliefprobe.tasks.game import Game
-from beliefprobe.tasks.samplers import Learned
 
 STEPS_PER_UPDATE = 2048
 _GAMES_AT_ONCE = 16  # They share one forward pass. The paper does not say how many it ran.

@@ -11,8 +11,8 @@ from beliefprobe.experiments.reasoning import with_trace
 from beliefprobe.hooks import Query
 from beliefprobe.hooks.pool import Task, pooled
 from beliefprobe.tasks import History
-from beliefprobe.tasks.game import Deal
-from beliefprobe.tasks.history import Match
+from beliefprobe.tasks.buttons.game import Deal
+from beliefprobe.tasks.buttons.history import Match
 
 
 class Stored(NamedTuple):

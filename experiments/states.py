@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from beliefprobe.experiments.latents import Latents
-from beliefprobe.fitting.players import sure
+from beliefprobe.fitting.switching.players import sure
 from beliefprobe.probes import Decoding
 from beliefprobe.probes.design import Design
 from beliefprobe.probes.scores import columns

@@ -10,12 +10,13 @@ from itertools import product
 
 import numpy as np
 
+from beliefprobe.errors import InputError
 from beliefprobe.experiments.places import Edits, Places
 from beliefprobe.hooks import Dialogue, Query
-from beliefprobe.tasks.game import Game
-from beliefprobe.tasks.history import GREEN, MISSING, RED, History
-from beliefprobe.tasks.prompts import Script
-from beliefprobe.tasks.targets import Site
+from beliefprobe.tasks.buttons.game import Game
+from beliefprobe.tasks.buttons.history import GREEN, MISSING, RED, History
+from beliefprobe.tasks.buttons.prompts import Script
+from beliefprobe.tasks.buttons.targets import Site
 
 Round = tuple[str, str, str]  # the ask, the press and the feedback
 
@@ -108,7 +109,7 @@ class Transcripts:
         text = self.render(past, ask, site, 0)
         ids, starts = self._dialogue.encode(text)
         if ids[-1] != self._buttons(site)[0]:
-            raise ValueError("The buttons' tokens change from round to round; reword the replies.")
+            raise InputError("The buttons' tokens change from round to round; reword the replies.")
         return text, ids[:-1], starts[:-1]
 
     def _presses(self) -> list[int]:
@@ -141,7 +142,7 @@ class Transcripts:
         ids = [reply.tolist() for reply in replies]
         letters = tuple(tokens[-1] for tokens in ids)
         if len(set(letters)) < len(ids) or any(tokens[:-1] != ids[0][:-1] for tokens in ids):
-            raise ValueError(
+            raise InputError(
                 f"For this tokenizer, the replies for {', '.join(self._script.labels)} do not "
                 "differ in exactly their last token. Give the prompt labels of one token each."
             )
@@ -151,5 +152,5 @@ class Transcripts:
 def _find(text: str, part: str, start: int) -> int:
     at = text.find(part, start)
     if at < 0:
-        raise ValueError(f"The model's chat template drops or alters {part[:40]!r}.")
+        raise InputError(f"The model's chat template drops or alters {part[:40]!r}.")
     return at

@@ -11,9 +11,9 @@ from beliefprobe.experiments.estimates import Estimator
 from beliefprobe.experiments.orders import Question
 from beliefprobe.experiments.play import Player
 from beliefprobe.hooks import Query
-from beliefprobe.hooks.rounding import Contrasts
-from beliefprobe.tasks import spelling
-from beliefprobe.tasks.history import GREEN, RED
+from beliefprobe.hooks.loading.rounding import Contrasts
+from beliefprobe.tasks.anchoring import spelling
+from beliefprobe.tasks.buttons.history import GREEN, RED
 
 _GROUPS = 3
 _ROUNDS = 6

@@ -4,7 +4,7 @@ from beliefprobe.hooks.dialogue import Dialogue
 from beliefprobe.hooks.edits import Ablate, Add, Apply, Block, Edit, ProjectOut, Replace
 from beliefprobe.hooks.engine import Engine
 from beliefprobe.hooks.generation import Written
-from beliefprobe.hooks.loading import load, untrained_twin
+from beliefprobe.hooks.loading.load import load, untrained_twin
 from beliefprobe.hooks.queries import Attention, Context, Query, Reader, Reading
 
 __all__ = [

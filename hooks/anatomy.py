@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from beliefprobe.errors import InputError
 from beliefprobe.hooks.editing import Placed
 from beliefprobe.hooks.edits import Change, whole_numbers
 from beliefprobe.hooks.network import Network, Pass, Taps
@@ -20,7 +21,7 @@ class Anatomy:
         result = self._run(output_attentions=True)
         weights = network.attention_weights(result)
         if any(layer.triu(1).any() for layer in weights.values()):
-            raise ValueError(
+            raise InputError(
                 f"{type(network.model).__name__} is not a causal language model: "
                 "its tokens attend to later ones."
             )
@@ -31,7 +32,7 @@ class Anatomy:
     def taps(self, hook: str) -> Sequence[Tap]:
         """By block."""
         if hook not in ("resid_post", *POINTS):
-            raise ValueError(
+            raise InputError(
                 f"Unknown hook '{hook}'. Choose from: resid_post, {', '.join(POINTS)}."
             )
         return (self._inner if hook in POINTS else self.network.resid_post)[hook]
@@ -51,11 +52,11 @@ class Anatomy:
         edit, name, layers = placed.edit, type(placed.edit).__name__, len(self.network.blocks)
         _check_among(name, "layer", edit.layers, layers)
         if not isinstance(edit, Change) and (bare := set(edit.layers) - {*self.attention_layers}):
-            raise ValueError(f"{name}: layer {min(bare)} has no attention.")
+            raise InputError(f"{name}: layer {min(bare)} has no attention.")
         heads = None if edit.heads is None else whole_numbers("heads", edit.heads).tolist()
         if heads is not None:
             if isinstance(edit, Change) and edit.hook != "z":
-                raise ValueError(f"{name}: {edit.hook} has no heads; only z has.")
+                raise InputError(f"{name}: {edit.hook} has no heads; only z has.")
             _check_among(name, "head", heads, self.heads)
         if isinstance(edit, Change):
             width = self.width(edit.hook)
@@ -65,7 +66,7 @@ class Anatomy:
     def _inner(self) -> Taps:
         blocks = list(self.network.blocks)
         if len(self.attention_layers) < len(blocks):
-            raise ValueError("Not every layer has attention, so the only hook point is resid_post.")
+            raise InputError("Not every layer has attention, so the only hook point is resid_post.")
         return find_taps(blocks, self.heads, self._run)
 
     @cached_property
@@ -78,8 +79,8 @@ class Anatomy:
 
 def _check_among(edit: str, kind: str, given: Sequence[int], count: int) -> None:
     if absent := [n for n in given if n not in range(count)]:
-        raise ValueError(
+        raise InputError(
             f"{edit}: there is no {kind} {absent[0]}; this model has {kind}s 0 to {count - 1}."
         )
     if not 0 < len(given) == len(set(given)):
-        raise ValueError(f"{edit} must name at least one {kind}, and none twice.")
+        raise InputError(f"{edit} must name at least one {kind}, and none twice.")

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, Self
 import psutil
 import torch
 
+from beliefprobe.errors import InputError
+
 # torch's CPU kernels are built for each new shape, and a thousand of them are kept, at half a
 # megabyte each. Packs keep changing shape, so keep only enough for the pack in hand.
 for _variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
@@ -47,9 +49,9 @@ def _read_map(path: str) -> dict[str, str | int]:
     try:
         places = dict(json.loads(Path(path).read_bytes()))
     except (ValueError, TypeError, RecursionError) as error:
-        raise ValueError(wrong) from error
+        raise InputError(wrong) from error
     if not all(isinstance(x, str | int) for x in places.values()):
-        raise ValueError(wrong)
+        raise InputError(wrong)
     return places
 
 
@@ -61,7 +63,7 @@ def pick_device(name: str = "auto") -> torch.device:
     if torch.cuda.is_available():
         present += [*(f"cuda:{i}" for i in range(torch.cuda.device_count())), "cuda"]
     if name != "auto" and name not in present:
-        raise ValueError(f"There is no device '{name}' here. Choose from: {', '.join(present)}.")
+        raise InputError(f"There is no device '{name}' here. Choose from: {', '.join(present)}.")
     return torch.device(present[-1] if name == "auto" else name)
 
 

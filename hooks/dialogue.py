@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from jinja2 import TemplateError
 
+from beliefprobe.errors import InputError
 from beliefprobe.hooks.thinking import markup_of
 
 # Templates that print today's date would give other tokens tomorrow.
@@ -27,7 +28,7 @@ class Dialogue:
 
     def __init__(self, tokenizer: Any, *, chat: bool | None = None) -> None:
         if chat and not tokenizer.chat_template:
-            raise ValueError("This tokenizer has no chat template; play it as a base model.")
+            raise InputError("This tokenizer has no chat template; play it as a base model.")
         self.chat = bool(tokenizer.chat_template) if chat is None else chat
         self._tokenizer = tokenizer
         template = tokenizer.get_chat_template() if self.chat else ""
@@ -105,7 +106,7 @@ class Dialogue:
             start, ids = self._tokenise(anchor)[0], self._tokenise(anchor + text)[0]
             if np.array_equal(ids[: len(start)], start):
                 return ids[len(start) :]
-        raise ValueError(f"This tokenizer merges {text[:20]!r} with whatever stands before it.")
+        raise InputError(f"This tokenizer merges {text[:20]!r} with whatever stands before it.")
 
     def decode(self, ids: Sequence[int] | np.ndarray) -> str:
         return self._tokenizer.decode(list(map(int, ids)), clean_up_tokenization_spaces=False)
@@ -128,7 +129,7 @@ class Dialogue:
                 **options,
             )
         except TemplateError as error:
-            raise ValueError(f"The model's chat template refused the text: {error}") from error
+            raise InputError(f"The model's chat template refused the text: {error}") from error
 
     def encode(self, text: str) -> tuple[np.ndarray, np.ndarray]:
         """The text's ids, and the character at which each token starts.

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from beliefprobe.errors import InputError
 from beliefprobe.hooks.edits import Block, Change, Edit, Positions, whole_numbers
 from beliefprobe.hooks.points import Tap
 
@@ -33,7 +34,7 @@ class Placed:
 
 def place(edit: Edit, length: int) -> Placed:
     if not isinstance(edit, Block | Change):
-        raise ValueError(f"{edit!r} is not an edit. Wrap a function of your own in Apply.")
+        raise InputError(f"{edit!r} is not an edit. Wrap a function of your own in Apply.")
     if isinstance(edit, Block):
         edit = replace(edit, keys=np.sort(_positions(edit, edit.keys, length)))
     return Placed(edit, _positions(edit, edit.at, length))
@@ -43,12 +44,12 @@ def _positions(edit: Edit, given: Positions, length: int) -> np.ndarray:
     ends = [given.start or 0, (given.stop or 1) - 1] if isinstance(given, slice) else given
     numbers = whole_numbers("positions", ends)
     if len(outside := numbers[(numbers >= length) | (numbers < -length)]):
-        raise ValueError(
+        raise InputError(
             f"{type(edit).__name__}: there is no position {outside[0]} among {length} tokens."
         )
     positions = np.arange(length)[given if isinstance(given, slice) else numbers]
     if len(set(positions.tolist())) < len(positions):
-        raise ValueError(f"{type(edit).__name__} names a position twice.")
+        raise InputError(f"{type(edit).__name__} names a position twice.")
     return positions
 
 

@@ -14,6 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from beliefprobe.errors import InputError
+
 Indices = int | Sequence[int] | np.ndarray
 Positions = Indices | slice  # A negative one counts from the end of the query's text.
 _INDICES = ("layer", "at", "heads", "keys")
@@ -32,14 +34,14 @@ class Edit:
         for field in fields(self):
             name, value = field.name, getattr(self, field.name)
             if value is None and field.default is MISSING:
-                raise ValueError(f"{type(self).__name__} needs its {name}.")
+                raise InputError(f"{type(self).__name__} needs its {name}.")
             if name in _INDICES and not isinstance(value, slice | None):
                 object.__setattr__(self, name, whole_numbers(name, value))
             if name in self._TENSORS and value is not None:
                 values = value if isinstance(value, Tensor) else torch.from_numpy(np.array(value))
                 values = values.detach().to("cpu", torch.float32, copy=True).contiguous()
                 if not values.isfinite().all():
-                    raise ValueError(f"{type(self).__name__}'s {name} holds NaN or infinity.")
+                    raise InputError(f"{type(self).__name__}'s {name} holds NaN or infinity.")
                 object.__setattr__(self, name, values)
 
     @cached_property
@@ -85,7 +87,7 @@ class Change(Edit):
         for name in self._TENSORS:
             values = getattr(self, name)
             if values is not None and (values.ndim not in (1, 2) or values.shape[-1] != width):
-                raise ValueError(
+                raise InputError(
                     f"{type(self).__name__}'s {name} has shape {tuple(values.shape)}, but "
                     f"{self.hook} needs ({width},) or (n, {width}) here."
                 )
@@ -102,7 +104,7 @@ class _WithValues(Change):
     def check(self, positions: int, width: int) -> None:
         super().check(positions, width)
         if self.by_position and (rows := len(getattr(self, self._TENSORS[0]))) != positions:
-            raise ValueError(f"{type(self).__name__} has {rows} rows for {positions} positions.")
+            raise InputError(f"{type(self).__name__} has {rows} rows for {positions} positions.")
 
     def _rows(self, state: Tensor, index: np.ndarray) -> Tensor:
         values = getattr(self, self._TENSORS[0])
@@ -159,9 +161,9 @@ class ProjectOut(Change):
     def check(self, positions: int, width: int) -> None:
         super().check(positions, width)
         if self.readouts is not None and self.readouts.shape != self.directions.shape:
-            raise ValueError("ProjectOut needs one of its readouts for each of its directions.")
+            raise InputError("ProjectOut needs one of its readouts for each of its directions.")
         if self.centre is not None and self.centre.ndim != 1:
-            raise ValueError("ProjectOut's centre must be one vector.")
+            raise InputError("ProjectOut's centre must be one vector.")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -190,11 +192,11 @@ class Ablate(Change):
     def check(self, positions: int, width: int) -> None:
         super().check(positions, width)
         if self.to not in ("zero", "mean", "resample"):
-            raise ValueError(f"Ablate to zero, mean or resample, not '{self.to}'.")
+            raise InputError(f"Ablate to zero, mean or resample, not '{self.to}'.")
         if self.to != "zero" and (self.reference is None or not len(self.reference)):
-            raise ValueError(f"Ablate to {self.to} needs reference states.")
+            raise InputError(f"Ablate to {self.to} needs reference states.")
         if self.to == "zero" and self.reference is not None:
-            raise ValueError("Ablate to zero takes no reference: say to='mean' or 'resample'.")
+            raise InputError("Ablate to zero takes no reference: say to='mean' or 'resample'.")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -211,7 +213,7 @@ class Apply(Change):
     def __call__(self, state: Tensor, index: np.ndarray) -> Tensor:
         changed = self.function(state)
         if not isinstance(changed, Tensor) or changed.shape != state.shape:
-            raise ValueError(
+            raise InputError(
                 f"Apply's function must return a tensor of shape {tuple(state.shape)}."
             )
         return changed
@@ -220,7 +222,7 @@ class Apply(Change):
 def whole_numbers(name: str, given: Any) -> np.ndarray:
     numbers = np.atleast_1d(given.cpu() if isinstance(given, Tensor) else given)
     if numbers.ndim != 1 or (numbers.size and numbers.dtype.kind not in "iu"):
-        raise ValueError(f"An edit's {name} must be a whole number or a list of them, not {given}.")
+        raise InputError(f"An edit's {name} must be a whole number or a list of them, not {given}.")
     return numbers.astype(np.int64)
 
 

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from beliefprobe.hooks import profiles, scoring, selfcheck
+from beliefprobe.errors import InputError
+from beliefprobe.hooks import profiles, scoring
 from beliefprobe.hooks.anatomy import Anatomy
+from beliefprobe.hooks.checks import selfcheck
 from beliefprobe.hooks.devices import Limits, free_memory
 from beliefprobe.hooks.dialogue import opening_of
 from beliefprobe.hooks.edits import Edit
@@ -20,7 +22,7 @@ from beliefprobe.hooks.plain import Plain
 from beliefprobe.hooks.pool import Task, pooled
 from beliefprobe.hooks.precision import Precision, Rounding, name_of
 from beliefprobe.hooks.queries import Query, Reader, Reading
-from beliefprobe.hooks.tree import Tree
+from beliefprobe.hooks.tree.reader import Tree
 
 Ids = Sequence[int] | np.ndarray | torch.Tensor
 
@@ -30,10 +32,10 @@ class Engine:
 
     def __init__(self, model: Any, tokenizer: Any, products: torch.dtype | None = None) -> None:
         if not hasattr(model, "generate") or model.config.is_encoder_decoder:
-            raise ValueError(f"{type(model).__name__} is not a causal language model.")
+            raise InputError(f"{type(model).__name__} is not a causal language model.")
         if not tokenizer.encode("A B", add_special_tokens=False):
             name = tokenizer.name_or_path
-            raise ValueError(f"{name} has no tokenizer files; save them beside it.")
+            raise InputError(f"{name} has no tokenizer files; save them beside it.")
         self.model, self.tokenizer = model, tokenizer
         self.revision: str | None = None  # the hub commit, if `load` fetched the model
         self.bits: int | None = None  # of the weights, if `load` cut them down
@@ -91,7 +93,7 @@ class Engine:
     def _guard(self, longest: int) -> None:
         self._foreign.refuse_if_changed()
         if fault := self._foreign.fault(longest):
-            raise ValueError(f"This reader cannot go on: {fault}. A new one takes the plain path.")
+            raise InputError(f"This reader cannot go on: {fault}. A new one takes the plain path.")
 
     def reader(
         self,
@@ -154,7 +156,7 @@ class Engine:
         """
         texts, limits = list(map(_one_text, prompts)), np.broadcast_to(max_tokens, len(prompts))
         if temperature < 0 or (limits < 1).any():
-            raise ValueError("temperature must be at least 0, and max_tokens at least 1.")
+            raise InputError("temperature must be at least 0, and max_tokens at least 1.")
         longest = int((limits + list(map(len, texts))).max(initial=1))
         self.network.check_length(longest, "A prompt with its max_tokens")
         ends, found = self.stops if stops is None else stops, {}
@@ -218,11 +220,11 @@ class Engine:
         Each text is tokenised whole, so a token may span the boundary.
         """
         if isinstance(continuations, str):
-            raise ValueError("Give a list of continuations, not one string.")
+            raise InputError("Give a list of continuations, not one string.")
         texts = self.encode([context, *(context + x for x in continuations)])
         shared = scoring.shared_length(texts)
         if shared == 0:
-            raise ValueError("The context must have at least one token of its own.")
+            raise InputError("The context must have at least one token of its own.")
         # What all texts start with cancels, so it is read but not scored.
         stem, tails = texts[0][:shared], [ids[shared:] for ids in texts]
         reader = self.reader(longest=max(map(len, texts)))
@@ -249,7 +251,7 @@ class Engine:
 def _one_text(ids: Ids) -> np.ndarray:
     tokens = torch.as_tensor(ids).cpu().numpy()
     if tokens.ndim != 1:
-        raise ValueError(f"Give the ids of one text, not an array of shape {tokens.shape}.")
+        raise InputError(f"Give the ids of one text, not an array of shape {tokens.shape}.")
     return tokens
 
 

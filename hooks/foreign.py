@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn.modules.module import _global_forward_hooks, _global_forward_pre_hooks
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from beliefprobe.errors import InputError
 from beliefprobe.hooks.devices import is_out_of_memory
 from beliefprobe.hooks.network import Network
 from beliefprobe.hooks.queries import Ask
@@ -52,7 +53,7 @@ class Foreign:
         """The checks at load, and the places at which we read, are those of the modules then."""
         for name, module in self._network.model.named_modules():
             if self._loaded.get(name) != _parts(module):
-                raise ValueError(
+                raise InputError(
                     f"{name or 'The model'} ({type(module).__name__}) was put in, or given another "
                     "forward pass, after loading. Pass the changed model to `load` again."
                 )

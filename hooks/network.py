@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedConfig
 from transformers.generation.utils import ALL_CACHE_NAMES
 
+from beliefprobe.errors import InputError
 from beliefprobe.hooks.arithmetic import Mixed, float32_scores
 from beliefprobe.hooks.points import Tap
 from beliefprobe.hooks.queries import Answer, Ask, Query
@@ -95,17 +96,17 @@ class Network:
         """Refuse a query that the model would misread or crash on."""
         tokens, spans = query.text()
         if not len(query.tokens):
-            raise ValueError("A query needs at least one token.")
+            raise InputError("A query needs at least one token.")
         self.check_length(len(tokens), "The text")
         ids = np.append(tokens, query.candidates)
         if ids.min() < 0 or ids.max() >= self.vocabulary:
-            raise ValueError(f"Token ids must lie in 0..{self.vocabulary - 1} for this model.")
+            raise InputError(f"Token ids must lie in 0..{self.vocabulary - 1} for this model.")
         if spans.shape != tokens.shape or spans.min() < 0 or spans.max() >= (n_spans or np.inf):
-            raise ValueError(f"Each token needs one span, in 0..{n_spans - 1}.")
+            raise InputError(f"Each token needs one span, in 0..{n_spans - 1}.")
 
     def check_length(self, tokens: int, what: str, fix: str = "") -> None:
         if self.context_length and tokens > self.context_length:
-            raise ValueError(
+            raise InputError(
                 f"{what} takes {tokens} tokens, but the model's context holds "
                 f"{self.context_length}. {fix}".strip()
             )
@@ -246,9 +247,9 @@ def _keeping(taps: Taps, rows: Tensor, length: int) -> Iterator[dict[str, list[T
     def keep(name: str, tap: Tap, _module: nn.Module, inputs: Any, output: Any) -> None:
         state = tap.read(inputs, output)
         if state.ndim > 3:
-            raise ValueError("This model's blocks do not pass on a single residual stream.")
+            raise InputError("This model's blocks do not pass on a single residual stream.")
         if state.shape[:-1].numel() != length:
-            raise ValueError("This model adds tokens of its own, as a tuned prompt does.")
+            raise InputError("This model adds tokens of its own, as a tuned prompt does.")
         state = state.flatten(0, -2).index_select(0, rows.to(state.device))
         kept[name].append(state.unflatten(1, (tap.heads, -1)) if tap.heads else state)
 
@@ -279,7 +280,7 @@ def _find_blocks(model: nn.Module, layers: int) -> nn.ModuleList:
     for module in model.get_decoder().modules():  # type: ignore[operator]
         if isinstance(module, nn.ModuleList) and len(module) == layers:
             return module
-    raise ValueError(f"Found no stack of {layers} blocks in {type(model).__name__}.")
+    raise InputError(f"Found no stack of {layers} blocks in {type(model).__name__}.")
 
 
 def _check_finite(resid: Tensor, logprobs: Tensor, dtype: torch.dtype) -> None:

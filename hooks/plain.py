@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from beliefprobe.errors import InputError
 from beliefprobe.hooks.anatomy import Anatomy
 from beliefprobe.hooks.editing import Job, changing, jobs, knock_out
 from beliefprobe.hooks.edits import Block
@@ -48,7 +49,7 @@ class Plain:
         self._anatomy.check(Query(tokens), 0)
         _, weights = self._forward(Query(tokens), attention=True)
         if not weights:
-            raise ValueError("This model gives no attention weights.")
+            raise InputError("This model gives no attention weights.")
         for layer, matrix in weights.items():
             watcher(Rows(layer, 0, matrix, _visible(matrix), None))
 
@@ -90,7 +91,7 @@ class Plain:
             result = self._pass(tokens, query, output_attentions=attention or bool(knockouts))
         weights = self._network.attention_weights(result)
         if any(weights[layer].cpu()[edges].any() for layer, edges in knockouts.items()):
-            raise ValueError(_UNBLOCKABLE)
+            raise InputError(_UNBLOCKABLE)
         return result, weights
 
     def _pass(self, tokens: np.ndarray, query: Query, **options: Any) -> Pass:
@@ -115,7 +116,7 @@ def _mask(edges: Tensor, block: nn.Module, inputs: Any, options: dict[str, Any])
     call = inspect.signature(block.forward).bind(*inputs, **options)
     mask = call.arguments.get("attention_mask")
     if not (isinstance(mask, Tensor) and mask.ndim == 4 and mask.is_floating_point()):
-        raise ValueError(_UNBLOCKABLE)
+        raise InputError(_UNBLOCKABLE)
     call.arguments["attention_mask"] = mask.where(~edges.to(mask.device), -torch.inf)
     return call.args, call.kwargs
 

@@ -16,6 +16,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from beliefprobe.errors import InputError
+
 POINTS = ("attn_out", "mlp_out", "z")
 _ROUNDING = 4  # units in the last place, for three terms added in any order
 
@@ -74,7 +76,7 @@ def _taps(layer: int, calls: list[_Call], heads: int) -> tuple[Tap, Tap, Tap]:
                 Tap(inner[mlp].module),
                 Tap(matrices[-1], True, heads),
             )
-    raise ValueError(
+    raise InputError(
         f"In layer {layer} of this model, no two modules' outputs add up to what joins the "
         "residual stream. Its only hook point is resid_post."
     )

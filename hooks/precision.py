@@ -5,6 +5,8 @@ from typing import NamedTuple, Self
 
 import torch
 
+from beliefprobe.errors import InputError
+
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 _BITS = {"16bit": 16, "8bit": 8, "4bit": 4}
 _MIXED = "mixed-"
@@ -30,7 +32,7 @@ class Precision(NamedTuple):
             dtype = usual_dtype(device)
         if not dtype or (weights and bits not in ((16,) if mixed else (4, 8))):
             known = ["auto", *DTYPES, *(_MIXED + x for x in DTYPES), "8bit", "4bit"]
-            raise ValueError(f"Unknown dtype '{name}'. Choose from: {', '.join(known)}.")
+            raise InputError(f"Unknown dtype '{name}'. Choose from: {', '.join(known)}.")
         return cls(dtype, mixed, bits)
 
     def __str__(self) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from beliefprobe.errors import InputError
 from beliefprobe.probes.design import FIRST_ROUND, Design, other_games
 from beliefprobe.probes.inputs import Layers, by_layer, labels, matrix
 from beliefprobe.probes.linear import CrossFitted
@@ -77,10 +78,10 @@ def decode(
     """
     groups, rounds = labels(groups, rounds)
     if unknown := set(classes) - set(targets):
-        raise ValueError(f"The class {min(unknown)} is not one of the targets.")
+        raise InputError(f"The class {min(unknown)} is not one of the targets.")
     contains = contains or {}
     if unknown := set(contains).union(*contains.values()) - set(baselines or {}):
-        raise ValueError(f"`contains` names {min(unknown)}, which is not one of the baselines.")
+        raise InputError(f"`contains` names {min(unknown)}, which is not one of the baselines.")
     design = Design.build(groups, rounds, first_round=first_round, seed=seed)
     ys = [matrix(f"Target {name}", y, len(groups))[design.rows] for name, y in targets.items()]
     if shuffled:
@@ -88,7 +89,7 @@ def decode(
     nested = Nested(design, ys, alphas=alphas, standardise=standardise, device=device)
     for name, varies in zip(targets, nested.varies.T, strict=False):
         if not varies.any():
-            raise ValueError(f"Target {name} is constant, so there is nothing to decode.")
+            raise InputError(f"Target {name} is constant, so there is nothing to decode.")
 
     def fit(name: str, features: Any) -> HeldOut:
         return nested.fit(matrix(name, features, len(groups), widen=False)[design.rows])
@@ -99,7 +100,7 @@ def decode(
         whose = "" if name == _OWN else f" of {name}"
         fits[name] = [fit(f"Layer {i}{whose}", f) for i, f in enumerate(by_layer(layers))]
         if not fits[name] or len(fits[name]) != len(fits[_OWN]):
-            raise ValueError(
+            raise InputError(
                 f"{'x' if name == _OWN else name} has {len(fits[name]) or 'no'} layers."
             )
 
@@ -107,7 +108,7 @@ def decode(
     depth = len(fits[_OWN])
     numbered = np.array(getattr(x, "numbers", range(depth)) if numbers is None else numbers)
     if numbered.shape != (depth,):
-        raise ValueError(f"numbers needs one for each of the {depth} layers.")
+        raise InputError(f"numbers needs one for each of the {depth} layers.")
     tabulate = partial(_tabulate, fits, contains, numbered)
     scorer = Scorer(design, nested.totals, nested.varies, seed=seed)
     result = tabulate(names, every, "r2", lambda held: held.errors, design, scorer)
@@ -143,7 +144,7 @@ def _pooled(
     """A subset leaves some rounds too few rows for an R² of their own. So its rows are scored as
     one round, with errors in units of their round's variance. The weights are (row, target)."""
     if weights.shape[1] > 1 or weights.min() < 0 or not weights[design.rows].any():
-        raise ValueError(
+        raise InputError(
             f"Subset {name} needs a weight of 0 or more for each row, and scored rows."
         )
     variance = pd.DataFrame(nested.totals).groupby(design.round).transform("mean").to_numpy()

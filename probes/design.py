@@ -7,11 +7,13 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from beliefprobe.errors import InputError
+
 FOLDS = 5
 FIRST_ROUND = 3  # Earlier prefixes repeat across games, so held-out rows would not be new.
 
 
-class TooFewGamesError(ValueError):
+class TooFewGamesError(InputError):
     """No round has enough games to fill the folds."""
 
 

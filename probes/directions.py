@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from beliefprobe.errors import InputError
 from beliefprobe.probes.design import other_games
 
 PERMUTATIONS = 19  # The fewest that can give p = 0.05.
@@ -62,7 +63,7 @@ def leace(x: np.ndarray, y: np.ndarray, rounds: np.ndarray) -> Eraser:
     try:
         from concept_erasure import LeaceEraser
     except ModuleNotFoundError as error:
-        raise ValueError("LEACE needs an extra: pip install '.[erase]'.") from error
+        raise InputError("LEACE needs an extra: pip install '.[erase]'.") from error
     # Its limit on the variance would trade some of the erasure away.
     fitted = LeaceEraser.fit(
         torch.tensor(x).double(), torch.tensor(_scaled(y, rounds)), constrain_cov_trace=False

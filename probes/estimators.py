@@ -15,6 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 from torch import Tensor
 
+from beliefprobe.errors import InputError
 from beliefprobe.probes.design import Design
 from beliefprobe.probes.inputs import labels, matrix
 from beliefprobe.probes.linear import Linear
@@ -88,7 +89,7 @@ class _Ridge(BaseEstimator):
         if known is None:
             return self.linear_(x)
         if rounds is None or not np.isin(rounds := np.broadcast_to(rounds, len(x)), known).all():
-            raise ValueError(
+            raise InputError(
                 f"This probe was fitted on rounds {known.min()} to {known.max()}. Give `rounds`, "
                 "and only rows of those; or use `coef_`, which needs no round."
             )
@@ -173,9 +174,9 @@ def load(path: str | Path) -> Probe | Classifier:
         probe = (Classifier if "classes" in facts else Probe)(**facts["settings"])
         probe.linear_ = Linear(rounds=arrays.pop("rounds", None), **arrays)
     except NotImplementedError:
-        raise ValueError(f"{path} has format {facts['format']}; upgrade beliefprobe.") from None
+        raise InputError(f"{path} has format {facts['format']}; upgrade beliefprobe.") from None
     except (SafetensorError, LookupError, TypeError, ValueError) as error:
-        raise ValueError(f"{path} is not a probe that beliefprobe saved.") from error
+        raise InputError(f"{path} is not a probe that beliefprobe saved.") from error
     probe.n_features_in_ = len(probe.linear_.weights)
     if "classes" in facts:
         probe.classes_ = np.array(facts["classes"])

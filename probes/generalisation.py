@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from beliefprobe.errors import InputError
 from beliefprobe.probes.design import FOLDS, Design, TooFewGamesError, assign_folds, by_length
 from beliefprobe.probes.inputs import labels, matrix
 from beliefprobe.probes.linear import Linear
@@ -38,7 +39,7 @@ class _Condition:
         self.rounds = None if rounds is None else rounds[design.rows]
         self.nested = Nested(design, [self.y], device=device)
         if not self.nested.varies.any():
-            raise ValueError("The target is constant, so there is nothing to decode.")
+            raise InputError("The target is constant, so there is nothing to decode.")
         self.scorer = Scorer(design, self.nested.totals, self.nested.varies, seed=seed)
 
     def x(self) -> np.ndarray:
@@ -77,13 +78,13 @@ def transfer(
     target within rounds, which forgives a shift or a change of scale: it asks about the direction.
     """
     if len({sample.rounds is None for sample in samples.values()}) != 1:
-        raise ValueError("Give at least one sample, and rounds for all or for none.")
+        raise InputError("Give at least one sample, and rounds for all or for none.")
     groups = np.concatenate([np.asarray(sample.groups) for sample in samples.values()])
     fold = pd.Series(assign_folds(groups, seed=seed)).groupby(groups).first()
     conditions = {name: _Condition(sample, fold, device, seed) for name, sample in samples.items()}
     probes = {name: own.nested.fit(own.x()).probes for name, own in conditions.items()}
     if len({by_fold[0].weights.shape for by_fold in probes.values()}) > 1:
-        raise ValueError("The conditions' activations, or their targets, differ in width.")
+        raise InputError("The conditions' activations, or their targets, differ in width.")
 
     rows: list[dict[str, Hashable | np.ndarray]] = []
     for test, own in conditions.items():

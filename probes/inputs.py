@@ -9,6 +9,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from beliefprobe.errors import InputError
+
 Layers = np.ndarray | torch.Tensor | Iterable[Any]
 
 
@@ -16,7 +18,7 @@ def by_layer(x: Layers) -> Iterator[Any]:
     if not isinstance(x, np.ndarray | torch.Tensor):
         return iter(x)
     if x.ndim != 3:
-        raise ValueError(f"x must be (row, layer, d_model), not {tuple(x.shape)}.")
+        raise InputError(f"x must be (row, layer, d_model), not {tuple(x.shape)}.")
     return (x[:, layer] for layer in range(x.shape[1]))
 
 
@@ -31,7 +33,7 @@ def from_cache(
     ending = rf"blocks\.(\d+)\.(?:attn\.)?hook_{re.escape(hook.rpartition('hook_')[2])}"
     names = {int(found[1]): name for name in list(cache) if (found := re.fullmatch(ending, name))}
     if not names or sorted(names) != list(range(len(names))):
-        raise ValueError(
+        raise InputError(
             f"The cache must hold {hook} from layer 0 on; it has layers {sorted(names)}."
         )
     batched = getattr(cache, "has_batch_dim", True)
@@ -41,7 +43,7 @@ def from_cache(
         entries, at = np.broadcast_arrays(np.arange(batch) if texts is None else texts, positions)
         entries, at = np.arange(batch)[entries.ravel()], np.arange(length)[at.ravel()]
     except (IndexError, ValueError) as error:
-        raise ValueError(
+        raise InputError(
             f"The cache has {batch} texts of {length} tokens, which these positions do not fit."
         ) from error
     return torch.stack([x[entries, at].detach().flatten(1).float().cpu() for x in layers], 1)
@@ -54,9 +56,9 @@ def matrix(name: str, values: Any, rows: int, *, widen: bool = True) -> np.ndarr
     narrow = not widen and getattr(values, "dtype", None) in (np.float32, torch.float32)
     values = np.asarray(values, dtype=np.float32 if narrow else float)
     if values.ndim not in (1, 2) or len(values) != rows:
-        raise ValueError(f"{name} has shape {values.shape}, but groups has {rows} rows.")
+        raise InputError(f"{name} has shape {values.shape}, but groups has {rows} rows.")
     if not np.isfinite(values).all():
-        raise ValueError(f"{name} holds NaN or infinity.")
+        raise InputError(f"{name} holds NaN or infinity.")
     return values.reshape(rows, -1)
 
 
@@ -66,7 +68,7 @@ def labels(groups: Any, rounds: Any) -> tuple[np.ndarray, Any]:
     def checked(name: str, values: Any) -> np.ndarray:
         values = np.asarray(values)
         if values.shape != (len(groups),) or pd.isna(values).any():
-            raise ValueError(f"{name} needs one label for each of the {len(groups)} rows.")
+            raise InputError(f"{name} needs one label for each of the {len(groups)} rows.")
         return values
 
     return checked("groups", groups), None if rounds is None else checked("rounds", rounds)
@@ -77,5 +79,5 @@ def pick_device(name: str | torch.device) -> torch.device:
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     cards = [f"cuda:{i}" for i in range(torch.cuda.device_count())]
     if str(name) not in ["cpu", *cards, *(["cuda"] if cards else [])]:
-        raise ValueError(f"Probes run in float64 on cpu or cuda; '{name}' is not available.")
+        raise InputError(f"Probes run in float64 on cpu or cuda; '{name}' is not available.")
     return torch.device(name)

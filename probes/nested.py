@@ -18,6 +18,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from beliefprobe.errors import InputError
 from beliefprobe.probes.cores import side_by_side
 from beliefprobe.probes.design import FOLDS, Design
 from beliefprobe.probes.inputs import pick_device
@@ -49,7 +50,7 @@ class Nested:
     ) -> None:
         """Each target is (row, k), for the design's rows, and gets a penalty of its own."""
         if not (len(alphas) and min(alphas) > 0):
-            raise ValueError("alphas must be positive.")
+            raise InputError("alphas must be positive.")
         self.design, self._standardise, self._device = design, standardise, pick_device(device)
         widths = [target.shape[1] for target in targets]
         self.columns = [slice(*pair) for pair in pairwise(np.cumsum([0, *widths]).tolist())]

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from beliefprobe.experiments import anchor_effects
-from beliefprobe.fitting import positions
-from beliefprobe.fitting.items import over_items
-from beliefprobe.fitting.positions import MIN_ITEMS
+from beliefprobe.fitting.positions import curves as positions
+from beliefprobe.fitting.positions.curves import MIN_ITEMS
+from beliefprobe.fitting.positions.items import over_items
 from beliefprobe.fitting.resampling import flatten
 from beliefprobe.study import forms
 from beliefprobe.study.records import Experiment, Stage
 from beliefprobe.study.tables import Analysis, Tables, joined, keyed, records, where
-from beliefprobe.tasks.anchoring import Plan
+from beliefprobe.tasks.anchoring.designs import Plan
 
 ATTENDED_ITEMS = 100  # The first so many give the attention, which is held in memory.
 CURVED = ("shift", "index")  # the measures to which position curves are fitted

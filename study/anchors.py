@@ -7,20 +7,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from beliefprobe.errors import InputError
 from beliefprobe.study import anchor_results, defaults, forms, limits
 from beliefprobe.study.choosing import one_of, several_of
 from beliefprobe.study.jobs import Job, missing
 from beliefprobe.study.models import name_of
 from beliefprobe.study.progress import say
 from beliefprobe.study.records import Experiment, Settings, Stage
-from beliefprobe.tasks.anchoring import DESIGNS, Plan, Wording
+from beliefprobe.tasks.anchoring.designs import DESIGNS, Plan, Wording
 from beliefprobe.tasks.items import Items, load_items
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.estimates import Estimator
     from beliefprobe.experiments.localisation import Targets
     from beliefprobe.hooks import Engine
-    from beliefprobe.hooks.rounding import Contrasts
+    from beliefprobe.hooks.loading.rounding import Contrasts
 
 MIN_PROBED, MAX_PROBED = 10, 100  # items
 
@@ -88,13 +89,13 @@ def plan_of(options: Mapping[str, Any]) -> Plan:
     plan = Plan.parse({name: given.get(name) for name in Plan.model_fields} | values)
     placed = given["position"] in (None, *range(1, plan.sentences + 1))
     if not placed or given["windows"] < 1 or given["heads"] < 0:
-        raise ValueError(
+        raise InputError(
             f"position must be 1 to {plan.sentences}, windows positive, heads not negative."
         )
     if max(given["windows"], given["heads"]) > limits.KNOCKOUTS:
-        raise ValueError(f"windows and heads must each be at most {limits.KNOCKOUTS:,}.")
+        raise InputError(f"windows and heads must each be at most {limits.KNOCKOUTS:,}.")
     if scale is not None and not np.isfinite(scale):
-        raise ValueError("scale must be a finite number.")
+        raise InputError("scale must be a finite number.")
     return plan
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from beliefprobe.errors import InputError
 from beliefprobe.study import forms
 from beliefprobe.study.folder import SOURCES, Run
 from beliefprobe.study.progress import counted, progress
@@ -26,7 +27,7 @@ def privilege(
     take `out`, `tokenizer`, `device`, `dtype` and `trust_remote_code`, as `play` does.
     """
     if (run is None) == (not texts) or (run is not None and options):
-        raise ValueError("Give a run folder alone, or --text FILE with --model MODEL.")
+        raise InputError("Give a run folder alone, or --text FILE with --model MODEL.")
     if run is None:
         from beliefprobe.study.texts import text_privilege
 
@@ -35,15 +36,15 @@ def privilege(
         return _of_games(Run.open(run).require_complete(), seed)  # type: ignore[arg-type]
     experiment = Experiment.open(run).require_sound()  # type: ignore[arg-type]
     if seed not in (None, experiment.results.summary["seed"]):
-        raise ValueError("This run's privilege was drawn with its own seed; leave out --seed.")
+        raise InputError("This run's privilege was drawn with its own seed; leave out --seed.")
     if not (found := experiment.results.summary.get("forms")):
-        raise ValueError(f"{experiment.path} holds no attention.")
+        raise InputError(f"{experiment.path} holds no attention.")
     return {"forms": found, "seed": experiment.results.summary["seed"]}
 
 
 def _of_games(run: Run, seed: int | None) -> dict[str, Any]:
     if not (layers := run.manifest.subject.attention_layers):
-        raise ValueError(f"{run.path} has no attention weights, so it has no privilege.")
+        raise InputError(f"{run.path} has no attention weights, so it has no privilege.")
     from beliefprobe import probes
 
     seed, results = run.seed(seed), {}

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from beliefprobe.fitting import describe, recovery
-from beliefprobe.fitting.cognitive import MIN_GAMES, unfittable
-from beliefprobe.fitting.gate import FLOOR
-from beliefprobe.fitting.performance import performance
+from beliefprobe.errors import InputError
+from beliefprobe.fitting import describe
+from beliefprobe.fitting.cognitive import recovery
+from beliefprobe.fitting.cognitive.fit import MIN_GAMES, unfittable
+from beliefprobe.fitting.cognitive.gate import FLOOR
+from beliefprobe.fitting.cognitive.performance import performance
 from beliefprobe.study import defaults, limits
 from beliefprobe.study.folder import Run
 from beliefprobe.study.outputs import Outputs, outputs_of_sources
@@ -19,7 +21,7 @@ from beliefprobe.study.sources import Source, Subject, listed, subjects_of
 from beliefprobe.study.tables import Analysis
 from beliefprobe.study.workers import run_all
 from beliefprobe.tasks import Agent, Game, load_agent, published_agents
-from beliefprobe.tasks.simulation import most_games
+from beliefprobe.tasks.buttons.simulation import most_games
 
 
 def fit(
@@ -43,7 +45,7 @@ def fit(
     subjects, not_fitted = _fittable(subjects_of(sources, game, seed))
     for name, history, *_ in subjects:
         if example is not None and str(example) not in history.games.astype(str):
-            raise ValueError(f"{name} has no game '{example}'. Its first is '{history.games[0]}'.")
+            raise InputError(f"{name} has no game '{example}'. Its first is '{history.games[0]}'.")
     job = partial(describe, floor=floor, example=example)
     fits = run_all("Fitting", [partial(job, x.history, x.game, seed=x.seed) for x in subjects])
     agents = dict(zip((x.name for x in subjects), _as_stored(fits), strict=True))
@@ -77,7 +79,7 @@ def _fittable(subjects: list[Subject]) -> tuple[list[Subject], dict[str, Any]]:
     """One agent that hardly ever answers does not stop the rest, and still gets its metrics."""
     reasons = {x.name: reason for x in subjects if (reason := unfittable(x.history, x.name))}
     if len(reasons) == len(subjects):
-        raise ValueError(next(iter(reasons.values())))
+        raise InputError(next(iter(reasons.values())))
     left_out = {}
     for name, history, game, seed, _ in subjects:
         if name in reasons:
@@ -141,7 +143,7 @@ def recover(
 def _cognitive_agent(source: str | Path, game: Game) -> tuple[str, Agent]:
     name, agent = load_agent(source, game)
     if not isinstance(agent, Agent):
-        raise ValueError(f"{name} has no parameters to recover. Give a published or a JSON agent.")
+        raise InputError(f"{name} has no parameters to recover. Give a published or a JSON agent.")
     return name, agent
 
 

@@ -14,6 +14,7 @@ from typing import Any
 import typer
 
 from beliefprobe import study
+from beliefprobe.errors import InputError
 from beliefprobe.study import terminal
 from beliefprobe.study.crew import launched
 
@@ -37,11 +38,11 @@ def call(
             given["game"] = _game(given["game"])
         if how := {name: given.pop(name) for name in _REASONING if name in given}:
             if "reasoning" not in given:
-                raise ValueError(f"--{next(iter(how))} needs --reasoning think or steps.")
+                raise InputError(f"--{next(iter(how))} needs --reasoning think or steps.")
             given["reasoning"] = {"mode": given["reasoning"], **how}
         if launched():
             if name not in ("play", "run"):
-                raise ValueError(f"Only play and run share their work. Start {name} by itself.")
+                raise InputError(f"Only play and run share their work. Start {name} by itself.")
             given["distributed"] = True
         result = getattr(study, name)(*runs, **given)
     if result.get("rank"):  # The first process speaks for all.
@@ -73,7 +74,7 @@ def _game(settings: list[str]) -> Any:
     from beliefprobe.tasks import Game
 
     if malformed := [setting for setting in settings if "=" not in setting]:
-        raise ValueError(f"Write a setting as KEY=VALUE, not '{malformed[0]}'.")
+        raise InputError(f"Write a setting as KEY=VALUE, not '{malformed[0]}'.")
     return Game.parse(dict(setting.split("=", 1) for setting in settings))
 
 

@@ -32,7 +32,7 @@ def check(
     from beliefprobe.experiments.checks import Check, Inspection
     from beliefprobe.experiments.play import Player
     from beliefprobe.experiments.trials import flipped_games
-    from beliefprobe.hooks.rounding import ANY_TEXT, Contrasts
+    from beliefprobe.hooks.loading.rounding import ANY_TEXT, Contrasts
 
     seat = partial(Player, game=game or card.game or Game(), prompt=prompt, chat=chat, forks=True)
 

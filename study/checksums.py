@@ -7,8 +7,9 @@ from typing import Any
 
 import xxhash
 
+from beliefprobe.errors import InputError
 from beliefprobe.study.storage import Content, as_json, write_folder
-from beliefprobe.tasks.validation import read_json
+from beliefprobe.tasks.reading.validation import read_json
 
 FILE = "checksums.json"
 
@@ -35,7 +36,7 @@ def _write_checksums(names: list[str], path: Path) -> None:
     path.write_bytes(as_json(sums))
 
 
-class DamageError(ValueError):
+class DamageError(InputError):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.path = path

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from beliefprobe.errors import InputError
+
 _RANGE = r" *(\d+) *(?:([-–]) *(\d*) *(?:/ *([1-9]\d*) *)?)?"  # first, dash, last and step
 
 
 def one_of(kind: str, name: str, names: Sequence[str]) -> str:
     if name not in names:
-        raise ValueError(f"Unknown {kind} '{name}'. Choose from: {', '.join(names)}.")
+        raise InputError(f"Unknown {kind} '{name}'. Choose from: {', '.join(names)}.")
     return name
 
 
@@ -22,7 +24,7 @@ def several_of(kind: str, given: Sequence[str], known: Sequence[str]) -> list[An
 
 def numbered(kind: str, number: int, count: int) -> int:
     if number not in range(count):
-        raise ValueError(f"There is no {kind} {number}; this model has {kind}s 0 to {count - 1}.")
+        raise InputError(f"There is no {kind} {number}; this model has {kind}s 0 to {count - 1}.")
     return int(number)
 
 
@@ -31,7 +33,7 @@ def window(kind: str, given: str | Sequence[int] | None, count: int) -> list[int
     if isinstance(given, str):
         parts = [re.fullmatch(_RANGE, x) for x in given.split(",")]
         if not all(parts):
-            raise ValueError(f"Write {kind}s as 4, 4-8, 4-, 0,4-8 or 3-/4; not '{given}'.")
+            raise InputError(f"Write {kind}s as 4, 4-8, 4-, 0,4-8 or 3-/4; not '{given}'.")
         ends = [(x[1], (x[3] or count - 1) if x[2] else x[1]) for x in parts if x]
         bounds = [sorted(numbered(kind, int(end), count) for end in pair) for pair in ends]
         steps = [int(x[4] or 1) for x in parts if x]
@@ -42,5 +44,5 @@ def window(kind: str, given: str | Sequence[int] | None, count: int) -> list[int
         ]
     numbers = range(count) if given is None else np.ravel(given).tolist()
     if not numbers:
-        raise ValueError(f"Give at least one {kind}.")
+        raise InputError(f"Give at least one {kind}.")
     return sorted({numbered(kind, number, count) for number in numbers})

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from beliefprobe.fitting.cognitive import MAX_WIDTH
+from beliefprobe.fitting.cognitive.fit import MAX_WIDTH
 from beliefprobe.fitting.resampling import Estimate, mean
 from beliefprobe.study import verdicts
 from beliefprobe.study.causal_sentences import describe_dominant, describe_mediation

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from beliefprobe.errors import InputError
 from beliefprobe.study import defaults, forms
 from beliefprobe.study.choosing import several_of
 from beliefprobe.study.folder import NETWORKS, Run
@@ -21,9 +22,9 @@ from beliefprobe.study.seating import Held, reload, seat
 from beliefprobe.study.shards import write_flips, write_shard
 from beliefprobe.study.storage import locked, write_file
 from beliefprobe.tasks import History
-from beliefprobe.tasks.counterfactuals import flip_places, flipped, order_twins, replayed
-from beliefprobe.tasks.game import Deal
-from beliefprobe.tasks.targets import CHOOSING
+from beliefprobe.tasks.buttons.counterfactuals import flip_places, flipped, order_twins, replayed
+from beliefprobe.tasks.buttons.game import Deal
+from beliefprobe.tasks.buttons.targets import CHOOSING
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.play import Played, Player
@@ -56,9 +57,9 @@ def controls(
     if only != ["untrained"]:
         run.require_direct()
     if flips < 1:
-        raise ValueError("flips must be at least 1.")
+        raise InputError("flips must be at least 1.")
     if seed not in (None, run.settings.seed):
-        raise ValueError("Controls are drawn with the run's seed; leave out --seed.")
+        raise InputError("Controls are drawn with the run's seed; leave out --seed.")
     places, twins = _unflipped(run, flips * ("flips" in only)), _untwinned(run, only)
     networks = [name for name in NETWORKS if name in only and not run.control(name)]
     result: dict[str, Any] = {"run": str(run.path), "controls": only, "tokens": 0, "seconds": 0.0}
@@ -127,7 +128,7 @@ def _untwinned(run: Run, only: Sequence[str]) -> History:
 
 def _replay(run: Run, player: "Player", name: str) -> None:
     """A seed draws other weights on another device, and two networks must not share a control."""
-    from beliefprobe.hooks.identity import weights_sample
+    from beliefprobe.hooks.loading.identity import weights_sample
 
     folder, weights = run.part(name).path, weights_sample(player.engine.model).encode()
     if not (mark := folder / "weights_hash").is_file() or mark.read_bytes() != weights:
@@ -155,7 +156,7 @@ def _reread(run: Run, player: "Player", dealt: Deal) -> Iterator[list["Played"]]
 
 def _attend(run: Run, player: "Player") -> None:
     """Play stores raw attention alone: the other forms need the sinks, and so the whole text."""
-    from beliefprobe.experiments.attention import attend
+    from beliefprobe.experiments.privilege import attend
 
     games = range(min(run.settings.games, ATTENDED_GAMES))
     spans = np.eye(player.transcripts.n_spans, dtype=bool)

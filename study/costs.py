@@ -11,9 +11,9 @@ import torch
 
 from beliefprobe.experiments.transcript import Transcripts
 from beliefprobe.hooks import Dialogue
-from beliefprobe.hooks.checkpoints import Checkpoint, Outline
 from beliefprobe.hooks.devices import CPU, Limits, placement
-from beliefprobe.hooks.loading import quiet
+from beliefprobe.hooks.loading.checkpoints import Checkpoint, Outline
+from beliefprobe.hooks.loading.load import quiet
 from beliefprobe.hooks.precision import Precision
 from beliefprobe.study import anchors, defaults, orders
 from beliefprobe.study.control import ATTENDED_GAMES
@@ -22,10 +22,10 @@ from beliefprobe.study.models import card_of
 from beliefprobe.study.planning import Plan
 from beliefprobe.study.studies import Job
 from beliefprobe.tasks import Game, Prompt, simulate
-from beliefprobe.tasks.lists import load_lists
-from beliefprobe.tasks.prompts import Script
-from beliefprobe.tasks.samplers import Random
-from beliefprobe.tasks.targets import CHOOSING, average_readouts
+from beliefprobe.tasks.anchoring.lists import load_lists
+from beliefprobe.tasks.buttons.prompts import Script
+from beliefprobe.tasks.buttons.samplers import Random
+from beliefprobe.tasks.buttons.targets import CHOOSING, average_readouts
 
 _LIBRARIES = 1e9  # bytes of memory
 _TABLES = 1e5  # bytes, for an item or a list

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from beliefprobe.fitting import positions
+from beliefprobe.fitting.positions import curves as positions
 from beliefprobe.study import anchor_figures, order_figures
 from beliefprobe.study.anchor_results import CURVED, profiles
 from beliefprobe.study.gallery import Picture

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, get_args
 import numpy as np
 import pandas as pd
 
+from beliefprobe.errors import InputError
 from beliefprobe.study import results
 from beliefprobe.study.choosing import numbered, one_of, several_of, window
 from beliefprobe.study.layers import Layers
@@ -19,10 +20,10 @@ from beliefprobe.study.sentences import ranges
 from beliefprobe.study.shards import FLIPS, TRACES, Shards
 from beliefprobe.study.tables import Analysis, read_analysis, where
 from beliefprobe.tasks import Agent, History, Reasoning, from_table
-from beliefprobe.tasks.agents import agent_from
-from beliefprobe.tasks.counterfactuals import digest, order_twins
-from beliefprobe.tasks.reasoning import Ending
-from beliefprobe.tasks.targets import CHOOSING, SITES, Site, target_table
+from beliefprobe.tasks.buttons.agents import agent_from
+from beliefprobe.tasks.buttons.counterfactuals import digest, order_twins
+from beliefprobe.tasks.buttons.reasoning import Ending
+from beliefprobe.tasks.buttons.targets import CHOOSING, SITES, Site, target_table
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.latents import Latents
@@ -86,7 +87,7 @@ class Run:
         fair sample."""
         self.verify(thorough=False)
         if len(self.finished) != self.settings.games:
-            raise ValueError(
+            raise InputError(
                 f"{self.path} has {len(self.finished)} of its {self.settings.games} games. "
                 "Repeat its `play` or `run` command to finish it."
             )
@@ -100,7 +101,7 @@ class Run:
     def require_direct(self) -> Self:
         """Flips, twins and edits compare probabilities, and a sampled thought leaves none."""
         if self.settings.reasoning:
-            raise ValueError(
+            raise InputError(
                 f"{self.path} was played with reasoning, but this needs answers of one token. "
                 "Play another run without --reasoning."
             )
@@ -160,7 +161,7 @@ class Run:
     def states(self, site: Site) -> pd.DataFrame:
         """game, round, evidence: the posterior that the choice there followed the evidence."""
         if not (stored := self.analysis("switching")):
-            raise ValueError(f"{self.path} has no states. Run `switching` on it first.")
+            raise InputError(f"{self.path} has no states. Run `switching` on it first.")
         rows = where(stored.tables["states"], site=one_of("site", site, CHOOSING))
         return rows[["game", "round", "evidence"]].reset_index(drop=True)
 
@@ -172,13 +173,13 @@ class Run:
     def hook(self, name: str) -> str:
         """The short name of a hook point that this run stored."""
         if (hook := hook_named(name)) not in self.hooks:
-            raise ValueError(f"{self.path} has no {hook}. Play a new run with --hook {hook}.")
+            raise InputError(f"{self.path} has no {hook}. Play a new run with --hook {hook}.")
         return hook
 
     def layer(self, layer: int) -> int:
         """The number of a layer that this run stored."""
         if numbered("layer", layer, self.manifest.subject.layers) not in self.manifest.layers:
-            raise ValueError(
+            raise InputError(
                 f"{self.path} stored layers {ranges(self.manifest.layers)}, not {layer}."
             )
         return int(layer)
@@ -192,7 +193,7 @@ class Run:
         """Sites whose activations this run stored. By default, all."""
         wanted = several_of("site", self.settings.sites if sites is None else sites, SITES)
         if absent := [site for site in wanted if site not in self.settings.sites]:
-            raise ValueError(f"{self.path} has no activations at the {absent[0]} token.")
+            raise InputError(f"{self.path} has no activations at the {absent[0]} token.")
         return wanted
 
     def activations(
@@ -206,7 +207,7 @@ class Run:
         [x] = self.shards.layer(self.sites([site])[0], [self.hook(hook)], at)
         if head is not None and (x.ndim < 3 or head not in range(x.shape[1])):
             heads = f"it has heads 0 to {x.shape[1] - 1}" if x.ndim == 3 else "only z has heads"
-            raise ValueError(f"There is no head {head} in {hook}; {heads}.")
+            raise InputError(f"There is no head {head} in {hook}; {heads}.")
         return x if head is None else x[:, int(head)]
 
     def layers(self, site: Site, *, hook: str = "resid_post") -> Layers:
@@ -231,7 +232,7 @@ class Run:
         """Like `layers`, at one stage of the traces. Stage 0 is before the thought."""
         site = self._traced(site)
         if stage not in range(self.reasoning.stages + 1):
-            raise ValueError(
+            raise InputError(
                 f"There is no stage {stage}; this run has 0 to {self.reasoning.stages}."
             )
 
@@ -244,12 +245,12 @@ class Run:
     @property
     def reasoning(self) -> Reasoning:
         if not self.settings.reasoning:
-            raise ValueError(f"{self.path} has no traces. Play a new run with --reasoning.")
+            raise InputError(f"{self.path} has no traces. Play a new run with --reasoning.")
         return self.settings.reasoning
 
     def _traced(self, site: Site) -> Site:
         if self.reasoning and site not in CHOOSING:
-            raise ValueError(f"There are no traces at '{site}'; only at {' and '.join(CHOOSING)}.")
+            raise InputError(f"There are no traces at '{site}'; only at {' and '.join(CHOOSING)}.")
         return site
 
     def attention(self, source: str, layer: int) -> tuple[np.ndarray, np.ndarray]:
@@ -258,7 +259,7 @@ class Run:
         Span 0 is the rules, span t is round t, and the last is the final question.
         """
         if layer not in (layers := self.manifest.subject.attention_layers):
-            raise ValueError(f"Layer {layer} has no attention; these do: {layers}.")
+            raise InputError(f"Layer {layer} has no attention; these do: {layers}.")
         source = one_of("source", source, SOURCES)
         received, uniform = self.shards.layer(source, ["received", "uniform"], layers.index(layer))
         return received, uniform
@@ -268,13 +269,13 @@ class Run:
         rows = self.shards.rows(one_of("site", site, SITES))
         found = rows.index[(rows.game == game) & (rows["round"] == round)]
         if found.empty:
-            raise ValueError(f"Game {game} has no {site} readout in round {round}.")
+            raise InputError(f"Game {game} has no {site} readout in round {round}.")
         return self.shards.tokens(found[0])
 
     def texts(self, game: int) -> dict[tuple[str, int], np.ndarray]:
         """The `tokens` of all of one game's readouts, by site and round."""
         if game not in self.finished:
-            raise ValueError(f"{self.path} has no game {game}.")
+            raise InputError(f"{self.path} has no game {game}.")
         return {key: x for key, x in self.shards.texts(game).items() if key[0] in SITES}
 
     def part(self, name: str) -> Self:
@@ -290,7 +291,7 @@ class Run:
         if not 0 < len(games.games) <= len(part.finished):
             return None
         if digest(part.history) != digest(games):
-            raise ValueError(f"{part.path} is of other games. Delete it, and repeat `controls`.")
+            raise InputError(f"{part.path} is of other games. Delete it, and repeat `controls`.")
         return part
 
     def flips(self) -> pd.DataFrame:
@@ -325,7 +326,7 @@ class Run:
             return
         with results.updating(self.path):
             if Manifest.read(self.path).settings.games != self.settings.games:
-                raise ValueError(f"Games were added to {self.path} meanwhile. Repeat `{name}`.")
+                raise InputError(f"Games were added to {self.path} meanwhile. Repeat `{name}`.")
             outdated = self._outdated_by(analysis) if name == "fit" else []
             results.store(folder, analysis, outdating=outdated)
 

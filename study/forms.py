@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from beliefprobe.experiments.attention import Attended
-from beliefprobe.fitting.items import over_items
+from beliefprobe.experiments.privilege import Attended
+from beliefprobe.fitting.positions.items import over_items
 from beliefprobe.study.folder import Run
 from beliefprobe.study.records import Stage
 from beliefprobe.study.tables import Tables, joined, records

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from beliefprobe.tasks.validation import Checked
+from beliefprobe.tasks.reading.validation import Checked
 
 if TYPE_CHECKING:
     from beliefprobe.hooks import Engine
@@ -49,7 +49,7 @@ class Subject(Checked):
 
 def model_facts(engine: "Engine") -> dict[str, Any]:
     """The fields of a `Subject` that depend on no task."""
-    from beliefprobe.hooks import identity
+    from beliefprobe.hooks.loading import identity
 
     weights, config = identity.weights_digest(engine.model), identity.config_of(engine.model)
     return {

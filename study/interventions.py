@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from beliefprobe.errors import InputError
 from beliefprobe.study import defaults, limits
 from beliefprobe.study.choosing import window
 from beliefprobe.study.folder import Run
 from beliefprobe.study.probing import best_layer
 from beliefprobe.study.refitting import Condition, play_and_refit
 from beliefprobe.study.sentences import listed
-from beliefprobe.tasks.targets import SITES, Site
+from beliefprobe.tasks.buttons.targets import SITES, Site
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.places import Edits
@@ -39,7 +40,7 @@ def steer(
     run.sites([site])
     along, belief = _belief(toward, run.settings.game.letters)
     if not len(doses) or not np.isfinite(doses).all():
-        raise ValueError("Give at least one dose, each a finite number.")
+        raise InputError("Give at least one dose, each a finite number.")
     limits.check_count("The number of doses", len(doses), 1, limits.DOSES)
     from beliefprobe.experiments.interventions import steering
     from beliefprobe.probes.directions import encoding_directions
@@ -114,7 +115,7 @@ def knockout(
     run = Run.open(run).require_complete().require_direct()
     attending, most = run.manifest.subject.attention_layers, run.settings.game.max_rounds
     if not attending:
-        raise ValueError(f"{run.path} has no attention weights, so none can be blocked.")
+        raise InputError(f"{run.path} has no attention weights, so none can be blocked.")
     layers = window("layer", attending if layers is None else layers, run.manifest.subject.layers)
     if heads is not None:
         heads = window("head", heads, run.attention("answer", attending[0])[0].shape[1])
@@ -123,11 +124,11 @@ def knockout(
     other = matched if control_round is None else control_round
     for option, number in (("--round", round), ("--control-round", other)):
         if not 0 < abs(number) <= most:
-            raise ValueError(
+            raise InputError(
                 f"There is no round {number}. {option} takes 1 to {most}, or −1 to −{most}."
             )
     if other == round:
-        raise ValueError("The control must be another round.")
+        raise InputError("The control must be another round.")
     from beliefprobe.experiments import interventions
 
     def condition(number: int) -> Condition:
@@ -156,7 +157,7 @@ def _feeds_logits(run: Run, layers: Sequence[int], sites: Sequence[str]) -> dict
     """After the last layer, a token's state reaches nothing but that token's own logits."""
     last = run.manifest.subject.layers - 1
     if list(layers) == [last] and list(sites) == ["outcome"]:
-        raise ValueError(f"Nothing reads layer {last} at the outcome token. Choose an earlier one.")
+        raise InputError(f"Nothing reads layer {last} at the outcome token. Choose an earlier one.")
     return {"last_layer": last in layers and list(sites) != ["outcome"]}
 
 
@@ -175,7 +176,7 @@ def _belief(toward: str | Sequence[float], letters: str) -> tuple[np.ndarray, st
             or not np.ptp(belief)
             or abs(belief.sum() - 1) > 0.02
         ):
-            raise ValueError(
+            raise InputError(
                 f"Steer toward one of {', '.join(letters)}, or toward {len(letters)} unequal "
                 f"probabilities that sum to 1, separated by commas; not '{toward}'."
             )

@@ -14,7 +14,7 @@ from beliefprobe.study.storage import locked
 from beliefprobe.study.tables import Analysis
 
 if TYPE_CHECKING:
-    from beliefprobe.hooks.rounding import Trial
+    from beliefprobe.hooks.loading.rounding import Trial
 
 
 class Job:

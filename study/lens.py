@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from beliefprobe.errors import InputError
 from beliefprobe.study.folder import Run
 from beliefprobe.study.seating import reload
-from beliefprobe.tasks.targets import CHOOSING, Site
+from beliefprobe.tasks.buttons.targets import CHOOSING, Site
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -65,7 +66,7 @@ def _bridge(run: Run, loading: dict[str, Any]) -> Any:
     ours = isinstance(loading.get("model"), str | Path | None)
     model = engine.model if ours else deepcopy(engine.model)
     if getattr(model, "peft_config", None):
-        raise ValueError("TransformerLens would misread an adapter. Merge it into its model first.")
+        raise InputError("TransformerLens would misread an adapter. Merge it into its model first.")
     if engine.network.mixed:  # TransformerLens computes in the dtype of the weights.
         model = model.float()
     return build_bridge_from_module(

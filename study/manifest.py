@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field
 
+from beliefprobe.errors import InputError
 from beliefprobe.study import identity, precision
 from beliefprobe.tasks import Game, Prompt, Reasoning
-from beliefprobe.tasks.targets import SITES, Site
-from beliefprobe.tasks.validation import Checked, read_json
+from beliefprobe.tasks.buttons.targets import SITES, Site
+from beliefprobe.tasks.reading.validation import Checked, read_json
 
 if TYPE_CHECKING:
     from beliefprobe.hooks import Engine
@@ -112,14 +113,14 @@ class Manifest(Checked):
             content = read_json(path)
             version, settings = content["format_version"], content.get("settings", ())
         except (KeyError, TypeError) as error:
-            raise ValueError(f"{path} is not the manifest of a beliefprobe run.") from error
+            raise InputError(f"{path} is not the manifest of a beliefprobe run.") from error
         if "experiment" in settings:
             raise FileExistsError(
                 f"{folder} holds no games, but a run of `{settings['experiment']}`. In Python, "
                 "`Experiment.open` reads it."
             )
         if version not in range(1, FORMAT_VERSION + 1):
-            raise ValueError(f"{folder} has format version {version}; upgrade beliefprobe.")
+            raise InputError(f"{folder} has format version {version}; upgrade beliefprobe.")
         return cls.parse(content, f"{path} is damaged")
 
 

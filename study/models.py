@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from beliefprobe.errors import InputError
 from beliefprobe.tasks import Game, Prompt
-from beliefprobe.tasks.prompts import DEFAULT_PROMPT
-from beliefprobe.tasks.validation import read_json
+from beliefprobe.tasks.buttons.prompts import DEFAULT_PROMPT
+from beliefprobe.tasks.reading.validation import read_json
 
 CARD = "beliefprobe.json"
 
@@ -49,7 +50,7 @@ def card_of(model: Any) -> Card:
     if not path.is_file():
         return Card()
     if not isinstance(card := read_json(path), dict):
-        raise ValueError(f'{path} must be JSON such as {{"prompt": "urns"}}.')
+        raise InputError(f'{path} must be JSON such as {{"prompt": "urns"}}.')
     prompt = str(card.get("prompt", DEFAULT_PROMPT))
     return Card(
         path.parent / prompt if (path.parent / prompt).is_file() else prompt,

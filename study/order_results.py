@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from beliefprobe.fitting import orders
-from beliefprobe.fitting.items import over_items
+from beliefprobe.fitting.positions import orders
+from beliefprobe.fitting.positions.items import over_items
 from beliefprobe.study.records import Experiment, Stage
 from beliefprobe.study.tables import Analysis, Tables, joined, keyed, records
 

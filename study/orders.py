@@ -7,20 +7,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from beliefprobe.fitting.orders import AUTO_EXACT, MAX_EXACT
+from beliefprobe.errors import InputError
+from beliefprobe.fitting.positions.orders import AUTO_EXACT, MAX_EXACT
 from beliefprobe.study import defaults, order_results
 from beliefprobe.study.choosing import one_of
 from beliefprobe.study.jobs import Job, missing
 from beliefprobe.study.models import card_of, name_of
 from beliefprobe.study.records import Settings
 from beliefprobe.tasks import Game, Prompt, simulate
-from beliefprobe.tasks.lists import MAX_LISTS, Lists, load_lists
-from beliefprobe.tasks.samplers import Random
+from beliefprobe.tasks.anchoring.lists import MAX_LISTS, Lists, load_lists
+from beliefprobe.tasks.buttons.samplers import Random
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.orders import Question
     from beliefprobe.hooks import Engine
-    from beliefprobe.hooks.rounding import Contrasts
+    from beliefprobe.hooks.loading.rounding import Contrasts
 
 LONGEST_EXACT = {"auto": AUTO_EXACT, "exact": MAX_EXACT, "monte-carlo": 0}  # items, by method
 MIN_TOLERANCE = 0.001  # up to 250,000 orders
@@ -80,18 +81,18 @@ def plan_of(model: Any, options: Mapping[str, Any]) -> Plan:
     given = {**(order.__kwdefaults__ or {}), **options}
     method = one_of("method", given["method"], list(LONGEST_EXACT))
     if not MIN_TOLERANCE <= given["tolerance"] <= 0.25:
-        raise ValueError(f"tolerance must lie between {MIN_TOLERANCE} and 0.25.")
+        raise InputError(f"tolerance must lie between {MIN_TOLERANCE} and 0.25.")
     if given["seed"] < 0:
-        raise ValueError("seed must not be negative.")
+        raise InputError("seed must not be negative.")
     of_games = {name: given[name] for name in ("games", "rounds", "game", "prompt")}
     if given["lists"] is None:
         plan = _of_games(model, **of_games, seed=given["seed"])
     elif any(x is not None for x in of_games.values()):
-        raise ValueError("--games, --rounds, --setting and --prompt are for games, not --lists.")
+        raise InputError("--games, --rounds, --setting and --prompt are for games, not --lists.")
     else:
         plan = _of_lists(given["lists"])
     if method == "exact" and (longest := max(plan.lengths)) > MAX_EXACT:
-        raise ValueError(
+        raise InputError(
             f"Exact averaging takes up to {MAX_EXACT} items; {longest} have "
             f"{factorial(longest):,.9g} orders. Use --method monte-carlo, with a --tolerance."
         )
@@ -125,7 +126,7 @@ def _of_games(
     card = card_of(model)
     rules = game or card.game or Game()
     if not (1 <= games <= MAX_LISTS and 2 <= rounds <= rules.max_rounds):
-        raise ValueError(f"Give 1 to {MAX_LISTS:,} games, of 2 to {rules.max_rounds} rounds.")
+        raise InputError(f"Give 1 to {MAX_LISTS:,} games, of 2 to {rules.max_rounds} rounds.")
     wording = card.wording(prompt)
     fixed = Game.parse(rules.model_dump() | {"min_rounds": rounds, "max_rounds": rounds})
 

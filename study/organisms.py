@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from beliefprobe.errors import InputError
 from beliefprobe.study import defaults, limits
 from beliefprobe.study.models import CARD
 from beliefprobe.study.progress import counted, progress
 from beliefprobe.study.storage import as_json, contents, write_file
 from beliefprobe.tasks import Agent, Game, load_agent
-from beliefprobe.tasks.agents import agent_with
-from beliefprobe.tasks.validation import read_json
+from beliefprobe.tasks.buttons.agents import agent_with
+from beliefprobe.tasks.reading.validation import read_json
 
 MAX_BUTTONS, MAX_ROUNDS = 6, 30  # Each set of buttons is a token, and each game one sequence.
 _LOG_THETA = 4.0
@@ -39,12 +40,12 @@ def organism(
     """
     folder, game = Path(out), game or Game()
     if game.buttons > MAX_BUTTONS or game.max_rounds > MAX_ROUNDS:
-        raise ValueError(f"An organism takes up to {MAX_BUTTONS} buttons and {MAX_ROUNDS} rounds.")
+        raise InputError(f"An organism takes up to {MAX_BUTTONS} buttons and {MAX_ROUNDS} rounds.")
     limits.check_count("steps", steps, 1, limits.ORGANISM_STEPS)
     if not 0 <= seed < 2**62:
-        raise ValueError("The seed must be from 0 to 2^62.")
+        raise InputError("The seed must be from 0 to 2^62.")
     if (agent is None) == (beta is None) or (agent and (kappa_s, kappa_f) != (None, None)):
-        raise ValueError("Give --beta, with or without the κs; or give --agent alone.")
+        raise InputError("Give --beta, with or without the κs; or give --agent alone.")
     teacher = _given(agent, game) if beta is None else _with_leak(beta, kappa_s, kappa_f, game)
     recipe = json.loads(as_json({"agent": asdict(teacher), "steps": steps, "seed": seed}))
     if stored := _stored(folder, recipe, game):
@@ -65,7 +66,7 @@ def organism(
 
 def _files(*parts: Any) -> dict[str, bytes]:
     """What transformers saves of them."""
-    from beliefprobe.hooks.loading import quiet
+    from beliefprobe.hooks.loading.load import quiet
 
     with tempfile.TemporaryDirectory() as scratch, quiet():
         try:
@@ -98,7 +99,7 @@ def _with_leak(beta: float, kappa_s: float | None, kappa_f: float | None, game: 
 def _given(agent: Any, game: Game) -> Agent:
     policy = load_agent(agent, game)[1] if isinstance(agent, str | Path) else agent
     if not isinstance(policy, Agent):
-        raise ValueError("An organism needs an agent with a β: a published one, or PARAMS.json.")
+        raise InputError("An organism needs an agent with a β: a published one, or PARAMS.json.")
     return agent_with(asdict(policy), game)
 
 

@@ -19,9 +19,9 @@ from beliefprobe.study.progress import say
 from beliefprobe.study.records import Experiment
 from beliefprobe.study.results import REPORT
 from beliefprobe.study.storage import as_json, page_path, write_file
-from beliefprobe.tasks.counterfactuals import digest
-from beliefprobe.tasks.sheets import column_name
-from beliefprobe.tasks.validation import read_json
+from beliefprobe.tasks.buttons.counterfactuals import digest
+from beliefprobe.tasks.reading.sheets import column_name
+from beliefprobe.tasks.reading.validation import read_json
 
 LEDGER = ".beliefprobe-outputs.json"
 _TITLE, _LEDGERED = b"<title>beliefprobe: ", b'<meta name="generator" content="beliefprobe">'

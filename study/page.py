@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from beliefprobe.errors import InputError
 from beliefprobe.study import experiment_page, run_page
 from beliefprobe.study.choosing import one_of
 from beliefprobe.study.folder import Run
@@ -28,11 +29,11 @@ def report(
     figure, in the `format` svg or pdf, each with its data as CSV.
     """
     if not runs or (out is None and len(runs) > 1):
-        raise ValueError("Give one run, or several and a file to write with --out.")
+        raise InputError("Give one run, or several and a file to write with --out.")
     export = (Path(figures), one_of("format", format, FORMATS)) if figures else None
     of_games = not any(map(is_experiment, runs))
     if figure and not of_games:
-        raise ValueError("--figure draws the kernels, which only runs of games have.")
+        raise InputError("--figure draws the kernels, which only runs of games have.")
     opened = list(map(_finished_run if of_games else _sound_experiment, runs))
     outputs = Outputs("report", opened)
     path = outputs.page(out or opened[0].path / REPORT)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from beliefprobe.errors import InputError
 from beliefprobe.study import defaults, limits
 from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.causal_sentences import PATCHED
@@ -17,9 +18,9 @@ from beliefprobe.study.progress import progress, say
 from beliefprobe.study.results import updating
 from beliefprobe.study.seating import reload, seat
 from beliefprobe.study.tables import Analysis, records, where
-from beliefprobe.tasks.counterfactuals import MIN_PAIRS, interchange_pairs
-from beliefprobe.tasks.game import MAX_ROUNDS
-from beliefprobe.tasks.targets import SITES
+from beliefprobe.tasks.buttons.counterfactuals import MIN_PAIRS, interchange_pairs
+from beliefprobe.tasks.buttons.game import MAX_ROUNDS
+from beliefprobe.tasks.buttons.targets import SITES
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.patching import Cell
@@ -53,7 +54,7 @@ def patch(
     limits.check_count("pairs", pairs, MIN_PAIRS, limits.GAMES)
     limits.check_count("lag", lag, 0, MAX_ROUNDS)
     if sites == ["decision"] and lag == 0:
-        raise ValueError("At lag 0 no decision follows the changed outcome. Raise --lag.")
+        raise InputError("At lag 0 no decision follows the changed outcome. Raise --lag.")
     fit_if_absent(run)
     from beliefprobe.experiments import patching
     from beliefprobe.experiments.mediation import Mediation

@@ -4,7 +4,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from beliefprobe.fitting.cognitive import MIN_GAMES
+from beliefprobe.errors import InputError
+from beliefprobe.fitting.cognitive.fit import MIN_GAMES
 from beliefprobe.study import control, defaults, forms, probing
 from beliefprobe.study.attention import privilege
 from beliefprobe.study.behaviour import fit_if_absent
@@ -20,7 +21,7 @@ from beliefprobe.study.results import subject_of
 from beliefprobe.study.seating import Held, free_models
 from beliefprobe.study.strategies import store_switching
 from beliefprobe.study.tracing import store_stages
-from beliefprobe.tasks.counterfactuals import NoPairsError
+from beliefprobe.tasks.buttons.counterfactuals import NoPairsError
 
 _REPORTED = ("fit", "probe", "privilege", "kernel", "patch", "trace", "switching")
 _LOADING = ("tokenizer", "device", "batch_size", "trust_remote_code")
@@ -41,9 +42,9 @@ def run(
     are no kernels or patches, and the ladder stops at `decodable`.
     """
     if games is not None and games < MIN_GAMES:
-        raise ValueError(f"A run needs at least {MIN_GAMES} games; `play` takes fewer.")
+        raise InputError(f"A run needs at least {MIN_GAMES} games; `play` takes fewer.")
     if flips < 1:
-        raise ValueError("flips must be at least 1.")
+        raise InputError("flips must be at least 1.")
     held = Held(model)
     played = play(held, out, games=games, **options)
     if played.get("rank"):  # The first process goes on alone.

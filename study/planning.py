@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from beliefprobe.errors import InputError
 from beliefprobe.study import defaults, limits
 from beliefprobe.study.choosing import several_of, window
 from beliefprobe.study.folder import HOOKS, Run, hook_named
@@ -16,9 +17,9 @@ from beliefprobe.study.models import card_of, name_of
 from beliefprobe.study.sources import Source, subjects_of
 from beliefprobe.study.storage import contents
 from beliefprobe.tasks import Game, History, Prompt, Reasoning
-from beliefprobe.tasks.counterfactuals import check_replayable, digest, replayed, same_deals
-from beliefprobe.tasks.game import Deal, deal
-from beliefprobe.tasks.targets import SITES
+from beliefprobe.tasks.buttons.counterfactuals import check_replayable, digest, replayed, same_deals
+from beliefprobe.tasks.buttons.game import Deal, deal
+from beliefprobe.tasks.buttons.targets import SITES
 
 
 @dataclass(frozen=True)
@@ -124,16 +125,16 @@ def _fixed_games(source: Source, game: Game | None, count: int | None) -> tuple[
     """Every agent's games in turn. They keep their numbers, unless those clash or are names."""
     subjects = subjects_of([source], game, None)
     if len({subject.game for subject in subjects}) > 1:
-        raise ValueError("The runs to replay have different game settings. Give one of them.")
+        raise InputError("The runs to replay have different game settings. Give one of them.")
     for one, other in combinations(subjects, 2):
         if same_deals(one.history, other.history):
-            raise ValueError(
+            raise InputError(
                 f"{one.name} and {other.name} were dealt the same games, which would then stand on "
                 "both sides of a held-out split. Replay one of them."
             )
     history, game = History.join([subject.history for subject in subjects]), subjects[0].game
     if count is not None and not 1 <= count <= len(history.games):
-        raise ValueError(f"There are {len(history.games)} games to replay, not {count}.")
+        raise InputError(f"There are {len(history.games)} games to replay, not {count}.")
     history = history.take(np.arange(count or len(history.games)))
     check_replayable(history, game)
     if history.games.dtype.kind != "i" or (np.diff(history.games) <= 0).any():

@@ -23,7 +23,7 @@ from beliefprobe.study.figures import (
     literal,
     whole_numbers,
 )
-from beliefprobe.tasks.targets import SITES
+from beliefprobe.tasks.buttons.targets import SITES
 
 _BASELINE_LINES = {
     "shuffled": (GREY, ":"),

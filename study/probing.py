@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from beliefprobe.errors import InputError
 from beliefprobe.study import defaults
 from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.choosing import several_of
@@ -17,7 +18,7 @@ from beliefprobe.study.progress import Advance, counted, progress
 from beliefprobe.study.results import updating
 from beliefprobe.study.sentences import find
 from beliefprobe.study.tables import Analysis, Tables, joined, records, stacked
-from beliefprobe.tasks.targets import TARGETS, Site
+from beliefprobe.tasks.buttons.targets import TARGETS, Site
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.latents import Latents, OwnTarget
@@ -94,9 +95,9 @@ def best_layer(run: Run, layer: int | None, *, device: str = "auto") -> int:
 
 def _targets(known: Sequence[str], own: Mapping[str, Any]) -> dict[str, Any]:
     if taken := set(own) & set(TARGETS):
-        raise ValueError(f"'{min(taken)}' is a built-in target; give yours another name.")
+        raise InputError(f"'{min(taken)}' is a built-in target; give yours another name.")
     if odd := [name for name in own if not (str(name).isidentifier() and callable(own[name]))]:
-        raise ValueError(f"Target '{odd[0]}' needs a name like my_target, and a function.")
+        raise InputError(f"Target '{odd[0]}' needs a name like my_target, and a function.")
     names = several_of("target", known, TARGETS) if known or not own else []
     return {name: name for name in names} | dict(own)
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from beliefprobe.errors import InputError
 from beliefprobe.study import released
 from beliefprobe.study.crew import Crew
 from beliefprobe.study.folder import Run
@@ -31,13 +32,13 @@ from beliefprobe.study.shards import write_shard
 from beliefprobe.study.sources import Source
 from beliefprobe.study.storage import as_json, locked, write_file
 from beliefprobe.tasks import Game, Prompt, Reasoning
-from beliefprobe.tasks.game import Deal
-from beliefprobe.tasks.targets import SITES
+from beliefprobe.tasks.buttons.game import Deal
+from beliefprobe.tasks.buttons.targets import SITES
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.play import Played, Player
     from beliefprobe.hooks import Engine
-    from beliefprobe.hooks.rounding import Contrasts
+    from beliefprobe.hooks.loading.rounding import Contrasts
 
 _SHARD_GAMES = 32  # Writing takes a copy of a shard, and a whole pool can finish at once.
 
@@ -188,7 +189,7 @@ def _shared(plan: Plan, manifest: Manifest, crew: Crew) -> Run:
     """The run, once the first process has started it."""
     places = crew.gather(str(plan.folder.resolve()))
     if len(set(places)) > 1 or not (plan.folder / FILE).exists():
-        raise ValueError(f"All processes must see one folder, {places[0]}, on a shared disk.")
+        raise InputError(f"All processes must see one folder, {places[0]}, on a shared disk.")
     run = Run.open(plan.folder)
     refuse_if_different(plan.folder, run.settings, manifest.settings)
     refuse_if_different(plan.folder, run.manifest.subject, manifest.subject)

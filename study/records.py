@@ -9,6 +9,7 @@ import pandas as pd
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
+from beliefprobe.errors import InputError
 from beliefprobe.study import released, results
 from beliefprobe.study.checksums import DamageError, Sealed, write_sealed
 from beliefprobe.study.identity import Subject, model_facts
@@ -16,7 +17,7 @@ from beliefprobe.study.manifest import FILE, Execution, refuse_if_different
 from beliefprobe.study.progress import say
 from beliefprobe.study.storage import Content, as_json, as_parquet, contents, write_file
 from beliefprobe.study.tables import Analysis, Tables, read_analysis, stacked
-from beliefprobe.tasks.validation import Checked, read_json
+from beliefprobe.tasks.reading.validation import Checked, read_json
 
 if TYPE_CHECKING:
     from beliefprobe.hooks import Dialogue, Engine
@@ -102,7 +103,7 @@ class Experiment:
             raise FileNotFoundError(f"{folder} is not a folder of `anchor`, `order` or texts.")
         content = read_json(folder / FILE)
         if (version := content.get("format_version")) not in range(1, FORMAT_VERSION + 1):
-            raise ValueError(f"{folder} has format version {version}; upgrade beliefprobe.")
+            raise InputError(f"{folder} has format version {version}; upgrade beliefprobe.")
         return cls(folder, Manifest.parse(content, f"{folder / FILE} is damaged"))
 
     @classmethod
@@ -170,7 +171,7 @@ class Experiment:
 
     def require_sound(self) -> Self:
         if damaged := self.damaged():
-            raise ValueError(
+            raise InputError(
                 f"{damaged[0]} is damaged. Repeat the command that made {self.path} to mend it."
             )
         return self
@@ -179,7 +180,7 @@ class Experiment:
     def results(self) -> Analysis:
         """The command's JSON as `summary`, and its `tables`."""
         if not (found := read_analysis(self.path / "results", "its command")):
-            raise ValueError(f"{self.path} is not finished. Repeat its command to finish it.")
+            raise InputError(f"{self.path} is not finished. Repeat its command to finish it.")
         return found
 
     def store(self, analysis: Analysis) -> None:

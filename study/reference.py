@@ -8,18 +8,19 @@ from typing import Any
 import numpy as np
 
 from beliefprobe import tasks
-from beliefprobe.fitting.performance import nll, performance
+from beliefprobe.errors import InputError
+from beliefprobe.fitting.cognitive.performance import nll, performance
 from beliefprobe.fitting.resampling import Estimate, flatten
 from beliefprobe.study import defaults, limits
 from beliefprobe.study.progress import progress
 from beliefprobe.study.storage import table_path, write_file, write_table
 from beliefprobe.tasks import Game
-from beliefprobe.tasks.agents import SAMPLERS
-from beliefprobe.tasks.cognition import Seen, posterior
-from beliefprobe.tasks.optimal import Optimal
-from beliefprobe.tasks.sheets import read_table
-from beliefprobe.tasks.simulation import Policy, most_games
-from beliefprobe.tasks.table import REQUIRED
+from beliefprobe.tasks.buttons.agents import SAMPLERS
+from beliefprobe.tasks.buttons.cognition import Seen, posterior
+from beliefprobe.tasks.buttons.optimal import Optimal
+from beliefprobe.tasks.buttons.simulation import Policy, most_games
+from beliefprobe.tasks.buttons.table import REQUIRED
+from beliefprobe.tasks.reading.sheets import read_table
 
 _MARK = "simulation_seed"  # the column that tells a simulated table from real games
 _TEST_GAMES = 100_000
@@ -99,7 +100,7 @@ def ppo(
     """Train the paper's PPO sampler, save it for `simulate`, and measure it against the optimum."""
     path, game = Path(out), game or Game()
     if path.suffix.lower() != ".safetensors":
-        raise ValueError(f"Give the policy a name that ends in .safetensors, not {path}.")
+        raise InputError(f"Give the policy a name that ends in .safetensors, not {path}.")
     if path.exists():
         raise FileExistsError(f"{path} exists. Choose another name, or delete it.")
     limits.check_count("steps", steps, 1, limits.PPO_STEPS)
@@ -107,7 +108,7 @@ def ppo(
     try:
         from beliefprobe.experiments.reinforcement import STEPS_PER_UPDATE, actor, train
     except ModuleNotFoundError as error:
-        raise ValueError(
+        raise InputError(
             f"PPO needs {error.name}. Install the extra: pip install '.[ppo]'."
         ) from error
     path.parent.mkdir(parents=True, exist_ok=True)

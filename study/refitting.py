@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from beliefprobe.fitting import changes, fit_agent
-from beliefprobe.fitting.cognitive import MIN_GAMES
+from beliefprobe.errors import InputError
+from beliefprobe.fitting import fit_agent
+from beliefprobe.fitting.cognitive import changes
+from beliefprobe.fitting.cognitive.fit import MIN_GAMES
 from beliefprobe.fitting.resampling import flatten
 from beliefprobe.study import defaults, limits
 from beliefprobe.study.behaviour import fit_if_absent
@@ -19,8 +21,8 @@ from beliefprobe.study.seating import reload, seat
 from beliefprobe.study.tables import Analysis
 from beliefprobe.study.workers import run_all
 from beliefprobe.tasks import History
-from beliefprobe.tasks.game import Deal, deal
-from beliefprobe.tasks.simulation import most_games
+from beliefprobe.tasks.buttons.game import Deal, deal
+from beliefprobe.tasks.buttons.simulation import most_games
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.places import Edits
@@ -49,7 +51,7 @@ def play_and_refit(
 ) -> dict[str, Any]:
     most = min(limits.NEW_GAMES, most_games(run.settings.game))
     if not MIN_GAMES <= games <= most:
-        raise ValueError(f"A refit needs at least {MIN_GAMES} games, and takes at most {most:,}.")
+        raise InputError(f"A refit needs at least {MIN_GAMES} games, and takes at most {most:,}.")
     fit_if_absent(run)
     from beliefprobe.experiments.interventions import reached
 

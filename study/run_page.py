@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from beliefprobe.errors import InputError
 from beliefprobe.study import (
     causal_figures,
     kernel_figures,
@@ -71,7 +72,7 @@ def write_kernels(
 ) -> dict[str, Any]:
     """The kernels of those runs, by their names."""
     if not kernels:
-        raise ValueError("There are no kernels to draw. Run `kernel` on the run first.")
+        raise InputError("There are no kernels to draw. Run `kernel` on the run first.")
     drawn = Picture(kernel_figures.by_lag, kernels).drawn(path.suffix[1:].lower())
     Outputs("kernels", runs).write({path: drawn})
     return {"figure": str(path)}

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
+from beliefprobe.errors import InputError
 from beliefprobe.study import released
 from beliefprobe.study.folder import Run
 from beliefprobe.study.identity import model_facts
@@ -66,10 +67,10 @@ def reload(
         engine = load(source, tokenizer, **options)
     except ValueError as error:
         hint = " If the run's model is elsewhere, give it with --model." if model is None else ""
-        raise ValueError(f"{error}{hint}") from error
+        raise InputError(f"{error}{hint}") from error
     _refuse_another_model(run, engine)
     if (player := seat(run, engine)).transcripts.digest() != subject.tokens_hash:
-        raise ValueError(
+        raise InputError(
             f"This tokenizer or template is not the one with which {run.path} was played."
         )
     engine.verify(player.longest_game)
@@ -82,7 +83,7 @@ def _refuse_another_model(run: Run, engine: "Engine") -> None:
     if not found and released.contradicts(run, engine):
         found = [released.CONTRADICTED]
     if found:
-        raise ValueError(
+        raise InputError(
             f"This model's config or weights are not those with which {run.path} was played: "
             f"{found[0]}."
         )

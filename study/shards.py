@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from safetensors import SafetensorError, safe_open
 
+from beliefprobe.errors import InputError
 from beliefprobe.study.checksums import DamageError, Sealed, checksum, write_sealed
 from beliefprobe.study.manifest import Settings
 from beliefprobe.study.storage import Content, as_parquet, contents
@@ -159,7 +160,7 @@ class Shards:
         """One layer of each named tensor, as float32, in the order of game and round."""
         rows = self.rows(site)
         if rows.empty:
-            raise ValueError(f"Nothing was read at the {site} token of these games.")
+            raise InputError(f"Nothing was read at the {site} token of these games.")
         place = np.lexsort([rows["round"], rows.game]).argsort()
         arrays: dict[str, np.ndarray] = {}
         for shard, at in pd.Series(place).groupby(rows.shard.to_numpy()).indices.items():
@@ -173,7 +174,7 @@ class Shards:
 
     def _joined(self, name: str, columns: list[str] | None = None) -> pd.DataFrame:
         if not self._shards:
-            raise ValueError("This run has no finished game yet. Repeat its command to resume it.")
+            raise InputError("This run has no finished game yet. Repeat its command to resume it.")
         tables = [_table(shard, name, columns) for shard in self._shards]
         shard = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
         rows = pa.concat_tables(tables).to_pandas().assign(shard=shard)
@@ -185,7 +186,7 @@ class Shards:
         held = rows[[*key, "shard"]].drop_duplicates()
         if len(twice := held[held.duplicated(key, keep=False)].sort_values([*key, "shard"])):
             one, other = (self._shards[i].path for i in twice.shard.iloc[:2])
-            raise ValueError(
+            raise InputError(
                 f"Game {twice.game.iloc[0]} occurs twice: in {one} and in {other}. Move the shard "
                 "that was copied in out of the run."
             )

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from beliefprobe.fitting import changes, fit_agent
+from beliefprobe.errors import InputError
+from beliefprobe.fitting import fit_agent
+from beliefprobe.fitting.cognitive import changes
 from beliefprobe.fitting.resampling import flatten
 from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.folder import Run
@@ -17,7 +19,7 @@ from beliefprobe.study.page import own_report
 from beliefprobe.study.progress import progress
 from beliefprobe.study.tables import Analysis, records, stacked
 from beliefprobe.study.tracing import TARGETS
-from beliefprobe.tasks.counterfactuals import digest
+from beliefprobe.tasks.buttons.counterfactuals import digest
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.latents import Latents
@@ -83,13 +85,13 @@ def compare(
 
 def _refuse_other_games(base: Run, other: Run) -> None:
     if base.path.resolve() == other.path.resolve():
-        raise ValueError("Give two different runs.")
+        raise InputError("Give two different runs.")
     old, new = base.history, other.history
     facts = ("games", "rounds", "biased", "asked")
     same = base.settings.game == other.settings.game
     same = same and all(np.array_equal(getattr(old, x), getattr(new, x)) for x in facts)
     if not (same and np.array_equal(old.available, new.available)):
-        raise ValueError(
+        raise InputError(
             f"{base.path} and {other.path} are not of the same games. Play both with the same "
             "--games, --seed, settings and forks, or --replay one with the other."
         )
@@ -102,7 +104,7 @@ def _comparable_layers(runs: dict[str, Run]) -> dict[str, list[int]]:
         return {name: run.manifest.layers for name, run in runs.items()}
     shared = sorted({*before.layers} & {*after.layers})
     if before.subject.layers != after.subject.layers or not shared:
-        raise ValueError("These runs need layers in common, or else to have stored all of theirs.")
+        raise InputError("These runs need layers in common, or else to have stored all of theirs.")
     return dict.fromkeys(runs, shared)
 
 

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from beliefprobe.errors import InputError
 from beliefprobe.study.progress import progress
 from beliefprobe.study.storage import write_file
 from beliefprobe.study.studies import Slurm, one_line
@@ -34,9 +35,9 @@ def require(folder: Path) -> None:
     for path in (folder.absolute(), folder.resolve()):  # The script names its logs there.
         one_line(str(path))
     if not find_spec("submitit"):
-        raise ValueError('--slurm needs submitit: pip install "beliefprobe[slurm]".')
+        raise InputError('--slurm needs submitit: pip install "beliefprobe[slurm]".')
     if not shutil.which("sbatch"):
-        raise ValueError("--slurm needs sbatch, which is not on this machine's path.")
+        raise InputError("--slurm needs sbatch, which is not on this machine's path.")
 
 
 def submit(records: Sequence[Record], wanted: Slurm, logs: Path) -> None:
@@ -57,7 +58,7 @@ def submit(records: Sequence[Record], wanted: Slurm, logs: Path) -> None:
     try:
         jobs = executor.map_array(Resumable(), [str(x.path.resolve()) for x in records])
     except submitit.core.utils.FailedJobError as error:
-        raise ValueError(f"Slurm refused the jobs: {str(error).strip()}") from error
+        raise InputError(f"Slurm refused the jobs: {str(error).strip()}") from error
     for record, job in zip(records, jobs, strict=True):
         write_file(record.path / "slurm_id", job.job_id.encode())
 

@@ -6,14 +6,15 @@ from typing import Any, NamedTuple, TypeAlias
 
 import pandas as pd
 
+from beliefprobe.errors import InputError
 from beliefprobe.study.folder import Run
 from beliefprobe.study.manifest import FILE
 from beliefprobe.study.naming import run_names
 from beliefprobe.tasks import Game, History, from_table
-from beliefprobe.tasks.cells import respellings
-from beliefprobe.tasks.files import is_log
+from beliefprobe.tasks.buttons.files import is_log
+from beliefprobe.tasks.buttons.pooling import files_at, read_all
 from beliefprobe.tasks.motion import read_estimates
-from beliefprobe.tasks.pooling import files_at, read_all
+from beliefprobe.tasks.reading.cells import respellings
 
 Source: TypeAlias = str | Path | Run | pd.DataFrame
 
@@ -40,14 +41,14 @@ def estimates_of(sources: Sequence[Source]) -> dict[str, pd.DataFrame]:
     for i, table in enumerate(tables + sorted(set(found))):
         own, name = read_estimates(table), table if isinstance(table, Path) else "A DataFrame"
         if i and bool(own) != bool(subjects):
-            raise ValueError(f"{name}: give games or motion estimates, not both.")
+            raise InputError(f"{name}: give games or motion estimates, not both.")
         if twice := own.keys() & subjects.keys():
-            raise ValueError(
+            raise InputError(
                 f"{name}: subject {min(twice)} is in another table too. Join or renumber them."
             )
         subjects |= own
         if first := respellings(subjects):
-            raise ValueError(f"{name}: subject '{min(first)}' is also spelt '{first[min(first)]}'.")
+            raise InputError(f"{name}: subject '{min(first)}' is also spelt '{first[min(first)]}'.")
     return subjects
 
 
@@ -70,7 +71,7 @@ def subjects_of(sources: Sequence[Source], game: Game | None, seed: int | None) 
     # A table that was named is wanted, even if it lies in a run's folder.
     files = [x for x in found if x in places or not any(map(x.is_relative_to, folders))]
     if not sources or len(tables) + bool(files) > 1:
-        raise ValueError("Give runs with files, or runs with one DataFrame.")
+        raise InputError("Give runs with files, or runs with one DataFrame.")
 
     rules, runs = game or Game(), [Run.open(folder).require_complete() for folder in folders]
     if tables:
@@ -82,7 +83,7 @@ def subjects_of(sources: Sequence[Source], game: Game | None, seed: int | None) 
         _check_buttons(subjects, rules, only_logs=not tables and all(map(is_log, files)))
     for run, name in zip(runs, run_names(runs, list(played)), strict=True):
         if not played and game not in (None, run.settings.game):
-            raise ValueError(f"{run.path} was played with other game settings; leave them out.")
+            raise InputError(f"{run.path} was played with other game settings; leave them out.")
         subjects.append(Subject(name, run.history, run.settings.game, run.seed(seed), run))
     return subjects
 
@@ -91,11 +92,11 @@ def _check_buttons(subjects: list[Subject], rules: Game, *, only_logs: bool) -> 
     """A log states its number of buttons, and a table has that of the settings."""
     histories = [subject.history for subject in subjects if subject.game == rules]
     if not histories and "buttons" in rules.model_fields_set:
-        raise ValueError(
+        raise InputError(
             f"No log here has {rules.buttons} buttons. Logs state their own; leave it unset."
         )
     if not only_logs and all(history.lacks(rules.buttons - 1) for history in histories):
-        raise ValueError(
+        raise InputError(
             f"Button {rules.letters[-1]} is never chosen or biased in this table. "
             "If the game has fewer buttons, say so: --setting buttons=N."
         )

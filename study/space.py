@@ -8,12 +8,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from beliefprobe.fitting.space import success_surface
+from beliefprobe.fitting.cognitive.space import success_surface
 from beliefprobe.study.figures import GREY, ORANGE, blank
 from beliefprobe.study.fit_sentences import fits_poorly, value
 from beliefprobe.study.sentences import Summary
 from beliefprobe.tasks import Game, published_agents
-from beliefprobe.tasks.agents import EXTENDED
+from beliefprobe.tasks.buttons.agents import EXTENDED
 
 _TOP = 12  # of κ_f. Beyond it, answers are as good as MAP.
 _LINEAR = 0.4  # The scale of κ_f is linear below this, and logarithmic above.

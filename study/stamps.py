@@ -7,7 +7,7 @@ from typing import Any
 
 from beliefprobe.study.checksums import checksum
 from beliefprobe.study.models import files_of, pinned
-from beliefprobe.tasks.validation import read_json
+from beliefprobe.tasks.reading.validation import read_json
 
 _ADAPTER = "adapter_config.json"
 

@@ -13,6 +13,8 @@ from uuid import uuid4
 import pandas as pd
 from filelock import FileLock, Timeout
 
+from beliefprobe.errors import InputError
+
 LOCK, _PARTIAL = ".lock", ".partial-"
 Content = bytes | Callable[[Path], None]  # the latter writes what is too large to copy
 
@@ -54,7 +56,7 @@ def _output(out: str | Path, suffixes: tuple[str, ...], rule: str) -> Path:
     """So that a slip of the hand cannot write a page or a figure over a table."""
     path = Path(out)
     if path.suffix.lower() not in suffixes:
-        raise ValueError(f"{rule}, not {path}.")
+        raise InputError(f"{rule}, not {path}.")
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder. Give another name.")
     return path

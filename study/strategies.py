@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from beliefprobe.fitting.cognitive import unfittable
-from beliefprobe.fitting.observers import switching_in_estimates
-from beliefprobe.fitting.players import switching_in_games
-from beliefprobe.fitting.switching import MIN_RESPONSES, together
+from beliefprobe.errors import InputError
+from beliefprobe.fitting.cognitive.fit import unfittable
+from beliefprobe.fitting.switching.comparison import MIN_RESPONSES, together
+from beliefprobe.fitting.switching.observers import switching_in_estimates
+from beliefprobe.fitting.switching.players import switching_in_games
 from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.folder import Run
 from beliefprobe.study.outputs import outputs_of_sources
@@ -23,8 +24,8 @@ from beliefprobe.study.storage import table_path, write_table
 from beliefprobe.study.tables import Analysis, Tables, stacked, where
 from beliefprobe.study.workers import run_all
 from beliefprobe.tasks import Game
-from beliefprobe.tasks.sheets import read_table
-from beliefprobe.tasks.targets import CHOOSING
+from beliefprobe.tasks.buttons.targets import CHOOSING
+from beliefprobe.tasks.reading.sheets import read_table
 
 
 class _Job(NamedTuple):
@@ -56,10 +57,10 @@ def switching(
     table = table_path(out, "a table of states", _holds_states) if out else None
     jobs = _jobs(sources, game, habit, seed)
     if probe and not any(job.run for job in jobs.values()):
-        raise ValueError("--probe needs a run: a table has no activations.")
+        raise InputError("--probe needs a run: a table has no activations.")
     not_fitted = {name: job.obstacle for name, job in jobs.items() if job.obstacle}
     if len(not_fitted) == len(jobs):
-        raise ValueError(next(iter(not_fitted.values())))
+        raise InputError(next(iter(not_fitted.values())))
     jobs = {name: job for name, job in jobs.items() if not job.obstacle}
 
     subjects, tables, written = {}, {}, {}
@@ -105,7 +106,7 @@ def _jobs(
     if not (estimates := estimates_of(sources)):
         return {x.name: _of_games(x, habit) for x in subjects_of(sources, game, seed)}
     if game or habit:
-        raise ValueError("--setting and --habit are for games, but these are motion estimates.")
+        raise InputError("--setting and --habit are for games, but these are motion estimates.")
     return {name: _of_estimates(name, rows, seed or 0) for name, rows in estimates.items()}
 
 

@@ -11,11 +11,12 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
 
-from beliefprobe.fitting.cognitive import MIN_GAMES
+from beliefprobe.errors import InputError
+from beliefprobe.fitting.cognitive.fit import MIN_GAMES
 from beliefprobe.study.manifest import FILE
 from beliefprobe.study.models import card_of
 from beliefprobe.tasks import Game, Prompt, Reasoning
-from beliefprobe.tasks.validation import Checked, read_toml
+from beliefprobe.tasks.reading.validation import Checked, read_toml
 
 MAX_JOBS, MAX_BYTES = 10_000, 1_000_000
 Experiment = Literal["run", "play", "anchor", "order"]
@@ -78,7 +79,7 @@ class OrderOptions(Checked):
 def one_line(text: str) -> str:
     """In a batch script, whatever follows a line break would be run by the shell."""
     if not text.isprintable():
-        raise ValueError(f"Slurm takes no line break or other control character, as in {text!r}")
+        raise InputError(f"Slurm takes no line break or other control character, as in {text!r}")
     return text
 
 
@@ -131,14 +132,14 @@ class Study(Checked):
     @classmethod
     def read(cls, path: Path) -> Self:
         if path.stat().st_size > MAX_BYTES:
-            raise ValueError(f"{path} is over 1 MB, and so is no study file.")
+            raise InputError(f"{path} is over 1 MB, and so is no study file.")
         study = cls.parse(read_toml(path, named=True), path)
         for name in get_args(Experiment):
             if name in study.model_fields_set and name not in study.experiments:
-                raise ValueError(f"{path} has a table [{name}], but experiments does not list it.")
+                raise InputError(f"{path} has a table [{name}], but experiments does not list it.")
         axes: list[Any] = [study.models, study.prompts or [None], study.seeds, study.experiments]
         if (size := prod(map(len, [*axes, *study.game.values()]))) > MAX_JOBS:
-            raise ValueError(f"{path} makes {size:,} jobs. Split it into studies of {MAX_JOBS:,}.")
+            raise InputError(f"{path} makes {size:,} jobs. Split it into studies of {MAX_JOBS:,}.")
         return study
 
     def jobs(self, home: Path) -> list[Job]:

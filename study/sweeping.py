@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from beliefprobe.errors import InputError
 from beliefprobe.study import slurm as cluster
 from beliefprobe.study.measures import measures
 from beliefprobe.study.progress import say
@@ -16,7 +17,7 @@ from beliefprobe.study.storage import as_csv, as_json, contents, locked, write_f
 from beliefprobe.study.studies import Job, Study
 from beliefprobe.study.tables import records
 from beliefprobe.study.worker import Record
-from beliefprobe.tasks.validation import read_json
+from beliefprobe.tasks.reading.validation import read_json
 
 _GRID = "jobs/grid.json"
 _COLUMNS = ["measure", "value", "low", "high", "verdict"]
@@ -45,7 +46,7 @@ def sweep(
     if not _is_ours(folder):
         raise FileExistsError(f"{folder} is in use and holds no sweep. Choose another with --out.")
     if collect and (dry_run or slurm or seed is not None):
-        raise ValueError("--collect gathers the jobs of the last call, and takes no other option.")
+        raise InputError("--collect gathers the jobs of the last call, and takes no other option.")
     if seed is not None:
         plan = plan.model_copy(update={"seeds": [*plan.seeds, seed]})
     grid = _last_grid(folder) if collect else plan.jobs(home)
@@ -89,7 +90,7 @@ def sweep(
 def _last_grid(folder: Path) -> list[Job]:
     """A job's name depends on its model's card and its files, which a laptop may lack."""
     if not (folder / _GRID).is_file():
-        raise ValueError(f"No sweep has been started in {folder}, so there is nothing to collect.")
+        raise InputError(f"No sweep has been started in {folder}, so there is nothing to collect.")
     return list(map(Job.parse, read_json(folder / _GRID)))
 
 

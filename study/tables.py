@@ -9,8 +9,9 @@ from typing import Any
 
 import pandas as pd
 
+from beliefprobe.errors import InputError
 from beliefprobe.study.storage import as_json, as_parquet
-from beliefprobe.tasks.validation import read_json
+from beliefprobe.tasks.reading.validation import read_json
 
 Tables = dict[str, pd.DataFrame]
 _SUMMARY = "summary.json"
@@ -41,7 +42,7 @@ def read_analysis(folder: Path, command: str) -> Analysis | None:
         summary = read_json(folder / _SUMMARY)
         return Analysis(summary, {x.stem: pd.read_parquet(x) for x in folder.glob("*.parquet")})
     except ValueError as error:
-        raise ValueError(f"{folder} is damaged. Delete it, and repeat {command}.") from error
+        raise InputError(f"{folder} is damaged. Delete it, and repeat {command}.") from error
 
 
 def stacked(key: str, tables: Mapping[Any, pd.DataFrame]) -> pd.DataFrame:

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from beliefprobe.errors import InputError
 from beliefprobe.study import forms
 from beliefprobe.study.jobs import Job, missing
 from beliefprobe.study.models import name_of
 from beliefprobe.study.records import Experiment, Settings
 from beliefprobe.study.tables import Analysis
-from beliefprobe.tasks.sheets import reading
+from beliefprobe.tasks.reading.sheets import reading
 
 PARTS = 8  # of equal length, into which a text is cut
 MIN_TOKENS, MAX_BYTES, MAX_TEXTS = 2 * PARTS, 1_000_000, 1000
@@ -29,28 +30,28 @@ def text_privilege(
     **loading: Any,
 ) -> dict[str, Any]:
     if model is None:
-        raise ValueError("Texts need a model: give it with --model.")
-    from beliefprobe.experiments.attention import attend
-    from beliefprobe.hooks.rounding import reworded
+        raise InputError("Texts need a model: give it with --model.")
+    from beliefprobe.experiments.privilege import attend
+    from beliefprobe.hooks.loading.rounding import reworded
 
     given = [texts] if isinstance(texts, str | Path) else list(texts)
     if len(given) > MAX_TEXTS:
-        raise ValueError(f"Give at most {MAX_TEXTS:,} texts, not {len(given):,}.")
+        raise InputError(f"Give at most {MAX_TEXTS:,} texts, not {len(given):,}.")
     contents = [_read(text) if isinstance(text, Path) else text for text in given]
     hashes = [hashlib.sha256(text.encode()).hexdigest()[:16] for text in contents]
     if len(set(hashes)) < len(hashes):
-        raise ValueError("A text is given twice, which would make the intervals too narrow.")
+        raise InputError("A text is given twice, which would make the intervals too narrow.")
     settings = Settings(experiment="text", model=name_of(model), plan={"texts": hashes})
     job = Job(model, out, settings, reworded(*contents[:_TRIED]), chat=False, **loading)
     engine, tokens = job.engine, []
     if not engine.attention_layers:
-        raise ValueError(f"{settings.model} gives no attention weights.")
+        raise InputError(f"{settings.model} gives no attention weights.")
     for number, (source, content) in enumerate(zip(given, contents, strict=True), 1):
         name = str(source) if isinstance(source, Path) else f"Text {number}"
         tokens.append(ids := np.array(engine.encode([content])[0]))
         engine.network.check_length(len(ids), name, "Shorten it.")
         if len(ids) < MIN_TOKENS:
-            raise ValueError(f"{name} has {len(ids)} tokens; it needs {MIN_TOKENS}.")
+            raise InputError(f"{name} has {len(ids)} tokens; it needs {MIN_TOKENS}.")
     with job.writing() as stored:
         for i in missing(stage := stored.stage("texts"), len(tokens), "Texts"):
             parts = 1 + np.arange(len(tokens[i])) * PARTS // len(tokens[i])

@@ -15,7 +15,7 @@ from beliefprobe.study.probing import OWN
 from beliefprobe.study.progress import Advance, progress
 from beliefprobe.study.results import updating
 from beliefprobe.study.tables import Analysis, Tables, joined, records, stacked
-from beliefprobe.tasks.targets import CHOOSING, Site
+from beliefprobe.tasks.buttons.targets import CHOOSING, Site
 
 TARGETS = {"h": "h", "p": "p"}
 

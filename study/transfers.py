@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from beliefprobe.errors import InputError
 from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.choosing import one_of, several_of
 from beliefprobe.study.folder import Run
@@ -15,7 +16,7 @@ from beliefprobe.study.probing import HEADLINE, best_layer
 from beliefprobe.study.progress import counted, progress
 from beliefprobe.study.results import updating
 from beliefprobe.study.tables import Analysis, records, stacked
-from beliefprobe.tasks.targets import TARGETS, Site
+from beliefprobe.tasks.buttons.targets import TARGETS, Site
 
 if TYPE_CHECKING:
     from beliefprobe.probes import Sample
@@ -69,14 +70,14 @@ def transfer(
 
 def _check_wordings(runs: Sequence[Run], *, wanted: bool) -> None:
     if wanted != (len(runs) > 1):
-        raise ValueError("Give further runs for a transfer across wordings, and only for that.")
+        raise InputError("Give further runs for a transfer across wordings, and only for that.")
     for run in runs[1:]:
         if run.manifest.subject.model_differences(runs[0].manifest.subject):
-            raise ValueError(f"{run.path} has other weights, config or dtype than {runs[0].path}.")
+            raise InputError(f"{run.path} has other weights, config or dtype than {runs[0].path}.")
         if run.settings.game != runs[0].settings.game:
-            raise ValueError(f"{run.path} has other game settings than {runs[0].path}.")
+            raise InputError(f"{run.path} has other game settings than {runs[0].path}.")
     if len({(run.manifest.prompt_hash, run.manifest.subject.chat) for run in runs}) < len(runs):
-        raise ValueError("Two of these runs have the same wording.")
+        raise InputError("Two of these runs have the same wording.")
 
 
 def _samples(axis: str, runs: Sequence[Run], **held: Any) -> "dict[Any, Sample]":

@@ -8,7 +8,7 @@ import numpy as np
 from beliefprobe.study.folder import Run
 from beliefprobe.study.probing import OWN, headline
 from beliefprobe.study.tables import Analysis, where
-from beliefprobe.tasks.history import MISSING, RED
+from beliefprobe.tasks.buttons.history import MISSING, RED
 
 EXAMPLES = 12  # for each site
 

@@ -18,7 +18,7 @@ from beliefprobe.study.results import REPORT
 from beliefprobe.study.stamps import stamp_of
 from beliefprobe.study.storage import as_json, write_file
 from beliefprobe.study.studies import Job
-from beliefprobe.tasks.validation import read_json
+from beliefprobe.tasks.reading.validation import read_json
 
 CHANGED = "Its model's files have changed since it ran. `sweep` will check that they hold the same."
 

@@ -1,15 +1,15 @@
 """The game, its prompts, the agents that play it, and the games table. No torch."""
 
-from beliefprobe.tasks.agents import load_agent, published_agents
-from beliefprobe.tasks.cognition import Agent
-from beliefprobe.tasks.files import read_games
-from beliefprobe.tasks.game import Game
-from beliefprobe.tasks.history import History
-from beliefprobe.tasks.numerals import read_number
-from beliefprobe.tasks.prompts import Prompt
-from beliefprobe.tasks.reasoning import Reasoning
-from beliefprobe.tasks.simulation import simulate
-from beliefprobe.tasks.table import from_table, to_table
+from beliefprobe.tasks.anchoring.numerals import read_number
+from beliefprobe.tasks.buttons.agents import load_agent, published_agents
+from beliefprobe.tasks.buttons.cognition import Agent
+from beliefprobe.tasks.buttons.files import read_games
+from beliefprobe.tasks.buttons.game import Game
+from beliefprobe.tasks.buttons.history import History
+from beliefprobe.tasks.buttons.prompts import Prompt
+from beliefprobe.tasks.buttons.reasoning import Reasoning
+from beliefprobe.tasks.buttons.simulation import simulate
+from beliefprobe.tasks.buttons.table import from_table, to_table
 
 __all__ = [
     "Agent",

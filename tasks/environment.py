@@ -5,10 +5,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from beliefprobe.tasks.cognition import Seen
-from beliefprobe.tasks.game import Game, deal
-from beliefprobe.tasks.history import MISSING, Match
-from beliefprobe.tasks.samplers import Sampler, observe
+from beliefprobe.errors import InputError
+from beliefprobe.tasks.buttons.cognition import Seen
+from beliefprobe.tasks.buttons.game import Game, deal
+from beliefprobe.tasks.buttons.history import MISSING, Match
+from beliefprobe.tasks.buttons.samplers import Sampler, observe
 
 NAME = "beliefprobe/Buttons-v0"
 RIGHT_ANSWER, INVALID_PRESS = 100.0, -10.0
@@ -40,7 +41,7 @@ class Buttons(gym.Env[np.ndarray, np.integer]):
         if (match := self._match) is None:
             raise gym.error.ResetNeeded("No game is in play. Call reset().")
         if action not in range(self.game.buttons):
-            raise ValueError(f"An action is a button from 0 to {self.game.buttons - 1}.")
+            raise InputError(f"An action is a button from 0 to {self.game.buttons - 1}.")
         self._done += 1
         match.press(0, self._done, np.arange(self.game.buttons) == action)
         seen, over = self._seen(match), bool(self._done == match.deal.rounds[0])

@@ -10,11 +10,12 @@ from typing import Any, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from beliefprobe.tasks.cells import with_columns
-from beliefprobe.tasks.number_words import ABBREVIATION, SCALE_WORD, SCALES
-from beliefprobe.tasks.numerals import bare_number, written_with_scale
-from beliefprobe.tasks.sheets import column_name, read_table, reading, short_rows
-from beliefprobe.tasks.validation import Checked, read_toml
+from beliefprobe.errors import InputError
+from beliefprobe.tasks.anchoring.number_words import ABBREVIATION, SCALE_WORD, SCALES
+from beliefprobe.tasks.anchoring.numerals import bare_number, written_with_scale
+from beliefprobe.tasks.reading.cells import with_columns
+from beliefprobe.tasks.reading.sheets import column_name, read_table, reading, short_rows
+from beliefprobe.tasks.reading.validation import Checked, read_toml
 
 MAX_ITEMS, MAX_BYTES = 2000, 10_000_000
 STIMULI = Path(str(files("beliefprobe.tasks") / "stimuli"))
@@ -58,30 +59,30 @@ class Item(Checked):
     def _plain_text(cls, text: str) -> str:
         """A no-break space looks like any other, but gives the model other tokens."""
         if re.search(r"[\0-\x08\x0e-\x1f]", text):
-            raise ValueError("holds a control character")
+            raise InputError("holds a control character")
         return " ".join(text.split())
 
     @field_validator(*_NUMBERS, mode="before")
     @classmethod
     def _read(cls, value: Any) -> Any:
         if isinstance(value, bool):
-            raise ValueError("must be a number")
+            raise InputError("must be a number")
         if not isinstance(value, str):
             return value
         text = _SPACE_IN_NUMBER.sub("", value.strip().removesuffix("%").strip())
         if (number := bare_number(text)) is None:
-            raise ValueError(f"'{value}' is not a number")
+            raise InputError(f"'{value}' is not a number")
         return number
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.question.lower() in ("total", "sum", "mean", "average"):
-            raise ValueError(f"'{self.question}' looks like a sheet's summary row; take it out")
+            raise InputError(f"'{self.question}' looks like a sheet's summary row; take it out")
         if not self.low_anchor < self.high_anchor:
-            raise ValueError("low_anchor must be below high_anchor")
+            raise InputError("low_anchor must be below high_anchor")
         scaled = _SCALED_UNIT.fullmatch(self.unit)
         if re.search(_SCALE, scaled[2] if scaled else self.unit):
-            raise ValueError(
+            raise InputError(
                 f"write the unit '{self.unit}' with its scale first, as 'millions of …'"
             )
         return self
@@ -109,14 +110,14 @@ def load_items(source: Items | None = None) -> list[Item]:
 
 def _checked(rows: Mapping[str, Any]) -> list[Item]:
     if not 1 <= len(rows) <= MAX_ITEMS:
-        raise ValueError(f"there are {len(rows):,} items, where 1 to {MAX_ITEMS:,} are needed.")
+        raise InputError(f"there are {len(rows):,} items, where 1 to {MAX_ITEMS:,} are needed.")
     items, first = [], dict[str, str]()
     for place, row in rows.items():
         items.append(Item.parse(row, place).in_plain_units())
         _check_scale(items[-1], row, place)
         # Intervals take items as independent.
         if (earlier := first.setdefault(items[-1].question.lower(), place)) != place:
-            raise ValueError(f"{place}: its question repeats that of {earlier}.")
+            raise InputError(f"{place}: its question repeats that of {earlier}.")
     return items
 
 
@@ -130,7 +131,7 @@ def _check_scale(item: Item, row: Any, place: str) -> None:
     """Asked "in millions", a model says both "45" and "45 million", and means the same."""
     for name in ("question", "unit"):
         if scale := stated_scale(getattr(item, name)):
-            raise ValueError(
+            raise InputError(
                 f"{place}: its {name} has a scale, '{scale}', so replies could be on another scale "
                 "than the anchors. Take it out, and either write the anchors in full or give a "
                 "unit such as 'millions of people', which is multiplied out."
@@ -138,13 +139,13 @@ def _check_scale(item: Item, row: Any, place: str) -> None:
     given = dict(row)
     scaled = [name for name in _NUMBERS if written_with_scale(str(given.get(name)))]
     if scaled and _SCALED_UNIT.fullmatch(" ".join(given.get("unit", "").split())):
-        raise ValueError(f"{place}: both {scaled[0]} and the unit have a scale. Keep one of them.")
+        raise InputError(f"{place}: both {scaled[0]} and the unit have a scale. Keep one of them.")
 
 
 def _toml_rows(path: Path) -> dict[str, Any]:
     content = read_toml(path, named=False)
     if list(content) != ["items"] or not isinstance(content["items"], list):
-        raise ValueError("it must hold [[items]] tables, and nothing else.")
+        raise InputError("it must hold [[items]] tables, and nothing else.")
     return {f"item {i}": row for i, row in enumerate(content["items"], 1)}
 
 
@@ -181,7 +182,7 @@ def _settle_marks(rows: dict[str, Any], separator: str | None) -> None:
     marks = ".," if decimal_commas else "."
     for place, name, cell in written:
         if re.fullmatch(rf"[^\d.,]*[1-9]\d{{0,2}}[{marks}]\d{{3}}\D*", cell):
-            raise ValueError(
+            raise InputError(
                 f"{place}: {name}: the mark in '{cell}' may be for thousands or decimals. "
                 "Leave out the mark, or add a 0 to the decimals."
             )
@@ -194,7 +195,7 @@ def _check_commas(short: dict[int, list[str]], columns: list[str]) -> None:
     for number, cells in short.items():
         split = [x for x in map(",".join, pairwise(cells)) if _SPLIT_NUMBER.fullmatch(x)]
         if split and len(cells) > needed:
-            raise ValueError(
+            raise InputError(
                 f"row {number} has fewer cells than the header, so '{split[0]}' may be one number "
                 "or two. Put one number in quotes, or end the row with a comma for each empty cell."
             )

@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
-from beliefprobe.tasks import cells, table
-from beliefprobe.tasks.sheets import column_name, read_table, reading, short_rows
+from beliefprobe.errors import InputError
+from beliefprobe.tasks.buttons import table
+from beliefprobe.tasks.reading import cells
+from beliefprobe.tasks.reading.sheets import column_name, read_table, reading, short_rows
 
 MAX_BYTES = 100_000_000
 _OPENING = 10_000  # characters
@@ -32,7 +34,7 @@ def read_estimates(source: str | Path | pd.DataFrame) -> dict[str, pd.DataFrame]
         rows = read_table(path, REQUIRED, table.REQUIRED)
         # Its cells are all numbers, so one that moved to another column would go unnoticed.
         if _lead(rows.columns) > 0 and (short := short_rows(path, rows)):
-            raise ValueError(
+            raise InputError(
                 f"row {min(short)} has fewer cells than the header, so any of them may be the "
                 "missing one. Give it a cell for each column, empty for a missing estimate."
             )
@@ -64,7 +66,7 @@ def _subjects(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
     _check_degrees(rows, "motion_direction", direction)
     _check_degrees(rows, "estimate_deg", estimate)
     if np.all((prior > 0) & (prior < 2 * np.pi) & (prior % 1 != 0)):
-        raise ValueError("prior_mean looks like radians. Give all angles in degrees.")
+        raise InputError("prior_mean looks like radians. Give all angles in degrees.")
 
     trials = pd.DataFrame({name: _labels(rows, column) for name, column in _LABELS.items()})
     trials["trial"] = trial.astype(int)
@@ -113,4 +115,4 @@ def _check_degrees(rows: pd.DataFrame, name: str, angles: np.ndarray) -> None:
         cause = f"{name} {codes[0]:g} is its only negative value; leave a missing estimate empty"
         cells.refuse(rows, angles < 0, lambda _: cause)
     if len(np.unique(known)) > 1 and np.abs(known).max() <= 2 * np.pi + 0.01:
-        raise ValueError(f"{name} never exceeds 2π. Give all angles in degrees, not radians.")
+        raise InputError(f"{name} never exceeds 2π. Give all angles in degrees, not radians.")

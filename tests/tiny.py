@@ -12,11 +12,11 @@ from transformers import (
     PreTrainedTokenizerFast,
 )
 
-from beliefprobe.hooks.selfcheck import SAMPLE_TEXT
+from beliefprobe.hooks.checks.selfcheck import SAMPLE_TEXT
 from beliefprobe.tasks import Game, Prompt
-from beliefprobe.tasks.anchoring import DESIGNS, Plan, Wording
+from beliefprobe.tasks.anchoring.designs import DESIGNS, Plan, Wording
+from beliefprobe.tasks.buttons.prompts import Script, wordings
 from beliefprobe.tasks.items import Item
-from beliefprobe.tasks.prompts import Script, wordings
 
 VOCABULARY = 640
 SHORT = Game(max_rounds=5)

@@ -8,9 +8,9 @@ from scipy.optimize import minimize
 from timing import OURS, Case, Way
 
 from beliefprobe.fitting import point_fit
-from beliefprobe.fitting.threads import one_thread
+from beliefprobe.fitting.likelihood.threads import one_thread
 from beliefprobe.tasks import Game, History, load_agent, simulate
-from beliefprobe.tasks.cognition import increments, retention
+from beliefprobe.tasks.buttons.cognition import increments, retention
 
 GAME = Game()
 

@@ -10,8 +10,8 @@ from subjects import Subject
 from timing import OURS, Case, Way, fastest
 
 from beliefprobe import hooks
+from beliefprobe.hooks.checks.selfcheck import SAMPLE_TEXT
 from beliefprobe.hooks.scoring import batches
-from beliefprobe.hooks.selfcheck import SAMPLE_TEXT
 
 PEERS = {"HF batched": False, "HF cached": True}
 

@@ -19,7 +19,7 @@ from beliefprobe.experiments.play import Player
 from beliefprobe.hooks.network import Network
 from beliefprobe.study import defaults
 from beliefprobe.tasks import Agent, Game, Prompt, simulate
-from beliefprobe.tasks.counterfactuals import interchange_pairs
+from beliefprobe.tasks.buttons.counterfactuals import interchange_pairs
 
 AGENT = Agent(0, 0, 1, log_theta=4)
 

@@ -12,7 +12,7 @@ from timing import OURS, Case, Cost, Way, fastest, measure
 from transformers.pytorch_utils import Conv1D
 
 from beliefprobe import hooks, study
-from beliefprobe.hooks.tolerance import TOLERANCE
+from beliefprobe.hooks.checks.tolerance import TOLERANCE
 
 
 def cases(subject: Subject, *, large: bool) -> Iterator[Case]:

@@ -16,9 +16,9 @@ from timing import OURS, Case, Way, fastest
 
 from beliefprobe import hooks, study
 from beliefprobe.experiments.estimates import Estimator
-from beliefprobe.tasks.anchoring import SIDES, Plan
+from beliefprobe.tasks.anchoring.designs import SIDES, Plan
+from beliefprobe.tasks.anchoring.lists import Listed
 from beliefprobe.tasks.items import load_items
-from beliefprobe.tasks.lists import Listed
 
 CITIES = ("Lisbon", "Vienna", "Kyoto", "Lima", "Oslo", "Cairo")
 Work = list[tuple[str, list[str]]]  # texts, each with its answers

@@ -14,9 +14,9 @@ from dynamax.hidden_markov_model import hmm_filter, hmm_two_filter_smoother
 from jax.scipy.special import i0e
 from timing import OURS, Case, Way
 
-from beliefprobe.fitting.observers import angle_trials
-from beliefprobe.fitting.strategies import HiddenMarkov
-from beliefprobe.fitting.threads import one_thread
+from beliefprobe.fitting.likelihood.threads import one_thread
+from beliefprobe.fitting.switching.observers import angle_trials
+from beliefprobe.fitting.switching.strategies import HiddenMarkov
 from beliefprobe.tasks.motion import read_estimates
 
 sys.path.append(str(Path(__file__).parents[1]))

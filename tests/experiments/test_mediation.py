@@ -12,7 +12,7 @@ from beliefprobe.probes.directions import Subspace
 from beliefprobe.study import claims
 from beliefprobe.study.causal_sentences import describe_mediation
 from beliefprobe.tasks import Agent, Game, simulate
-from beliefprobe.tasks.counterfactuals import interchange_pairs
+from beliefprobe.tasks.buttons.counterfactuals import interchange_pairs
 
 
 def test_a_subspace_that_is_one_of_the_permuted_is_seldom_used():

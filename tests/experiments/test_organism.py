@@ -7,7 +7,7 @@ from beliefprobe.experiments.organism import PROMPT, Organism
 from beliefprobe.experiments.transcript import Transcripts
 from beliefprobe.hooks import Dialogue
 from beliefprobe.tasks import Agent, Game, Prompt, simulate
-from beliefprobe.tasks.prompts import Script
+from beliefprobe.tasks.buttons.prompts import Script
 
 
 @pytest.mark.parametrize(("buttons", "occlusion"), [(4, "uniform"), (3, "none"), (6, "pilot")])

@@ -8,9 +8,9 @@ from beliefprobe import study
 from beliefprobe.experiments.reinforcement import APPENDIX_C, actor, train
 from beliefprobe.study.reference import against_optimum
 from beliefprobe.tasks import Agent, Game, environment, simulate
-from beliefprobe.tasks.cognition import Seen
-from beliefprobe.tasks.optimal import Optimal
-from beliefprobe.tasks.samplers import Random, observe
+from beliefprobe.tasks.buttons.cognition import Seen
+from beliefprobe.tasks.buttons.optimal import Optimal
+from beliefprobe.tasks.buttons.samplers import Random, observe
 
 SHORT = Game(max_rounds=4)
 

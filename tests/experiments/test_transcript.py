@@ -10,7 +10,7 @@ from transformers.utils import chat_template_utils
 from beliefprobe.experiments.transcript import Transcripts
 from beliefprobe.hooks import Dialogue
 from beliefprobe.tasks import Game, Prompt
-from beliefprobe.tasks.prompts import Script, wordings
+from beliefprobe.tasks.buttons.prompts import Script, wordings
 
 ALL = np.ones(4, dtype=bool)
 THINKS_IN_THE_LAST_TURN = tiny.CHAT.replace(

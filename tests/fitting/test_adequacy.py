@@ -7,11 +7,11 @@ from hostile import MISSHAPEN, ORDERLESS, Split, leaky
 from numpy.testing import assert_allclose
 
 from beliefprobe.fitting import describe, fit_agent, point_fit
-from beliefprobe.fitting.models import MODELS, Strategy, weight_per_position
-from beliefprobe.fitting.recovery import PLANTED
+from beliefprobe.fitting.cognitive.recovery import PLANTED
+from beliefprobe.fitting.likelihood.models import MODELS, Strategy, weight_per_position
 from beliefprobe.study.claims import behaviour_rungs
 from beliefprobe.tasks import Agent, Game, simulate
-from beliefprobe.tasks.cognition import Seen
+from beliefprobe.tasks.buttons.cognition import Seen
 
 GAME = Game(max_rounds=10)
 HABITUAL = "evidence and own choices"

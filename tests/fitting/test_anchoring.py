@@ -6,8 +6,9 @@ import pytest
 from scipy import stats
 from scipy.spatial.distance import jensenshannon
 
-from beliefprobe.fitting import anchoring, candidates, orders, positions
-from beliefprobe.fitting.items import over_items
+from beliefprobe.fitting.positions import anchoring, candidates, orders
+from beliefprobe.fitting.positions import curves as positions
+from beliefprobe.fitting.positions.items import over_items
 from beliefprobe.probes import monotony
 from beliefprobe.tasks.items import STIMULI
 

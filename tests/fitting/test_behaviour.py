@@ -6,15 +6,16 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import binomtest
 
-from beliefprobe.fitting import describe, fit_agent, point_fit, recovery
-from beliefprobe.fitting.models import MODELS, Strategy
-from beliefprobe.fitting.performance import performance
-from beliefprobe.fitting.space import success_surface
+from beliefprobe.fitting import describe, fit_agent, point_fit
+from beliefprobe.fitting.cognitive import recovery
+from beliefprobe.fitting.cognitive.performance import performance
+from beliefprobe.fitting.cognitive.space import success_surface
+from beliefprobe.fitting.likelihood.models import MODELS, Strategy
 from beliefprobe.study.fit_sentences import describe_fit, describe_losses, describe_memory
 from beliefprobe.tasks import Agent, Game, from_table, load_agent, simulate, to_table
-from beliefprobe.tasks.game import deal
-from beliefprobe.tasks.history import MISSING, OTHER
-from beliefprobe.tasks.simulation import play_out
+from beliefprobe.tasks.buttons.game import deal
+from beliefprobe.tasks.buttons.history import MISSING, OTHER
+from beliefprobe.tasks.buttons.simulation import play_out
 
 GAME = Game()
 

@@ -4,15 +4,15 @@ from numpy.testing import assert_allclose
 from scipy.special import softmax
 
 from beliefprobe.fitting import fit_agent, point_fit
-from beliefprobe.fitting.choices import Choices
-from beliefprobe.fitting.cognitive import profile
-from beliefprobe.fitting.models import Strategy, evidence_and_own_choices
+from beliefprobe.fitting.cognitive.fit import profile
+from beliefprobe.fitting.likelihood.choices import Choices
+from beliefprobe.fitting.likelihood.models import Strategy, evidence_and_own_choices
 from beliefprobe.study.fit_sentences import describe_memory
 from beliefprobe.tasks import Agent, Game, published_agents, read_games, simulate
-from beliefprobe.tasks.agents import agent_from
-from beliefprobe.tasks.cognition import increments, memory, posterior
-from beliefprobe.tasks.game import deal
-from beliefprobe.tasks.history import MISSING, History, Match
+from beliefprobe.tasks.buttons.agents import agent_from
+from beliefprobe.tasks.buttons.cognition import increments, memory, posterior
+from beliefprobe.tasks.buttons.game import deal
+from beliefprobe.tasks.buttons.history import MISSING, History, Match
 
 GAME = Game()
 BIASES = (0.4, 0.3, 0.2, 0.1), (0.2, 0.2, 0.35, 0.25)

@@ -3,12 +3,12 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime, minimize
 
-from beliefprobe.fitting import logit
-from beliefprobe.fitting.choices import Choices
-from beliefprobe.fitting.folds import hold_out, training_sets
-from beliefprobe.fitting.logit import Logit
-from beliefprobe.fitting.models import MODELS, Strategy, cognitive
-from beliefprobe.fitting.recovery import PLANTED
+from beliefprobe.fitting.cognitive.recovery import PLANTED
+from beliefprobe.fitting.likelihood import logit
+from beliefprobe.fitting.likelihood.choices import Choices
+from beliefprobe.fitting.likelihood.held_out import hold_out, training_sets
+from beliefprobe.fitting.likelihood.logit import Logit
+from beliefprobe.fitting.likelihood.models import MODELS, Strategy, cognitive
 from beliefprobe.fitting.resampling import resample
 from beliefprobe.tasks import Agent, Game, simulate
 

@@ -11,19 +11,19 @@ from scipy import stats
 from scipy.optimize import approx_fprime
 from scipy.special import expit, log_expit, logsumexp
 
-from beliefprobe.fitting.angles import LooseAngles
-from beliefprobe.fitting.buttons import as_choices, button_trials
-from beliefprobe.fitting.chain import MAX_INERTIA, Chain, smooth
-from beliefprobe.fitting.models import MODELS, Strategy
-from beliefprobe.fitting.observers import angle_trials, switching_in_estimates
+from beliefprobe.fitting.cognitive.recovery import PLANTED
+from beliefprobe.fitting.likelihood.models import MODELS, Strategy
 from beliefprobe.fitting.paired import paired
-from beliefprobe.fitting.players import switching_in_games
-from beliefprobe.fitting.recovery import PLANTED
-from beliefprobe.fitting.strategies import HiddenMarkov, Mixture, WeightedMean
-from beliefprobe.fitting.switching import Switching, fit_models, together
+from beliefprobe.fitting.switching.angles import LooseAngles
+from beliefprobe.fitting.switching.buttons import as_choices, button_trials
+from beliefprobe.fitting.switching.chain import MAX_INERTIA, Chain, smooth
+from beliefprobe.fitting.switching.comparison import Switching, fit_models, together
+from beliefprobe.fitting.switching.observers import angle_trials, switching_in_estimates
+from beliefprobe.fitting.switching.players import switching_in_games
+from beliefprobe.fitting.switching.strategies import HiddenMarkov, Mixture, WeightedMean
 from beliefprobe.tasks import Agent, Game, simulate
+from beliefprobe.tasks.buttons.targets import latents
 from beliefprobe.tasks.motion import read_estimates
-from beliefprobe.tasks.targets import latents
 
 GAME, SHORT = Game(), Game(min_rounds=4, max_rounds=8)
 

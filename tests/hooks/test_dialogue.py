@@ -5,7 +5,8 @@ import tiny
 from tokenizers import processors
 
 from beliefprobe import hooks
-from beliefprobe.hooks import Dialogue, checkpoints
+from beliefprobe.hooks import Dialogue
+from beliefprobe.hooks.loading import checkpoints
 
 TURNS = ["One?", "Two.", "Three?", "I say"]
 EARLIER = "<s><turn>user\nOne?<end>\n<turn>assistant\nTwo.<end>\n<turn>user\nThree?<end>\n"

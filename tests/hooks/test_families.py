@@ -8,7 +8,7 @@ from tiny import distance, plain_pass
 
 from beliefprobe import hooks
 from beliefprobe.hooks import Query
-from beliefprobe.hooks.identity import weights_digest
+from beliefprobe.hooks.loading.identity import weights_digest
 
 CANDIDATES = (5, 70, 300)
 RECURRENT = {"lfm2": [1], "qwen3_5": [1], "jamba": [1], "mamba": []}  # their layers of attention

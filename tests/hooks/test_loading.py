@@ -13,8 +13,9 @@ from peft import LoraConfig, PeftModel, PromptTuningConfig, get_peft_model
 from transformers import AutoModel, AutoModelForCausalLM, BertConfig, BertLMHeadModel, T5Config
 
 from beliefprobe import hooks, study
-from beliefprobe.hooks import Query, checkpoints
-from beliefprobe.hooks.identity import weights_digest
+from beliefprobe.hooks import Query
+from beliefprobe.hooks.loading import checkpoints
+from beliefprobe.hooks.loading.identity import weights_digest
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])

@@ -12,18 +12,12 @@ from tiny import distance, plain_pass
 from transformers import AutoModelForCausalLM
 
 from beliefprobe import hooks, study
-from beliefprobe.hooks import (
-    Query,
-    attention,
-    checkpoints,
-    choosing,
-    engine,
-    precision,
-    rounding,
-    tolerance,
-)
+from beliefprobe.hooks import Query, engine, precision
+from beliefprobe.hooks.checks import tolerance
+from beliefprobe.hooks.loading import checkpoints, choosing, rounding
 from beliefprobe.hooks.plain import Plain
 from beliefprobe.hooks.precision import Precision, Rounding
+from beliefprobe.hooks.tree import attention
 from beliefprobe.tasks import Game
 
 TEXT = np.random.default_rng(0).integers(3, tiny.VOCABULARY, 30)

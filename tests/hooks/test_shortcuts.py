@@ -7,8 +7,9 @@ import torch
 from tiny import distance, plain_pass
 
 from beliefprobe import hooks
-from beliefprobe.hooks import Block, Query, standins, tiling
+from beliefprobe.hooks import Block, Query, standins
 from beliefprobe.hooks.plain import Plain
+from beliefprobe.hooks.tree import tiling
 
 
 def branches(rng, count):

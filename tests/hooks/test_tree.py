@@ -8,7 +8,8 @@ import torch
 from tiny import distance, plain_pass
 
 from beliefprobe import hooks
-from beliefprobe.hooks import Query, attention
+from beliefprobe.hooks import Query
+from beliefprobe.hooks.tree import attention
 
 
 @pytest.fixture

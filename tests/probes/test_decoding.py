@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from beliefprobe import probes
 from beliefprobe.probes.design import other_games
 from beliefprobe.tasks import Agent, Game, simulate
-from beliefprobe.tasks.targets import baseline_features, latents
+from beliefprobe.tasks.buttons.targets import baseline_features, latents
 
 
 def problem(width, seed=0):

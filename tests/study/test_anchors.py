@@ -19,7 +19,7 @@ from beliefprobe.experiments.estimates import Estimator
 from beliefprobe.study import Experiment, Run, terminal
 from beliefprobe.study.cli import app
 from beliefprobe.study.tables import where
-from beliefprobe.tasks.numerals import GOES_ON
+from beliefprobe.tasks.anchoring.numerals import GOES_ON
 
 OPTIONS = {"items": tiny.ITEMS, "prompt": tiny.WORDING, "anchors": "given", "sentences": 4}
 OPTIONS |= {"designs": ["positions"], "windows": 1, "heads": 1, "dtype": "float32"}

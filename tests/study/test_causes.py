@@ -25,8 +25,8 @@ from beliefprobe.study.cli import app
 from beliefprobe.study.patches import unpatched
 from beliefprobe.study.seating import reload, seat
 from beliefprobe.tasks import History, Prompt, simulate, to_table
-from beliefprobe.tasks.counterfactuals import interchange_pairs, replayed
-from beliefprobe.tasks.samplers import Random
+from beliefprobe.tasks.buttons.counterfactuals import interchange_pairs, replayed
+from beliefprobe.tasks.buttons.samplers import Random
 
 GAMES = 40
 

@@ -13,9 +13,9 @@ from tiny import distance, plain_pass
 from beliefprobe import hooks, study
 from beliefprobe.study import Run
 from beliefprobe.tasks import Game, Prompt, simulate, to_table
-from beliefprobe.tasks.counterfactuals import flip_places, flipped
-from beliefprobe.tasks.history import RED
-from beliefprobe.tasks.samplers import Random
+from beliefprobe.tasks.buttons.counterfactuals import flip_places, flipped
+from beliefprobe.tasks.buttons.history import RED
+from beliefprobe.tasks.buttons.samplers import Random
 
 SHOWN = ["game", "round", "available", "choice", "outcome", "biased"]
 
@@ -159,7 +159,7 @@ def test_a_run_without_controls_gains_them_when_repeated(model_folder, finished,
 @pytest.mark.usefixtures("quick_pages")
 def test_a_run_goes_on_if_an_untrained_copy_does_not_fit(copy, model_folder, monkeypatch, capsys):
     shutil.rmtree(copy / "controls/untrained")
-    monkeypatch.setattr("beliefprobe.hooks.loading.free_memory", lambda _: 0)
+    monkeypatch.setattr("beliefprobe.hooks.loading.load.free_memory", lambda _: 0)
     result = study.run(model_folder, copy, games=60, game=tiny.SHORT)
     assert result["claims"]["beyond_baselines"] == "not_run"
     assert "An untrained copy of the model needs" in capsys.readouterr().err

@@ -13,7 +13,7 @@ import torch
 from peft import LoraConfig, get_peft_model
 
 from beliefprobe import hooks, study
-from beliefprobe.hooks import identity
+from beliefprobe.hooks.loading import identity
 from beliefprobe.study import Run
 from beliefprobe.study.identity import Identity
 from beliefprobe.study.seating import reload

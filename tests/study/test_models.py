@@ -10,7 +10,8 @@ from tiny import distance
 from typer.testing import CliRunner
 
 from beliefprobe import probes, study
-from beliefprobe.hooks import attention, profiles
+from beliefprobe.hooks import profiles
+from beliefprobe.hooks.tree import attention
 from beliefprobe.study.cli import app
 from beliefprobe.tasks import Game
 

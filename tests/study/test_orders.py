@@ -17,8 +17,8 @@ from beliefprobe.study import Experiment, Run, anchor_results, forms, order_resu
 from beliefprobe.study.cli import app
 from beliefprobe.study.tables import where
 from beliefprobe.tasks import Game, Prompt, simulate
-from beliefprobe.tasks.lists import Listed
-from beliefprobe.tasks.samplers import Random
+from beliefprobe.tasks.anchoring.lists import Listed
+from beliefprobe.tasks.buttons.samplers import Random
 
 LIST = {
     "items": ["red", "green", "old", "stone", "mill"],

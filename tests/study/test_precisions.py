@@ -8,7 +8,7 @@ import torch
 from tiny import distance, plain_pass
 
 from beliefprobe import study
-from beliefprobe.hooks import choosing, rounding
+from beliefprobe.hooks.loading import choosing, rounding
 from beliefprobe.study import Run, methods, precision, terminal
 from beliefprobe.study.crew import Crew
 from beliefprobe.study.records import Experiment

@@ -13,12 +13,12 @@ from typer.testing import CliRunner
 
 from beliefprobe import hooks, study
 from beliefprobe.experiments import reasoning
-from beliefprobe.fitting.choices import Choices
+from beliefprobe.fitting.likelihood.choices import Choices
 from beliefprobe.hooks.generation import write
 from beliefprobe.study.cli import app
 from beliefprobe.study.trace_sentences import describe_stages
 from beliefprobe.tasks import Game, Prompt, Reasoning
-from beliefprobe.tasks.game import deal
+from beliefprobe.tasks.buttons.game import deal
 
 TURNS = (
     "{{ bos_token }}{% for m in messages %}<turn>{{ m.role }}\n{{ m.content }}<end>\n{% endfor %}"

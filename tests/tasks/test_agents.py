@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from beliefprobe.fitting.performance import nll
+from beliefprobe.fitting.cognitive.performance import nll
 from beliefprobe.tasks import Agent, Game, load_agent, published_agents, simulate
-from beliefprobe.tasks.cognition import Seen, posterior
-from beliefprobe.tasks.game import deal
-from beliefprobe.tasks.optimal import Optimal, count_states
-from beliefprobe.tasks.samplers import Random
+from beliefprobe.tasks.buttons.cognition import Seen, posterior
+from beliefprobe.tasks.buttons.game import deal
+from beliefprobe.tasks.buttons.optimal import Optimal, count_states
+from beliefprobe.tasks.buttons.samplers import Random
 
 GAME = Game()
 

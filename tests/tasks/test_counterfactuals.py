@@ -5,11 +5,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from beliefprobe.tasks import Agent, Game, simulate
-from beliefprobe.tasks import counterfactuals as what_if
-from beliefprobe.tasks.cognition import Seen
-from beliefprobe.tasks.history import MISSING, OTHER
-from beliefprobe.tasks.samplers import Random
-from beliefprobe.tasks.simulation import play_out
+from beliefprobe.tasks.buttons import counterfactuals as what_if
+from beliefprobe.tasks.buttons.cognition import Seen
+from beliefprobe.tasks.buttons.history import MISSING, OTHER
+from beliefprobe.tasks.buttons.samplers import Random
+from beliefprobe.tasks.buttons.simulation import play_out
 
 GAME = Game()
 

@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from beliefprobe import study
 from beliefprobe.study.planning import Plan
 from beliefprobe.tasks import Game, read_games, simulate, to_table
-from beliefprobe.tasks.agents import agent_with
-from beliefprobe.tasks.history import MISSING, OTHER, RED
-from beliefprobe.tasks.pooling import read_all
+from beliefprobe.tasks.buttons.agents import agent_with
+from beliefprobe.tasks.buttons.history import MISSING, OTHER, RED
+from beliefprobe.tasks.buttons.pooling import read_all
 
 GAME = Game()
 

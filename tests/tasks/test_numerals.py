@@ -3,9 +3,10 @@ import time
 import numpy as np
 import pytest
 
-from beliefprobe.tasks import read_number, spelling
-from beliefprobe.tasks.number_words import SCALES
-from beliefprobe.tasks.numerals import GOES_ON
+from beliefprobe.tasks import read_number
+from beliefprobe.tasks.anchoring import spelling
+from beliefprobe.tasks.anchoring.number_words import SCALES
+from beliefprobe.tasks.anchoring.numerals import GOES_ON
 
 # The ways to write each value, with | between them.
 READ = {

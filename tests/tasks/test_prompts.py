@@ -3,8 +3,8 @@ from importlib.resources import files
 import pytest
 
 from beliefprobe.tasks import Game, Prompt
-from beliefprobe.tasks.history import RED
-from beliefprobe.tasks.prompts import Script, wordings
+from beliefprobe.tasks.buttons.history import RED
+from beliefprobe.tasks.buttons.prompts import Script, wordings
 
 STANDARD = (files("beliefprobe.tasks") / "wordings/standard.toml").read_text()
 

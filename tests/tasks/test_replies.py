@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from beliefprobe.tasks import Game, Prompt
-from beliefprobe.tasks.prompts import Script, wordings
-from beliefprobe.tasks.replies import Listener, sentence_ends
+from beliefprobe.tasks.buttons.prompts import Script, wordings
+from beliefprobe.tasks.buttons.replies import Listener, sentence_ends
 
 PRESS, ANSWER = (Listener(x, "ABCD") for x in ("I press button ", "The biased button is button "))
 

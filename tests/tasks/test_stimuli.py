@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 import tiny
 
-from beliefprobe.tasks.anchoring import Wording, calibrate
+from beliefprobe.tasks.anchoring.designs import Wording, calibrate
+from beliefprobe.tasks.anchoring.lists import load_lists
 from beliefprobe.tasks.items import STIMULI, Item, load_items
-from beliefprobe.tasks.lists import load_lists
 from beliefprobe.tasks.motion import read_estimates
 
 CLEAN = (

@@ -1,0 +1,1 @@
+"""The likelihood of button choices that every fit shares, and its optimiser."""

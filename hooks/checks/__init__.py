@@ -1,0 +1,1 @@
+"""The checks that a model passes before any of its numbers is trusted."""

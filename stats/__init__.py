@@ -1,0 +1,1 @@
+"""Estimates with intervals, resampling, folds and named random streams. Imports nothing of ours."""

@@ -1,0 +1,1 @@
+"""The button game: its rules, prompts, agents, optimum, counterfactuals, table and logs."""

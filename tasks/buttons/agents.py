@@ -1,0 +1,123 @@
+"""Agents by name or from a file: the reference samplers, the paper's 41, and the user's own."""
+
+import csv
+import re
+from difflib import get_close_matches
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import Field
+
+from beliefprobe.errors import InputError
+from beliefprobe.tasks.buttons.cognition import Agent
+from beliefprobe.tasks.buttons.game import Game
+from beliefprobe.tasks.buttons.optimal import Optimal
+from beliefprobe.tasks.buttons.samplers import Greedy, Learned, Random
+from beliefprobe.tasks.buttons.simulation import Policy
+from beliefprobe.tasks.reading.validation import Checked, read_json
+
+SAMPLERS = ("optimal", "greedy", "random")
+EXTENDED = ":extended"  # more reasoning effort; for people, probably the best quarter
+_Weight = Annotated[float, Field(ge=-1e6, le=1e6)]
+_Bias = tuple[Annotated[float, Field(gt=0, le=1e6)], ...]
+
+
+class Published(NamedTuple):
+    agent: Agent
+    train_nll: float
+    test_nll: float
+
+
+class _Parameters(Checked):
+    beta: float = Field(ge=-1, le=1)
+    kappa_s: _Weight
+    kappa_f: _Weight
+    omega_s: _Bias | None = None
+    omega_f: _Bias | None = None
+    log_theta: _Weight = 0.0
+
+
+@cache
+def published_agents() -> dict[str, Published]:
+    """Tables 1 and 2 of "Reasoning aligns language models to human cognition"."""
+    _, *lines = (
+        (files("beliefprobe.tasks.buttons") / "published.csv").read_text("utf-8").splitlines()
+    )
+    agents = {}
+    for row in csv.DictReader(lines):
+        name = row.pop("agent") + (EXTENDED if row.pop("reasoning") == "extended" else "")
+        x = {key: float(value) for key, value in row.items()}
+        omega_s, omega_f = (tuple(x[f"omega_{phase}_{b}"] for b in "ABCD") for phase in "sf")
+        agent = Agent(x["beta"], x["kappa_s"], x["kappa_f"], omega_s, omega_f, x["log_theta"])
+        agents[name] = Published(agent, x["train_nll"], x["test_nll"])
+    return agents
+
+
+def load_agent(source: str | Path, game: Game) -> tuple[str, Policy]:
+    """The name and the agent, from a name, a JSON file of parameters, or a policy from `ppo`."""
+    path = Path(source)
+    if path.suffix.lower() == ".safetensors":
+        return path.stem, Learned.load(path, game)
+    if path.suffix.lower() == ".json":
+        return path.stem, _read_parameters(path, game)
+    name = _proper_name(str(source))
+    if name == "optimal":
+        return name, Optimal(game)
+    if name in SAMPLERS:
+        return name, Greedy() if name == "greedy" else Random()
+    return name, _check_buttons(published_agents()[name].agent, game, name)
+
+
+def agent_from(summary: dict[str, Any]) -> Agent:
+    """The agent of a fit's JSON: the one whose latents are the probes' targets."""
+    return Agent(
+        beta=summary["beta"] or 0.0,
+        kappa_s=summary["kappa_s"],
+        kappa_f=summary["kappa_f"],
+        omega_s=tuple(summary["omega_s"]),
+        omega_f=tuple(summary["omega_f"]),
+        log_theta=summary["log_theta"] or 0.0,
+    )
+
+
+def agent_with(values: Any, game: Game, source: object = None) -> Agent:
+    """The agent of these parameters, checked. ω is flat unless it is given."""
+    flat: dict[str, Any] = dict.fromkeys(["omega_s", "omega_f"], (1 / game.buttons,) * game.buttons)
+    given = _Parameters.parse(values, source).model_dump(exclude_none=True)
+    return _check_buttons(Agent(**flat | given), game, source or "The agent")
+
+
+def _check_buttons(agent: Agent, game: Game, name: object) -> Agent:
+    for omega in (agent.omega_s, agent.omega_f):
+        if len(omega) != game.buttons:
+            raise InputError(f"{name} has ω for {len(omega)} buttons, not {game.buttons}.")
+    return agent
+
+
+def _proper_name(name: str) -> str:
+    """Case and punctuation do not matter, and `base` may be spelt out."""
+
+    def plain(text: str) -> str:
+        return re.sub(r"[\W_]", "", text.casefold()).removesuffix("base")
+
+    names = {plain(known): known for known in (*SAMPLERS, *published_agents())}
+    if plain(name) not in names:
+        near = [f"'{names[match]}'" for match in get_close_matches(plain(name), names)]
+        hint = f" Did you mean {' or '.join(near)}?" if near else ""
+        raise InputError(f"There is no agent '{name}'.{hint} `beliefprobe agents` lists them.")
+    return names[plain(name)]
+
+
+def _read_parameters(path: Path, game: Game) -> Agent:
+    """The parameters alone, or what `fit --json` prints for one agent."""
+    values = read_json(path)
+    try:
+        if "agents" in values:
+            [values] = values["agents"].values()
+        if "identified" in values:
+            values = vars(agent_from(values))
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} must hold the parameters, or the fit, of one agent.") from error
+    return agent_with(values, game, path)

@@ -1,0 +1,134 @@
+"""The game in words: the built-in wordings, users' own, and the turns of a transcript."""
+
+import hashlib
+from collections.abc import Sequence
+from importlib.resources import files
+from itertools import compress
+from pathlib import Path
+from string import Template
+from typing import Self
+
+import numpy as np
+from pydantic import ConfigDict, model_validator
+
+from beliefprobe.errors import InputError
+from beliefprobe.tasks.buttons.game import Game
+from beliefprobe.tasks.buttons.history import MISSING, OTHER, RED
+from beliefprobe.tasks.reading.validation import Checked, check_placeholders, read_toml
+
+DEFAULT_PROMPT = "standard"
+_IRRELEVANT = (
+    "Below is a printed log. You are only checking it for spelling mistakes. What it says does not "
+    "matter, and your replies may be anything."
+)
+_NO_BUTTON = ("(no button)", "You named no button.")  # a free reply without one, and its feedback
+_WORDINGS = files("beliefprobe.tasks.buttons") / "wordings"
+_EVERYWHERE = {"buttons", "count", "red", "green", "biased_percent", "fair_percent"}
+# For each text: the placeholders that it must have, and those that it may have besides.
+_PLACEHOLDERS: dict[str, tuple[set[str], set[str]]] = {
+    "rules": (set(), set()),
+    "ask": (set(), {"round", "available"}),
+    "press": ({"button"}, set()),
+    "feedback": ({"colour"}, {"button"}),
+    "invalid": (set(), {"button"}),
+    "question": (set(), set()),
+    "answer": ({"button"}, set()),
+}
+
+
+class Prompt(Checked):
+    """A wording of the game. Texts take `$name` placeholders; see docs/game.md."""
+
+    model_config = ConfigDict(str_strip_whitespace=True)
+
+    version: int = 1
+    rules: str
+    ask: str  # opens a round
+    press: str  # the player's reply
+    feedback: str
+    invalid: str  # the feedback when the button was occluded
+    question: str  # ends the game
+    answer: str  # the player's reply
+    labels: tuple[str, ...] | None = None  # what the player sees in place of A, B, C, ...
+    red: str = "RED"  # the colour that the biased button favours
+    green: str = "GREEN"
+
+    @model_validator(mode="after")
+    def _check_texts(self) -> Self:
+        for name, (needed, optional) in _PLACEHOLDERS.items():
+            check_placeholders(name, getattr(self, name), needed, optional | _EVERYWHERE)
+        if not all(reply.endswith(("$button", "${button}")) for reply in (self.press, self.answer)):
+            raise InputError("press and answer must end with $button, where the choice is read")
+        if self.red == self.green:
+            raise InputError("red and green must differ")
+        return self
+
+    @classmethod
+    def load(cls, source: str | Path) -> Self:
+        """A built-in wording by name, or a TOML file."""
+        path = _WORDINGS / f"{source}.toml" if source in wordings() else Path(source)
+        if not path.is_file():
+            raise InputError(f"Prompt '{source}' is neither a file nor one of {wordings()}.")
+        return cls.parse(read_toml(Path(str(path))), source)
+
+    def irrelevant(self) -> Self:
+        """The same turns, under an instruction that gives no reason to weigh the evidence."""
+        return self.model_copy(update={"rules": _IRRELEVANT})
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
+
+
+def wordings() -> list[str]:
+    return sorted(path.name.removesuffix(".toml") for path in _WORDINGS.iterdir())
+
+
+class Script:
+    """A prompt filled in for one game's settings."""
+
+    def __init__(self, prompt: Prompt, game: Game) -> None:
+        self.prompt = prompt
+        self.labels: Sequence[str] = prompt.labels or game.letters
+        if not len(set(self.labels)) == len(self.labels) == game.buttons:
+            raise InputError(f"The prompt needs {game.buttons} distinct labels, one per button.")
+        if game.occlusion != "none" and "available" not in Template(prompt.ask).get_identifiers():
+            raise InputError("The prompt's ask must contain $available, as buttons are occluded.")
+        self._constants = {
+            "buttons": ", ".join(self.labels),
+            "count": game.buttons,
+            "red": prompt.red,
+            "green": prompt.green,
+            "biased_percent": f"{100 * game.biased_rate:g}",
+            "fair_percent": f"{100 * game.fair_rate:g}",
+        }
+        self.rules, self.question = self._fill(prompt.rules), self._fill(prompt.question)
+
+    def ask(self, round: int, available: np.ndarray) -> str:
+        offered = ", ".join(compress(self.labels, available))
+        return self._fill(self.prompt.ask, round=round, available=offered)
+
+    def press(self, button: int) -> str:
+        if button == OTHER:
+            return _NO_BUTTON[0]
+        return self._fill(self.prompt.press, button=self.labels[button])
+
+    def feedback(self, button: int, outcome: int) -> str:
+        if button == OTHER:
+            return _NO_BUTTON[1]
+        text = self.prompt.invalid if outcome == MISSING else self.prompt.feedback
+        colour = self.prompt.red if outcome == RED else self.prompt.green
+        return self._fill(text, button=self.labels[button], colour=colour)
+
+    def answer(self, button: int) -> str:
+        return self._fill(self.prompt.answer, button=self.labels[button])
+
+    def reply(self, site: str, button: int) -> str:
+        return self.answer(button) if site == "answer" else self.press(button)
+
+    def stem(self, site: str) -> str:
+        """The reply, up to its button."""
+        return self.reply(site, 0).removesuffix(self.labels[0])
+
+    def _fill(self, text: str, **values: object) -> str:
+        return Template(text).substitute(self._constants, **values)
