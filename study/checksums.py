@@ -8,8 +8,8 @@ from typing import Any
 import xxhash
 
 from beliefprobe.errors import InputError
+from beliefprobe.errors.validation import read_json
 from beliefprobe.study.storage import Content, as_json, write_folder
-from beliefprobe.tasks.reading.validation import read_json
 
 FILE = "checksums.json"
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from beliefprobe.tasks.reading.validation import Checked
+from beliefprobe.errors.validation import Checked
 
 if TYPE_CHECKING:
     from beliefprobe.hooks import Engine

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic import Field
 
 from beliefprobe.errors import InputError
+from beliefprobe.errors.validation import Checked, read_json
 from beliefprobe.study import identity, precision
 from beliefprobe.tasks import Game, Prompt, Reasoning
 from beliefprobe.tasks.buttons.targets import SITES, Site
-from beliefprobe.tasks.reading.validation import Checked, read_json
 
 if TYPE_CHECKING:
     from beliefprobe.hooks import Engine

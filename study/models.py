@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from beliefprobe.errors import InputError
+from beliefprobe.errors.validation import read_json
 from beliefprobe.tasks import Game, Prompt
 from beliefprobe.tasks.buttons.prompts import DEFAULT_PROMPT
-from beliefprobe.tasks.reading.validation import read_json
 
 CARD = "beliefprobe.json"
 

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from beliefprobe.errors import InputError
+from beliefprobe.errors.validation import read_json
 from beliefprobe.study import defaults, limits
 from beliefprobe.study.models import CARD
 from beliefprobe.study.progress import counted, progress
 from beliefprobe.study.storage import as_json, contents, write_file
 from beliefprobe.tasks import Agent, Game, load_agent
 from beliefprobe.tasks.buttons.agents import agent_with
-from beliefprobe.tasks.reading.validation import read_json
 
 MAX_BUTTONS, MAX_ROUNDS = 6, 30  # Each set of buttons is a token, and each game one sequence.
 _LOG_THETA = 4.0

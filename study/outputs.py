@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from beliefprobe.errors.validation import read_json
 from beliefprobe.study.checksums import checksum, file_checksum
 from beliefprobe.study.folder import Run
 from beliefprobe.study.manifest import FILE
@@ -21,7 +22,6 @@ from beliefprobe.study.results import REPORT
 from beliefprobe.study.storage import as_json, page_path, write_file
 from beliefprobe.tasks.buttons.counterfactuals import digest
 from beliefprobe.tasks.reading.sheets import column_name
-from beliefprobe.tasks.reading.validation import read_json
 
 LEDGER = ".beliefprobe-outputs.json"
 _TITLE, _LEDGERED = b"<title>beliefprobe: ", b'<meta name="generator" content="beliefprobe">'

@@ -10,6 +10,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from beliefprobe.errors import InputError
+from beliefprobe.errors.validation import Checked, read_json
 from beliefprobe.study import released, results
 from beliefprobe.study.checksums import DamageError, Sealed, write_sealed
 from beliefprobe.study.identity import Subject, model_facts
@@ -17,7 +18,6 @@ from beliefprobe.study.manifest import FILE, Execution, refuse_if_different
 from beliefprobe.study.progress import say
 from beliefprobe.study.storage import Content, as_json, as_parquet, contents, write_file
 from beliefprobe.study.tables import Analysis, Tables, read_analysis, stacked
-from beliefprobe.tasks.reading.validation import Checked, read_json
 
 if TYPE_CHECKING:
     from beliefprobe.hooks import Dialogue, Engine

@@ -5,9 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from beliefprobe.errors.validation import read_json
 from beliefprobe.study.checksums import checksum
 from beliefprobe.study.models import files_of, pinned
-from beliefprobe.tasks.reading.validation import read_json
 
 _ADAPTER = "adapter_config.json"
 

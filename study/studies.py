@@ -12,11 +12,11 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from beliefprobe.errors import InputError
+from beliefprobe.errors.validation import Checked, read_toml
 from beliefprobe.fitting.cognitive.fit import MIN_GAMES
 from beliefprobe.study.manifest import FILE
 from beliefprobe.study.models import card_of
 from beliefprobe.tasks import Game, Prompt, Reasoning
-from beliefprobe.tasks.reading.validation import Checked, read_toml
 
 MAX_JOBS, MAX_BYTES = 10_000, 1_000_000
 Experiment = Literal["run", "play", "anchor", "order"]

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from beliefprobe.errors import InputError
+from beliefprobe.errors.validation import read_json
 from beliefprobe.study import slurm as cluster
 from beliefprobe.study.measures import measures
 from beliefprobe.study.progress import say
@@ -17,7 +18,6 @@ from beliefprobe.study.storage import as_csv, as_json, contents, locked, write_f
 from beliefprobe.study.studies import Job, Study
 from beliefprobe.study.tables import records
 from beliefprobe.study.worker import Record
-from beliefprobe.tasks.reading.validation import read_json
 
 _GRID = "jobs/grid.json"
 _COLUMNS = ["measure", "value", "low", "high", "verdict"]

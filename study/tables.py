@@ -10,8 +10,8 @@ from typing import Any
 import pandas as pd
 
 from beliefprobe.errors import InputError
+from beliefprobe.errors.validation import read_json
 from beliefprobe.study.storage import as_json, as_parquet
-from beliefprobe.tasks.reading.validation import read_json
 
 Tables = dict[str, pd.DataFrame]
 _SUMMARY = "summary.json"

@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from beliefprobe import study
+from beliefprobe.errors.validation import read_json
 from beliefprobe.study.folder import Run
 from beliefprobe.study.models import modified_since
 from beliefprobe.study.results import REPORT
 from beliefprobe.study.stamps import stamp_of
 from beliefprobe.study.storage import as_json, write_file
 from beliefprobe.study.studies import Job
-from beliefprobe.tasks.reading.validation import read_json
 
 CHANGED = "Its model's files have changed since it ran. `sweep` will check that they hold the same."
 

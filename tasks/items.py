@@ -11,11 +11,11 @@ from typing import Any, Self
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from beliefprobe.errors import InputError
+from beliefprobe.errors.validation import Checked, read_toml
 from beliefprobe.tasks.anchoring.number_words import ABBREVIATION, SCALE_WORD, SCALES
 from beliefprobe.tasks.anchoring.numerals import bare_number, written_with_scale
 from beliefprobe.tasks.reading.cells import with_columns
 from beliefprobe.tasks.reading.sheets import column_name, read_table, reading, short_rows
-from beliefprobe.tasks.reading.validation import Checked, read_toml
 
 MAX_ITEMS, MAX_BYTES = 2000, 10_000_000
 STIMULI = Path(str(files("beliefprobe.tasks") / "stimuli"))

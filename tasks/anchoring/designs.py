@@ -10,8 +10,8 @@ import numpy as np
 from pydantic import ConfigDict, Field, model_validator
 
 from beliefprobe.errors import InputError
+from beliefprobe.errors.validation import Checked, check_placeholders, read_toml
 from beliefprobe.tasks.items import STIMULI, Item, stated_scale
-from beliefprobe.tasks.reading.validation import Checked, check_placeholders, read_toml
 
 DESIGNS = ("positions", "distance", "background", "load")
 LOADS = (2, 6)  # digits to keep in mind

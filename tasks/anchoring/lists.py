@@ -9,8 +9,8 @@ import numpy as np
 from pydantic import ConfigDict, Field, model_validator
 
 from beliefprobe.errors import InputError
+from beliefprobe.errors.validation import Checked, read_toml
 from beliefprobe.tasks.reading.sheets import reading
-from beliefprobe.tasks.reading.validation import Checked, read_toml
 
 MAX_LISTS, MAX_LENGTH, MAX_BYTES = 2000, 100, 10_000_000
 Lists = str | Path | Iterable["Listed | Mapping[str, Any]"]

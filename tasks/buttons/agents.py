@@ -11,12 +11,12 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import Field
 
 from beliefprobe.errors import InputError
+from beliefprobe.errors.validation import Checked, read_json
 from beliefprobe.tasks.buttons.cognition import Agent
 from beliefprobe.tasks.buttons.game import Game
 from beliefprobe.tasks.buttons.optimal import Optimal
 from beliefprobe.tasks.buttons.samplers import Greedy, Learned, Random
 from beliefprobe.tasks.buttons.simulation import Policy
-from beliefprobe.tasks.reading.validation import Checked, read_json
 
 SAMPLERS = ("optimal", "greedy", "random")
 EXTENDED = ":extended"  # more reasoning effort; for people, probably the best quarter

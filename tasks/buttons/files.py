@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from beliefprobe.errors import InputError
+from beliefprobe.errors.validation import read_json
 from beliefprobe.tasks.buttons.game import Game
 from beliefprobe.tasks.buttons.history import History
 from beliefprobe.tasks.buttons.logs import log_table
 from beliefprobe.tasks.buttons.table import REQUIRED, UNNAMED, from_table
 from beliefprobe.tasks.reading.sheets import read_table, reading
-from beliefprobe.tasks.reading.validation import read_json
 
 MAX_BYTES = 500_000_000
 SUFFIXES = (".csv", ".tsv", ".parquet", ".json")

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from beliefprobe.errors import InputError
-from beliefprobe.tasks.reading.validation import Checked
+from beliefprobe.errors.validation import Checked
 
 MAX_ROUNDS = 100
 Occlusion = Literal["uniform", "pilot", "none"]

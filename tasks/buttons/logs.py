@@ -7,8 +7,8 @@ import pandas as pd
 from pydantic import ConfigDict, Field
 
 from beliefprobe.errors import InputError
+from beliefprobe.errors.validation import Checked
 from beliefprobe.tasks.buttons.game import Game
-from beliefprobe.tasks.reading.validation import Checked
 
 
 class _Part(Checked):

@@ -12,9 +12,9 @@ import numpy as np
 from pydantic import ConfigDict, model_validator
 
 from beliefprobe.errors import InputError
+from beliefprobe.errors.validation import Checked, check_placeholders, read_toml
 from beliefprobe.tasks.buttons.game import Game
 from beliefprobe.tasks.buttons.history import MISSING, OTHER, RED
-from beliefprobe.tasks.reading.validation import Checked, check_placeholders, read_toml
 
 DEFAULT_PROMPT = "standard"
 _IRRELEVANT = (

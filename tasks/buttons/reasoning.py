@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from beliefprobe.errors import InputError
-from beliefprobe.tasks.reading.validation import Checked, check_placeholders
+from beliefprobe.errors.validation import Checked, check_placeholders
 
 Ending = Literal["stated", "forced", "none"]
 _INSTRUCTIONS = {

@@ -5,11 +5,11 @@ from functools import partial
 
 import pytest
 
+from beliefprobe.errors.validation import MAX_DEPTH, read_json, read_toml
 from beliefprobe.tasks import Game, Prompt, load_agent, read_games
 from beliefprobe.tasks.anchoring.designs import Wording
 from beliefprobe.tasks.anchoring.lists import load_lists
 from beliefprobe.tasks.items import load_items
-from beliefprobe.tasks.reading.validation import MAX_DEPTH, read_json, read_toml
 
 JSON_READERS = [read_json, partial(read_games, game=Game()), partial(load_agent, game=Game())]
 TOML_READERS = [read_toml, load_items, load_lists, Prompt.load, Wording.load_from]
