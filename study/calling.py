@@ -1,83 +1,94 @@
-"""From a command's options to its function in `beliefprobe.study`, and on to the terminal."""
+"""Each command as a Python function. The command line calls the same functions."""
 
-import atexit
-import gc
-import json
-import os
-import sys
-import webbrowser
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
-from pathlib import Path
-from typing import Any
-
-import typer
-
-from beliefprobe import study
-from beliefprobe.errors import InputError
-from beliefprobe.study import terminal
-from beliefprobe.study.crew import launched
-
-_REASONING = ("budget", "effort", "temperature", "stages")
+from beliefprobe.study.store.earlier import REPORT, reports_due
 
 
-def call(
-    name: str,
-    *,
-    as_json: bool,
-    runs: Sequence[Path] = (),
-    show: bool = False,
-    **options: Any,
-) -> None:
-    # torch's objects live to the end, and searching them for garbage adds a second to any command.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
-    given = {key: value for key, value in options.items() if value is not None}
-    with _one_message(), redirect_stdout(sys.stderr):  # A library's prints must not spoil the JSON.
-        if "game" in given:
-            given["game"] = _game(given["game"])
-        if how := {name: given.pop(name) for name in _REASONING if name in given}:
-            if "reasoning" not in given:
-                raise InputError(f"--{next(iter(how))} needs --reasoning think or steps.")
-            given["reasoning"] = {"mode": given["reasoning"], **how}
-        if launched():
-            if name not in ("play", "run"):
-                raise InputError(f"Only play and run share their work. Start {name} by itself.")
-            given["distributed"] = True
-        result = getattr(study, name)(*runs, **given)
-    if result.get("rank"):  # The first process speaks for all.
-        return
-    print(
-        json.dumps(result, allow_nan=False)
-        if as_json
-        else "\n".join(getattr(terminal, name)(result))
-    )
-    if show and "report" in result and not as_json and _has_screen():
-        webbrowser.open(Path(result["report"]).resolve().as_uri())
-    if result.get("ok") is False:
-        raise typer.Exit(1)
+class Printed(dict[str, Any]):
+    """A command's JSON. A notebook shows it as the command would print it."""
+
+    command: str
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Each of its entries that is a list of rows, or rows by name."""
+        found = {}
+        for key, value in self.items():
+            rows = list(value.values()) if isinstance(value, dict) else value
+            if isinstance(rows, list) and rows and all(isinstance(row, dict) for row in rows):
+                names = list(value) if isinstance(value, dict) else range(len(rows))
+                found[key] = pd.json_normalize(rows).set_axis(names)
+        return found
+
+    @property
+    def text(self) -> str:
+        sentences = registry.command(self.command).lines(dict(self))
+        files = [x for x in ("table", "figure", "figures", "report") if self.get(x)]
+        return "\n".join([*sentences, *(f"{x.title()}: {self[x]}" for x in files)])
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        printer.text(self.text)
+
+    def _repr_html_(self) -> str:
+        return f'<pre style="white-space: pre-wrap">{escape(self.text)}</pre>'
 
 
-@contextmanager
-def _one_message() -> Iterator[None]:
+@cache
+def function(name: str) -> Callable[..., Printed]:
+    command = registry.command(name)
+    signature = _signature(command.Options)
+
+    def call(*arguments: Any, **options: Any) -> Printed:
+        given = signature.bind_partial(*arguments).arguments
+        if twice := given.keys() & options.keys():
+            raise TypeError(f"{name}() got two values for '{min(twice)}'.")
+        with reports_due() as due:
+            result = Printed(command.call(command.Options.parse(given | options)).dump())
+        result.command = name
+        written = [path for folder, asked in due.items() if (path := _report(folder, asked))]
+        if len(written) == 1:
+            result.setdefault("report", written[0])
+        return result
+
+    call.__name__ = call.__qualname__ = name
+    call.__module__ = str(__package__)  # where a pool of processes will look for it
+    call.__doc__ = _documentation(command)
+    call.__signature__ = signature  # type: ignore[attr-defined]
+    return call
+
+
+def _report(folder: Path, asked: bool) -> str | None:
+    """Once, as a command ends: for a folder whose report it asked for, or has outdated."""
+    if asked:
+        return function("report")(folder)["report"]
+    if not (folder / REPORT).exists():
+        rewrite_report(folder)
+    return None
+
+
+def rewrite_report(folder: Path) -> None:
     try:
-        yield
-    except (ValueError, OSError, FloatingPointError, MemoryError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        raise typer.Exit(2) from error
-    except KeyboardInterrupt:
-        print("Stopped. A run keeps what was finished; the same command goes on.", file=sys.stderr)
-        raise
+        function("report")(folder)
+    except (InputError, OSError) as error:  # The command's own result must not be lost.
+        say(f"The report of {folder} could not be written again: {error}")
 
 
-def _game(settings: list[str]) -> Any:
-    from beliefprobe.tasks import Game
+def _signature(options: type[Options]) -> inspect.Signature:
+    kinds: dict[str, Any] = {
+        x.lstrip("*"): Parameter.VAR_POSITIONAL if "*" in x else Parameter.POSITIONAL_OR_KEYWORD
+        for x in options.positional
+    }
+    parameters = []
+    for name in kinds | options.flags():
+        if field := options.model_fields.get(name):
+            kind = kinds.get(name, Parameter.KEYWORD_ONLY)
+            bare = field.is_required() or kind is Parameter.VAR_POSITIONAL
+            default = Parameter.empty if bare else field.default
+            parameters.append(Parameter(name, kind, default=default))
+    return inspect.Signature(parameters)
 
-    if malformed := [setting for setting in settings if "=" not in setting]:
-        raise InputError(f"Write a setting as KEY=VALUE, not '{malformed[0]}'.")
-    return Game.parse(dict(setting.split("=", 1) for setting in settings))
 
-
-def _has_screen() -> bool:
-    """Without one, a text browser would take over the terminal."""
-    return sys.platform != "linux" or any(map(os.getenv, ["BROWSER", "DISPLAY", "WAYLAND_DISPLAY"]))
+def _documentation(command: Any) -> str:
+    fields = command.Options.model_fields
+    helps = [f"{x}: {fields[x].description}" for x in command.Options.flags() if fields[x].description]
+    paragraphs = [command.Options.__doc__, type(command).__doc__, "\n".join(helps)]
+    return "\n\n".join(inspect.cleandoc(x) for x in paragraphs if x)

@@ -1,54 +1,81 @@
-"""The command line, and the commands that make and analyse a run."""
-
-from pathlib import Path
-from typing import Annotated
+"""The command line, made from each command's options."""
 
 import typer
 from typer import Argument, Option
 
-from beliefprobe.study import (
-    cli_agents,
-    cli_causes,
-    cli_models,
-    cli_positions,
-    cli_studies,
-    defaults,
-)
-from beliefprobe.study.calling import call
-from beliefprobe.study.options import (
-    Attention,
-    Batch,
-    Budget,
-    Chat,
-    Device,
-    Drawing,
-    Dtype,
-    Effort,
-    Flips,
-    Folder,
-    Forks,
-    Hooks,
-    Json,
-    Kept,
-    Layer,
-    Mode,
-    Model,
-    Moved,
-    Open,
-    Out,
-    Page,
-    Played,
-    Replay,
-    Reseed,
-    Rules,
-    Seed,
-    Sites,
-    Solver,
-    Stages,
-    Temperature,
-    Trust,
-    Wording,
-)
+from beliefprobe import study
+from beliefprobe.study.options import Flag, Options
+
+_JSON = Option(False, "--json", help="Print one JSON object.")
+_OPEN = Option(True, "--open/--no-open", help="Show the report, if there is a screen.")
+
+
+def _command(options: type[Options]) -> Callable[..., None]:
+    def command(as_json: bool, show: bool = False, **values: Any) -> None:
+        fields = options.model_fields
+        given = {x: value for x, value in values.items() if value not in (None, fields[x].default)}
+        _call(options, given, as_json=as_json, show=show)
+
+    parameters = [
+        _parameter(name, field, flag)
+        for name, flag in options.flags().items()
+        if (field := options.model_fields[name]).description
+    ]
+    if options.opens:
+        parameters.append(Parameter("show", Parameter.KEYWORD_ONLY, default=_OPEN, annotation=bool))
+    parameters.append(Parameter("as_json", Parameter.KEYWORD_ONLY, default=_JSON, annotation=bool))
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return command
+
+
+def _parameter(name: str, field: Any, flag: Flag) -> Parameter:
+    default, kind = ... if field.is_required() else field.default, flag.reads or field.annotation
+    if flag.name and not flag.name.startswith("-"):
+        declared = Argument(default, help=field.description, metavar=flag.name)
+    else:
+        names = [flag.name] if flag.name else []
+        declared = Option(default, *names, help=field.description, metavar=flag.metavar)
+    annotation = str if kind is Any else kind
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=declared, annotation=annotation)
+
+
+def _call(options: type[Options], given: dict[str, Any], *, as_json: bool, show: bool) -> None:
+    # torch's objects live to the end, and searching them for garbage adds a second to any command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    with _one_message(), redirect_stdout(sys.stderr):  # A library's prints must not spoil the JSON.
+        if launched():
+            if "distributed" not in options.model_fields:
+                name = options.command
+                raise InputError(f"Only play and run share their work. Start {name} by itself.")
+            given["distributed"] = True
+        result = getattr(study, options.command)(**given)
+    if result.get("rank"):  # The first process speaks for all.
+        return
+    print(json.dumps(result, allow_nan=False) if as_json else result.text)
+    if show and "report" in result and not as_json and _has_screen():
+        webbrowser.open(Path(result["report"]).resolve().as_uri())
+    if result.get("ok") is False:
+        raise typer.Exit(1)
+
+
+@contextmanager
+def _one_message() -> Iterator[None]:
+    """Any other error is not the user's mistake, and keeps its traceback."""
+    try:
+        yield
+    except (InputError, OSError, FloatingPointError, MemoryError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        raise typer.Exit(2) from error
+    except KeyboardInterrupt:
+        print("Stopped. A run keeps what was finished; the same command goes on.", file=sys.stderr)
+        raise
+
+
+def _has_screen() -> bool:
+    """Without one, a text browser would take over the terminal."""
+    return sys.platform != "linux" or any(map(os.getenv, ["BROWSER", "DISPLAY", "WAYLAND_DISPLAY"]))
+
 
 app = typer.Typer(
     help="Find where a language model keeps its beliefs while it plays an evidence-gathering game.",
@@ -57,206 +84,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.add_typer(cli_studies.app)
-app.add_typer(cli_causes.app)
-app.add_typer(cli_models.app)
-app.add_typer(cli_positions.app)
-app.add_typer(cli_agents.app)
-
-
-@app.command()
-def run(
-    model: Model,
-    out: Out = None,
-    games: Played = None,
-    forks: Forks = True,
-    replay: Replay = None,
-    hooks: Hooks = None,
-    layers: Kept = None,
-    sites: Sites = None,
-    attention: Attention = True,
-    prompt: Wording = None,
-    chat: Chat = None,
-    reasoning: Mode = None,
-    budget: Budget = None,
-    effort: Effort = None,
-    temperature: Temperature = None,
-    stages: Stages = None,
-    game: Rules = None,
-    device: Device = "auto",
-    dtype: Dtype = "auto",
-    batch_size: Batch = None,
-    trust_remote_code: Trust = False,
-    controls: Annotated[
-        bool, Option(help="Record the controls, which the kernels and upper rungs need.")
-    ] = True,
-    flips: Flips = defaults.FLIPS,
-    seed: Seed = 0,
-    show: Open = True,
-    as_json: Json = False,
-) -> None:
-    """Play, fit, probe beside the controls, and report."""
-    call("run", **locals())
-
-
-@app.command()
-def play(
-    model: Model,
-    out: Out = None,
-    games: Played = None,
-    forks: Forks = True,
-    replay: Replay = None,
-    hooks: Hooks = None,
-    layers: Kept = None,
-    sites: Sites = None,
-    attention: Attention = True,
-    prompt: Wording = None,
-    chat: Chat = None,
-    reasoning: Mode = None,
-    budget: Budget = None,
-    effort: Effort = None,
-    temperature: Temperature = None,
-    stages: Stages = None,
-    game: Rules = None,
-    device: Device = "auto",
-    dtype: Dtype = "auto",
-    batch_size: Batch = None,
-    trust_remote_code: Trust = False,
-    seed: Seed = 0,
-    as_json: Json = False,
-) -> None:
-    """Play games and store their activations. Repeat to resume, or to add games."""
-    call("play", **locals())
-
-
-@app.command()
-def fit(
-    source: Annotated[
-        list[Path],
-        Argument(
-            metavar="RUN_OR_TABLE...", help="Runs, games tables, JSON logs, or folders of them."
-        ),
-    ],
-    game: Rules = None,
-    floor: Annotated[
-        float | None, Option(help="Nats per answer that the evidence must gain.  [default: 0.005]")
-    ] = None,
-    example: Annotated[
-        str | None,
-        Option(metavar="GAME", help="The game to show round by round.  [default: a longest]"),
-    ] = None,
-    report: Page = None,
-    seed: Reseed = None,
-    show: Open = True,
-    as_json: Json = False,
-) -> None:
-    """Fit the cognitive model and its rivals to each agent."""
-    call("fit", **locals())
-
-
-@app.command()
-def switching(
-    source: Annotated[
-        list[Path],
-        Argument(metavar="RUN_OR_TABLE...", help="As for `fit`; or tables of motion estimates."),
-    ],
-    game: Rules = None,
-    habit: Annotated[
-        bool, Option("--habit", help="Let both states also repeat or avoid their own presses.")
-    ] = False,
-    probe: Annotated[
-        bool | None,
-        Option("--probe/--no-probe", help="Probe a run by state.  [default: if it switches]"),
-    ] = None,
-    out: Annotated[
-        Path | None, Option(metavar="TABLE", help="Write each trial's posterior: .csv or .parquet.")
-    ] = None,
-    report: Page = None,
-    device: Solver = "auto",
-    seed: Reseed = None,
-    show: Open = True,
-    as_json: Json = False,
-) -> None:
-    """Ask whether an agent blends bias and evidence, or switches."""
-    call("switching", **locals())
-
-
-@app.command()
-def controls(
-    run: Folder,
-    only: Annotated[
-        list[str] | None,
-        Option(help="flips, twins, irrelevant, untrained or attention.  [default: all]"),
-    ] = None,
-    flips: Flips = defaults.FLIPS,
-    model: Moved = None,
-    device: Device = "auto",
-    batch_size: Batch = None,
-    trust_remote_code: Trust = False,
-    seed: Annotated[int | None, Option(help="Only the run's own will do.")] = None,
-    as_json: Json = False,
-) -> None:
-    """Record counterfactual games, control networks and attention's forms."""
-    call("controls", **locals())
-
-
-@app.command()
-def probe(
-    run: Folder,
-    sites: Annotated[
-        list[str] | None, Option("--site", help="decision, outcome or answer.  [default: all]")
-    ] = None,
-    targets: Annotated[
-        list[str] | None,
-        Option(
-            "--target", help="h, p, logp, pbar, dh, policy, entropy or map.  [default: h, p, map]"
-        ),
-    ] = None,
-    hook: Annotated[
-        str, Option(help="resid_post; or attn_out, mlp_out or z, if the run stored them.")
-    ] = "resid_post",
-    save: Annotated[
-        Path | None, Option(metavar="FOLDER", help="Save each best layer's probe there.")
-    ] = None,
-    device: Solver = "auto",
-    seed: Reseed = None,
-    as_json: Json = False,
-) -> None:
-    """Probe every layer for the latents, beside the baselines."""
-    call("probe", **locals())
-
-
-@app.command()
-def kernel(
-    run: Folder,
-    layer: Layer = None,
-    flips: Flips = defaults.FLIPS,
-    figure: Drawing = None,
-    model: Moved = None,
-    device: Device = "auto",
-    batch_size: Batch = None,
-    trust_remote_code: Trust = False,
-    seed: Reseed = None,
-    as_json: Json = False,
-) -> None:
-    """Weigh each round in the answer, in a layer, and by attention."""
-    call("kernel", **locals())
-
-
-@app.command()
-def transfer(
-    runs: Annotated[
-        list[Path], Argument(metavar="RUN...", help="A run; then any of it in other wordings.")
-    ],
-    across: Annotated[
-        list[str] | None, Option(help="layers, rounds, sites or wordings.  [default: all]")
-    ] = None,
-    site: Annotated[str, Option(help="decision, outcome or answer.")] = "answer",
-    target: Annotated[str, Option(help="As for `probe`.")] = "h",
-    layer: Layer = None,
-    device: Solver = "auto",
-    seed: Reseed = None,
-    as_json: Json = False,
-) -> None:
-    """Test probes in other layers, rounds, sites and wordings."""
-    call("transfer", **locals())
+for _name, _options in registry.commands().items():
+    if _options.__doc__:  # Without help, only Python has the command.
+        app.command(_name, help=_options.__doc__)(_command(_options))

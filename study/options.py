@@ -1,85 +1,183 @@
-"""The arguments and options that several commands share."""
+"""How a command declares its options, and those that several commands share.
 
-from pathlib import Path
-from typing import Annotated
+The command line, the Python function, a study file and docs/options.md are all made from these
+declarations. So that `--help` is quick, a module that declares options imports no numpy.
+"""
 
-from typer import Argument, Option
+from beliefprobe.errors.validation import Checked
 
-Model = Annotated[
-    str, Argument(help="A hub name, NAME@REVISION, or the folder of a model or an adapter.")
+T = TypeVar("T")
+# A sweep sets these for each job. Only its own flag may let a model's code run.
+_OF_THE_JOB = ("model", "run", "out", "seed", "game", "device", "dtype", "trust_remote_code")
+Several = Annotated[list[T], BeforeValidator(lambda x: [x] if isinstance(x, str | int) else x)]
+Window = Annotated[
+    str | list[int] | None, BeforeValidator(lambda x: [x] if isinstance(x, int) else x)
 ]
-Folder = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
-Out = Annotated[Path | None, Option(help="The run folder.  [default: runs/MODEL]")]
-Games = Annotated[int, Option(help="How many games to play.")]
-Played = Annotated[
-    int | None, Option(help="How many games to play.  [default: the run's, 200, or all replayed]")
-]
-Replay = Annotated[
-    Path | None, Option(metavar="TABLE", help="Show the presses and outcomes of this table or run.")
-]
-Hooks = Annotated[
-    list[str] | None, Option("--hook", help="Also store attn_out, mlp_out or z (single heads).")
-]
-Kept = Annotated[
-    str | None,
-    Option(metavar="3-/4", help="Store only these layers: 4-8, 0,4-8, or every fourth from 3."),
-]
-Sites = Annotated[
-    list[str] | None, Option("--site", help="Store only these sites; answer is always kept.")
-]
-Attention = Annotated[bool, Option(help="Record attention, for privilege and its kernel.")]
-Flips = Annotated[int, Option(min=1, help="Outcomes to flip in each game.")]
-Moved = Annotated[str | None, Option(help="The run's model, if it has moved.")]
-Drawing = Annotated[
-    Path | None, Option(metavar="FILE", help="Also draw the kernels, as .svg, .pdf or .png.")
-]
-Layer = Annotated[int | None, Option(help="[default: the best for h at the answer token]")]
-Window = Annotated[str | None, Option(metavar="4-8", help="Such as 4, 4-8, 4- or 0,4-8.")]
-NewGames = Annotated[int, Option(help="New games to play, with and without the edit.")]
-Free = Annotated[bool, Option(help="Let the edited model make its own presses, not replay them.")]
-Solver = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
-Forks = Annotated[bool, Option(help="Also ask the final question after every round, on a fork.")]
-Wording = Annotated[
-    str | None, Option(metavar="NAME|FILE", help="standard, machines, urns, terse, or a TOML file.")
-]
-Chat = Annotated[
-    bool | None,
-    Option("--chat/--no-chat", help="Use the chat template.  [default: if there is one]"),
-]
-Rules = Annotated[
-    list[str] | None,
-    Option("--setting", metavar="KEY=VALUE", help="A game setting, such as max_rounds=10."),
-]
-Mode = Annotated[
-    str | None,
-    Option(metavar="think|steps", help="Reason before each choice: natively, or when prompted."),
-]
-Budget = Annotated[
-    int | None, Option(help="Tokens of reasoning, before an answer is forced.  [default: 1024]")
-]
-Effort = Annotated[str | None, Option(help="The template's reasoning effort, such as low or high.")]
-Temperature = Annotated[float | None, Option(help="Of the reasoning; 0 is greedy.  [default: 1]")]
-Stages = Annotated[int | None, Option(help="Readings and forks along each trace.  [default: 4]")]
-Device = Annotated[
-    str,
-    Option(help="auto, cpu, mps, cuda, cuda:N; or a device map: balanced, sequential, FILE.json."),
-]
-Dtype = Annotated[
-    str,
-    Option(
-        help="auto tries what is accurate for this model. Or float32, bfloat16, float16, each also "
-        "after mixed-, 8bit or 4bit."
-    ),
-]
-Batch = Annotated[
-    int | None, Option(help="Games in play at once.  [default: by device and memory]")
-]
-Trust = Annotated[bool, Option("--trust-remote-code", help="Run the model's own Python code.")]
-Seed = Annotated[int, Option(min=0, help="Seeds the games and the analyses.")]
-Reseed = Annotated[
-    int | None, Option(min=0, help="Seeds all that this command draws.  [default: the run's]")
-]
-Open = Annotated[bool, Option("--open/--no-open", help="Show the report, if there is a screen.")]
-Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
-Page = Annotated[Path | None, Option(metavar="PAGE.html", help="Also write a page with figures.")]
-Unused = Annotated[int, Option(min=0, help="Has no effect here: nothing is drawn.")]
+
+
+@dataclass(frozen=True)
+class Flag:
+    name: str | None  # on the command line, if it is not the option's own; capitals for an argument
+    metavar: str | None
+    reads: Any  # the type that the command line gives, if Python may give others too
+    decides: bool
+
+
+def flag(
+    default: Any,
+    help: str | None,
+    name: str | None = None,
+    *,
+    metavar: str | None = None,
+    reads: Any = None,
+    decides: bool = True,
+    **bounds: Any,
+) -> Any:
+    """An option. Its `default` is `...` if it must be given, and without `help` only Python has it.
+
+    An option that `decides` the result is part of its provenance. `bounds` are pydantic's.
+    """
+    field = Field(default, description=help, **bounds)
+    field.metadata.append(Flag(name, metavar, reads, decides))
+    return field
+
+
+free = partial(flag, decides=False)  # such as a device, or a file to write
+
+
+class Options(Checked):
+    """A command's options. A subclass's docstring is the command's help."""
+
+    model_config = ConfigDict(defer_build=True)
+    command: ClassVar[str]
+    positional: ClassVar[tuple[str, ...]] = ()  # in Python; "*name" takes any number
+    opens: ClassVar[bool] = False  # whether the command line shows the page that it writes
+
+    @classmethod
+    def flags(cls) -> dict[str, Flag]:
+        """Its own options first, and then the shared ones."""
+        own = (name for base in cls.__mro__ for name in inspect.get_annotations(base))
+        fields = {name: cls.model_fields[name] for name in own if name in cls.model_fields}
+        plain = Flag(None, None, None, decides=True)
+        return {
+            name: next((x for x in field.metadata if isinstance(x, Flag)), plain)
+            for name, field in fields.items()
+        }
+
+    @classmethod
+    def in_a_file(cls, *without: str) -> type[Checked]:
+        """Those of its options that a study file may set."""
+        fields: dict[str, Any] = {
+            name: (field.annotation, field)
+            for name, field in cls.model_fields.items()
+            if field.description and name not in (*_OF_THE_JOB, *without)
+        }
+        return create_model(cls.__name__, __base__=Checked, **fields)
+
+    def deciding(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name, x in self.flags().items() if x.decides}
+
+    def those_of(self, group: type["Options"]) -> dict[str, Any]:
+        """The options that it shares with that class, to hand on."""
+        return {name: value for name, value in self if name in group.model_fields}
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+def _game(given: Any) -> Any:
+    from beliefprobe.tasks import Game
+
+    if not isinstance(given, list):
+        return given and Game.parse(given)
+    if malformed := [setting for setting in given if "=" not in setting]:
+        raise InputError(f"Write a setting as KEY=VALUE, not '{malformed[0]}'")
+    return Game.parse(dict(setting.split("=", 1) for setting in given))
+
+
+class GameOptions(Options):
+    game: Annotated[Any, AfterValidator(_game)] = free(
+        None,
+        "A game setting, such as max_rounds=10.",
+        "--setting",
+        metavar="KEY=VALUE",
+        reads=list[str],
+    )
+
+
+class Seeded(Options):
+    seed: int = flag(0, "Seeds the games and the analyses.", ge=0)
+
+
+class Reseeded(Options):
+    seed: Annotated[int, Field(ge=0)] | None = flag(
+        None, "Seeds all that this command draws.  [default: the run's]", reads=int
+    )
+
+
+class AnalysisOptions(Reseeded):
+    """Those of an analysis of one run."""
+
+    positional = ("run",)
+    run: Any = free(..., "A run folder.", "RUN")
+
+
+class Solving(Options):
+    device: str = free("auto", "auto, cpu, cuda or cuda:N.")
+
+
+class Loading(Options):
+    device: str = free(
+        "auto", "auto, cpu, mps, cuda, cuda:N; or a device map: balanced, sequential, FILE.json."
+    )
+    trust_remote_code: bool = free(False, "Run the model's own Python code.", "--trust-remote-code")
+    tokenizer: Any = free(None, None)  # of a model in memory
+
+
+class Batched(Loading):
+    batch_size: PositiveInt | None = free(
+        None, "Games in play at once.  [default: by device and memory]", reads=int
+    )
+
+
+class Reloading(Batched):
+    """For a command that needs a run's model again."""
+
+    model: Any = free(None, "The run's model, if it has moved or is in memory.")
+
+
+class Precise(Loading):
+    dtype: str = free(
+        "auto",
+        "auto tries what is accurate for this model. Or float32, bfloat16, float16, each also "
+        "after mixed-, 8bit or 4bit.",
+    )
+
+
+class ModelOptions(Precise, Seeded):
+    """Those of a command that starts from a model."""
+
+    positional = ("model", "out")
+    model: Any = flag(
+        ..., "A hub name, NAME@REVISION, or the folder of a model or an adapter.", "MODEL"
+    )
+    chat: bool | None = flag(None, "Use the chat template.  [default: if there is one]")
+
+
+class Prompted(GameOptions):
+    prompt: Any = flag(
+        None, "standard, machines, urns, terse, or a TOML file.", metavar="NAME|FILE"
+    )
+
+
+class Paged(Options):
+    opens = True
+    report: Any = free(None, "Also write a page with figures.", metavar="PAGE.html")
+
+
+class Flipping(Options):
+    flips: int = free(2, "Outcomes to flip in each game.", ge=1)
+
+
+class AtLayer(Options):
+    layer: int | None = free(None, "The layer to use.  [default: the best for h at the answer token]")

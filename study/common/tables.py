@@ -1,4 +1,4 @@
-"""From an analysis's results to the tables and JSON that are stored."""
+"""Joining and selecting tables, and their rows as JSON."""
 
 import json
 from collections.abc import Mapping
@@ -11,38 +11,8 @@ import pandas as pd
 
 from beliefprobe.errors import InputError
 from beliefprobe.errors.validation import read_json
-from beliefprobe.study.storage import as_json, as_parquet
 
 Tables = dict[str, pd.DataFrame]
-_SUMMARY = "summary.json"
-
-
-@dataclass(frozen=True)
-class Analysis:
-    """What one command stored."""
-
-    summary: dict[str, Any]
-    tables: Tables
-
-    def _repr_html_(self) -> str:
-        parts = (
-            f"<h4>{escape(name)}</h4>{x.to_html(max_rows=6)}" for name, x in self.tables.items()
-        )
-        return "".join(parts)
-
-    def files(self) -> dict[str, bytes]:
-        files = {f"{name}.parquet": as_parquet(table) for name, table in self.tables.items()}
-        return files | {_SUMMARY: as_json(self.summary)}
-
-
-def read_analysis(folder: Path, command: str) -> Analysis | None:
-    if not (folder / _SUMMARY).is_file():
-        return None
-    try:
-        summary = read_json(folder / _SUMMARY)
-        return Analysis(summary, {x.stem: pd.read_parquet(x) for x in folder.glob("*.parquet")})
-    except ValueError as error:
-        raise InputError(f"{folder} is damaged. Delete it, and repeat {command}.") from error
 
 
 def stacked(key: str, tables: Mapping[Any, pd.DataFrame]) -> pd.DataFrame:
@@ -72,3 +42,19 @@ def keyed(table: pd.DataFrame, key: str) -> dict[str, dict[str, Any]]:
 def where(table: pd.DataFrame, **labels: Any) -> pd.DataFrame:
     """The rows that have these values."""
     return table[table[list(labels)].eq(pd.Series(labels)).all(axis=1)]
+
+
+def merged(old: Tables, new: Tables, keys: list[str]) -> Tables:
+    """The new tables, each after those old rows whose `keys` occur in none of the new ones.
+    An old table without these columns is left out."""
+
+    def labels(table: pd.DataFrame) -> pd.Series:
+        return table[keys].astype("string").fillna("").agg("|".join, axis=1)
+
+    redone = {label for table in new.values() if len(table) for label in labels(table)}
+    kept = {
+        name: table[~labels(table).isin(redone)] if len(table) else table
+        for name, table in old.items()
+        if set(keys) <= set(table)
+    }
+    return new | {name: pd.concat([x, new.get(name)], ignore_index=True) for name, x in kept.items()}

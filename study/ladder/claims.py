@@ -6,16 +6,7 @@ from typing import Any
 import numpy as np
 
 from beliefprobe.fitting.cognitive.fit import MAX_WIDTH
-from beliefprobe.fitting.resampling import Estimate, mean
-from beliefprobe.study import verdicts
-from beliefprobe.study.causal_sentences import describe_dominant, describe_mediation
-from beliefprobe.study.fit_sentences import describe_memory
-from beliefprobe.study.folder import Run
-from beliefprobe.study.probing import headline
-from beliefprobe.study.sentences import BASELINES, compare, number, percent, ranges
-from beliefprobe.study.verdicts import Claim, judge, judge_below, resting_on
 
-Row = dict[str, Any]
 MIN_MASS = 0.5  # of the next token's probability, on the buttons
 MIN_R2 = 0.02  # and its gain over each baseline
 # Two untrained networks differ by the luck of their weights, which no interval over games covers.
@@ -34,14 +25,14 @@ _UNPATCHED = (
 
 
 def ladder(run: Run, seed: int | None = None) -> dict[str, Claim]:
-    probes, patches, best = run.analysis("probe"), run.analysis("patch"), headline(run)
+    probes, patches, best = Probes.of(run), Patches.of(run), headline(run)
     masses = [run.readouts(site).groupby("game").mass for site in ("decision", "answer")]
     tallies = [(by_game.sum().to_numpy(), by_game.size().to_numpy()) for by_game in masses]
-    reasons = run.replies if run.settings.reasoning else None
+    reasons = Replies(**run.replies) if run.settings.reasoning else None
     rungs = {
         "answers_validly": answers_validly(*tallies, seed=run.seed(seed), reasons=reasons),
-        **behaviour_rungs(run.fit),
-        **probe_rungs(run.fit, best, probes.summary.get("twins") if probes else None),
+        **behaviour_rungs(run.fitted),
+        **probe_rungs(run.fitted, best, probes.twins if probes else None),
     }
     if (layers := run.settings.layers) and best:
         note = f" That is the best of the stored layers, {ranges(layers)}."
@@ -52,12 +43,11 @@ def ladder(run: Run, seed: int | None = None) -> dict[str, Claim]:
     if run.manifest.subject.layers == 1:
         why = "This model has one layer, and a patch in the last layer proves nothing."
         return rungs | {"causally_used": Claim("not_applicable", why)}
-    mediation = patches.summary["mediation"] if patches else None
-    return rungs | {"causally_used": causally_used(run.fit, mediation, rungs["decodable"])}
+    return rungs | {"causally_used": causally_used(run.fitted, patches, rungs["decodable"])}
 
 
 def answers_validly(
-    *sites: tuple[np.ndarray, np.ndarray], seed: int, reasons: Row | None = None
+    *sites: tuple[np.ndarray, np.ndarray], seed: int, reasons: Replies | None = None
 ) -> Claim:
     """From each game's total mass and number of readouts: for presses, and for answers."""
     rng = np.random.default_rng(seed)
@@ -66,24 +56,23 @@ def answers_validly(
     if reasons:
         return replace(
             claim,
-            finding=f"The model names a button in {percent(*press)} of its presses and "
-            f"{percent(*answer)} of its answers. It did so by itself in {reasons['stated']:,} "
-            f"replies; {reasons['forced']:,} ran out of budget, and count by the probability of "
+            finding=f"The model names a button in {percent(press)} of its presses and "
+            f"{percent(answer)} of its answers. It did so by itself in {reasons.stated:,} "
+            f"replies; {reasons.forced:,} ran out of budget, and count by the probability of "
             "the buttons when the reply is begun for it.",
         )
     caveat = " So the other claims are about how it ranks the buttons, not about its replies."
     return replace(
         claim,
-        finding=f"Given the opening words of its reply, the model puts {percent(*press)} of its "
-        f"probability on the buttons when it presses, and {percent(*answer)} when it answers."
-        + caveat
-        * (claim.verdict == "fail"),
+        finding=f"Given the opening words of its reply, the model puts {percent(press)} of its "
+        f"probability on the buttons when it presses, and {percent(answer)} when it answers."
+        + (caveat if claim.verdict == "fail" else ""),
     )
 
 
-def behaviour_rungs(fit: dict[str, Any]) -> dict[str, Claim]:
-    gain = _estimate(fit, "evidence_gain")
-    evidence = judge(fit["games"], (gain, fit["floor"]))
+def behaviour_rungs(fit: Fitted) -> dict[str, Claim]:
+    gain = fit.evidence_gain
+    evidence = judge(fit.games, (gain, fit.floor))
     opening = {
         "pass": "The model's answers depend on the evidence",
         "fail": "The evidence Δh, summed with any leak, hardly helps to predict the answers",
@@ -91,7 +80,7 @@ def behaviour_rungs(fit: dict[str, Any]) -> dict[str, Claim]:
     }[evidence.verdict]
     finding = (
         f"{opening}: the gain from knowing the outcomes is {number(*gain, digits=4)} nats per "
-        f"held-out answer, where more than {fit['floor']:g} is required."
+        f"held-out answer, where more than {fit.floor:g} is required."
     )
     if evidence.verdict == "fail":
         finding += " Other ways to use the colours were not tested."
@@ -102,29 +91,28 @@ def behaviour_rungs(fit: dict[str, Any]) -> dict[str, Claim]:
     }
 
 
-def _beta_identified(fit: Row) -> Claim:
+def _beta_identified(fit: Fitted) -> Claim:
     """For an agent that uses the evidence. The fit's own sentence gives the reason."""
-    if fit["identified"] and "shortfall" not in fit:
+    if fit.identified and fit.untested:
         return Claim("not_run", "")
-    if fit.get("shortfall") is None or fit["spurious"]:
+    if not (fit.shortfall and fit.shortfall_margin) or fit.spurious:
         return Claim("fail", "")
-    games = fit["games"]
-    tests = [judge_below(games, _estimate(fit, "shortfall"), fit["shortfall_margin"])]
-    if fit["beta_width"] > MAX_WIDTH:
-        needed = verdicts.games_needed(games, fit["beta_width"] / MAX_WIDTH)
+    games = fit.games
+    tests = [judge_below(games, fit.shortfall, fit.shortfall_margin)]
+    if fit.beta_width and fit.beta_width > MAX_WIDTH:
+        needed = verdicts.games_needed(games, fit.beta_width / MAX_WIDTH)
         tests.append(Claim("underpowered", "", games_needed=needed))
-    if (order := fit["order_needed"]) and fit["order_effect_interval"]:
-        effect = _estimate(fit, "order_effect")
+    if (order := fit.order_needed) and (effect := fit.order_effect) and has_interval(effect):
         tests.append(
             judge(games, (effect, order)) if order > 0 else judge_below(games, effect, order)
         )
     claim = verdicts.worst(*tests)
-    if fit["identified"]:
-        return replace(claim, estimate=_estimate(fit, "beta"), threshold=None)
+    if fit.identified:
+        return replace(claim, estimate=fit.beta, threshold=None)
     return claim
 
 
-def probe_rungs(fit: dict[str, Any], best: Row | None, twins: Row | None) -> dict[str, Claim]:
+def probe_rungs(fit: Fitted, best: Best | None, twins: Twins | None) -> dict[str, Claim]:
     """From the probe for h at the answer token. None passes unless the one below it does."""
     if best is None:
         unprobed = Claim("not_run", "h has not been probed at the answer token.")
@@ -135,30 +123,22 @@ def probe_rungs(fit: dict[str, Any], best: Row | None, twins: Row | None) -> dic
     return {"decodable": decodable, "beyond_baselines": beyond, "order_sensitive": order}
 
 
-def _gain(best: Row, baseline: str) -> Estimate:
-    return Estimate(*(best[f"gain_{baseline}{end}"] for end in ("", "_low", "_high")))
-
-
-def _r2(best: Row) -> Estimate:
-    return Estimate(best["r2"], best["low"], best["high"])
-
-
-def _decodable(fit: Row, best: Row) -> Claim:
-    r2 = _r2(best)
-    claim = judge(fit["games"], (r2, MIN_R2), (_gain(best, "shuffled"), MIN_R2))
-    state = "The fitted memory h" if fit["identified"] else "The ideal memory h (β = 0)"
+def _decodable(fit: Fitted, best: Best) -> Claim:
+    r2 = best.r2
+    claim = judge(fit.games, (r2, MIN_R2), (best.baselines["shuffled"].gain, MIN_R2))
+    state = "The fitted memory h" if fit.identified else "The ideal memory h (β = 0)"
     verb = {"pass": "is", "fail": "is not", "underpowered": "may or may not be"}[claim.verdict]
     return replace(
         claim,
         finding=f"{state} {verb} decodable at the answer token: R² is {number(*r2)} at the best "
-        f"layer, {compare(best, 'shuffled')}.",
+        f"layer, {best.versus('shuffled')}.",
     )
 
 
-def _beyond_baselines(fit: Row, best: Row, decodable: Claim) -> Claim:
-    if best.get("untrained") is None:
+def _beyond_baselines(fit: Fitted, best: Best, decodable: Claim) -> Claim:
+    if "untrained" not in best.baselines:
         return Claim("not_run", "The probe has not been compared with an untrained network's.")
-    gating = [_against(name, best, fit["games"]) for name in BASELINES if name != "irrelevant"]
+    gating = [_against(name, best, fit.games) for name in BASELINES if name != "irrelevant"]
     hardest = verdicts.worst(*sorted(gating, key=_clearance))
     claim = resting_on(replace(hardest, finding=""), {"h to be decodable": decodable})
     opening = {
@@ -167,18 +147,19 @@ def _beyond_baselines(fit: Row, best: Row, decodable: Claim) -> Claim:
         "not_applicable": "No probe could beat the baselines",
     }.get(hardest.verdict, "The probe is not shown to beat every baseline that it must")
     finding = f"{opening}: {hardest.finding}{claim.finding}"
-    if best.get("irrelevant") is not None:
+    if irrelevant := best.baselines.get("irrelevant"):
         finding += (
-            f" Under an irrelevant instruction, this model's R² is {number(best['irrelevant'])}. "
+            f" Under an irrelevant instruction, this model's R² is {number(irrelevant.score)}. "
             "That control decides nothing, but shows how much of h is there without the task."
         )
     return replace(claim, finding=finding)
 
 
-def _against(baseline: str, best: Row, games: int) -> Claim:
+def _against(baseline: str, best: Best, games: int) -> Claim:
     floor = MIN_GAIN_OVER_UNTRAINED if baseline == "untrained" else MIN_R2
-    gain, error = _gain(best, baseline), 1 - best[baseline]
-    named = f"{BASELINES[baseline]} ({number(best[baseline])})"
+    score, gain = best.baselines[baseline]
+    error = 1 - score
+    named = f"{BASELINES[baseline]} ({number(score)})"
     if error < MIN_ERROR and gain.high > -MIN_R2:
         return Claim("not_applicable", f"h can be read almost perfectly from {named}.")
     if MIN_ERROR_REMOVED * error >= floor or error < MIN_ERROR:
@@ -187,7 +168,7 @@ def _against(baseline: str, best: Row, games: int) -> Claim:
             f"than {floor:g} is required."
         )
         return replace(judge(games, (gain, floor)), finding=finding)
-    r2, least = _r2(best), best[baseline] + MIN_ERROR_REMOVED * error
+    r2, least = best.r2, score + MIN_ERROR_REMOVED * error
     finding = (
         f"the hardest of them is {named}, which leaves little room above it. The probe has to "
         f"remove {MIN_ERROR_REMOVED:.0%} of that baseline's error, and so needs an R² above "
@@ -200,42 +181,41 @@ def _clearance(claim: Claim) -> float:
     return claim.estimate.low - (claim.threshold or 0) if claim.estimate else 0
 
 
-def _order_sensitive(fit: dict[str, Any], twins: Row | None, beyond: Claim) -> Claim:
+def _order_sensitive(fit: Fitted, twins: Twins | None, beyond: Claim) -> Claim:
     if twins is None:
         return Claim("not_run", "Too few reordered games have been compared, or none.")
     identified = behaviour_rungs(fit)["beta_identified"]
-    if not fit["identified"]:
+    if not fit.identified:
         return _unidentified(identified, "no effect of order is predicted for the probe to follow")
     needs = {"β to be identified": identified}
-    if twins["contrast"] < MIN_CONTRAST:
+    if twins.contrast < MIN_CONTRAST:
         claim = resting_on(Claim("not_applicable", ""), needs)
         finding = (
             "There is no effect of order for the probe to follow. At this β, reordering the "
-            f"earlier evidence moves h by {twins['contrast']:.1%} of its variance, and the test "
+            f"earlier evidence moves h by {twins.contrast:.1%} of its variance, and the test "
             f"needs {MIN_CONTRAST:.0%}."
         )
         return replace(claim, finding=finding + claim.finding)
-    slope = Estimate(twins["slope"], twins["low"], twins["high"])
     needs["the probe to beat its baselines"] = beyond
-    claim = resting_on(judge(fit["games"], (slope, MIN_SLOPE)), needs)
+    claim = resting_on(judge(fit.games, (twins.slope, MIN_SLOPE)), needs)
     return replace(
         claim,
-        finding=f"In {twins['pairs']:,} pairs of games that differ only in the order of their "
-        f"evidence, the decoded h differs by {number(*slope)} times what the fitted memory "
+        finding=f"In {twins.pairs:,} pairs of games that differ only in the order of their "
+        f"evidence, the decoded h differs by {estimate(twins.slope)} times what the fitted memory "
         f"predicts, where more than {MIN_SLOPE:g} is required.{claim.finding}",
     )
 
 
-def causally_used(fit: dict[str, Any], mediation: Row | None, decodable: Claim) -> Claim:
+def causally_used(fit: Fitted, patches: Patches | None, decodable: Claim) -> Claim:
     identified = behaviour_rungs(fit)["beta_identified"]
-    if not fit["identified"]:
+    if not fit.identified:
         consequence = "the answers follow no fitted memory that a patch could move"
         return _unidentified(identified, consequence)
-    if mediation is None:
-        return Claim("not_run", _UNPATCHED)
-    if "margin" not in mediation:
+    if patches and patches.untested:
         return Claim("not_run", "The stored patches have no permutation test. Repeat `patch`.")
-    tested = _patched(mediation)
+    if not (patches and patches.mediation):
+        return Claim("not_run", _UNPATCHED)
+    tested = _patched(patches.mediation)
     needs = {"β to be identified": identified, "h to be decodable": decodable}
     claim = resting_on(replace(tested, finding=""), needs)
     if claim.verdict == "underpowered" and not claim.finding:
@@ -245,27 +225,20 @@ def causally_used(fit: dict[str, Any], mediation: Row | None, decodable: Claim) 
     return replace(claim, finding=finding)
 
 
-def _patched(mediation: Row) -> Claim:
+def _patched(mediation: Mediation) -> Claim:
     """The permutation test; or, where h is most of what varies, the test of the complement."""
-    games = 4 * mediation["pairs"]  # Half a run's games are paired, and half the pairs measure.
-    lead, margin = (_estimate(mediation, name) for name in ("lead", "margin"))
-    claim = replace(
-        judge(games, (lead, MIN_LEAD), (margin, 0)), finding=describe_mediation(mediation)
-    )
-    if claim.verdict == "pass" or not (dominant := mediation["dominant"]):
+    games = 4 * mediation.pairs  # Half a run's games are paired, and half the pairs measure.
+    claim = judge(games, (mediation.lead, MIN_LEAD), (mediation.margin, 0))
+    claim = replace(claim, finding=describe_mediation(mediation))
+    if claim.verdict == "pass" or not (dominant := mediation.dominant):
         return claim
-    whole, share, rest = (_estimate(dominant, name) for name in ("whole", "share", "rest"))
-    carried = judge(games, (whole, MIN_LEAD), (share, MIN_SHARE))
-    second = verdicts.worst(carried, judge_below(games, rest, MAX_REST))
+    carried = judge(games, (dominant.whole, MIN_LEAD), (dominant.share, MIN_SHARE))
+    second = verdicts.worst(carried, judge_below(games, dominant.rest, MAX_REST))
     finding = (
         f"{claim.finding} {describe_dominant(dominant)} This second test needs more than "
         f"{MIN_SHARE:.0%} in the subspace, and less than {MAX_REST:.0%} outside it."
     )
     return replace(verdicts.best(claim, second), finding=finding)
-
-
-def _estimate(row: Row, name: str) -> Estimate:
-    return Estimate(row[name], *row[f"{name}_interval"])
 
 
 def _unidentified(below: Claim, consequence: str) -> Claim:

@@ -13,13 +13,6 @@ import numpy as np
 import pandas as pd
 
 from beliefprobe.errors.validation import read_json
-from beliefprobe.study.checksums import checksum, file_checksum
-from beliefprobe.study.folder import Run
-from beliefprobe.study.manifest import FILE
-from beliefprobe.study.progress import say
-from beliefprobe.study.records import Experiment
-from beliefprobe.study.results import REPORT
-from beliefprobe.study.storage import as_json, page_path, write_file
 from beliefprobe.tasks.buttons.counterfactuals import digest
 from beliefprobe.tasks.reading.sheets import column_name
 
@@ -35,7 +28,7 @@ class Outputs:
 
     def __init__(self, kind: str, subjects: Collection[Any]) -> None:
         self._shown = {checksum(json.dumps([kind, _traits(x)]).encode()) for x in subjects}
-        folders = [x.path for x in subjects if isinstance(x, Run | Experiment)]
+        folders = [x.path for x in subjects if isinstance(x, Folder)]
         self._own_report = None
         if kind == "report" and len(folders) == 1:
             self._own_report = folders[0].resolve() / REPORT

@@ -1,54 +1,32 @@
 """From figures and a template to one self-contained HTML file."""
 
-import base64
-import hashlib
-from importlib.resources import files
-from pathlib import Path
-from typing import Any
+from beliefprobe.study.common import text
+from beliefprobe.study.pages.gallery import Gallery
 
-import jinja2
-
-from beliefprobe.study import (
-    anchor_sentences,
-    causal_sentences,
-    fit_sentences,
-    order_sentences,
-    sentences,
-    switching_sentences,
-    trace_sentences,
-)
-from beliefprobe.study.gallery import Gallery
-from beliefprobe.study.outputs import Outputs
-
-_WORDS = {
-    "words": sentences,
-    "say": fit_sentences,
-    "tell": causal_sentences,
-    "anchoring": anchor_sentences,
-    "tracing": trace_sentences,
-    "switched": switching_sentences,
-    "ordering": order_sentences,
-}
+_STUDY = Path(__file__).parents[1]  # A template goes by its path from here, or by its whole path.
 
 
 def write_page(
     path: Path,
     template: str,
     outputs: Outputs,
-    *,
+    values: Mapping[str, Any],
     export: tuple[Path, str] | None = None,
-    **values: Any,
-) -> dict[str, Any]:
+) -> None:
     """`export` is a folder for the page's figures and their data, and the figures' format."""
-    templates, gallery = files("beliefprobe.study") / "templates", Gallery()
-    loader = jinja2.FunctionLoader(lambda name: (templates / name).read_text(encoding="utf-8"))
-    environment = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    # The page's policy lets this one script run, and no other.
-    script = (templates / "page.js").read_text(encoding="utf-8")
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    environment.globals |= _WORDS | {"gallery": gallery, "script": script, "script_hash": digest}
+    loader, gallery = jinja2.FunctionLoader(_read), Gallery()
+    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    script = _read("pages/page.js")  # The page's policy lets this one script run, and no other.
+    environment.globals |= {
+        "words": text,
+        "text_of": lambda analysis: import_module(f"beliefprobe.study.analyses.{analysis}.text"),
+        "gallery": gallery,
+        "script": script,
+        "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    }
     page = environment.get_template(f"{template}.html.jinja").render(values).encode()
     outputs.write({path: page} | (gallery.files(*export) if export else {}))
-    return {"report": str(path)} | ({"figures": str(export[0])} if export else {})
+
+
+def _read(name: str) -> str:
+    return (_STUDY / name).read_text(encoding="utf-8")

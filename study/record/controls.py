@@ -11,16 +11,6 @@ import numpy as np
 import pandas as pd
 
 from beliefprobe.errors import InputError
-from beliefprobe.study import defaults, forms
-from beliefprobe.study.choosing import several_of
-from beliefprobe.study.folder import NETWORKS, Run
-from beliefprobe.study.mending import damaged_controls, mend_controls
-from beliefprobe.study.progress import counted, progress
-from beliefprobe.study.recording import check_disk, record
-from beliefprobe.study.results import outdate
-from beliefprobe.study.seating import Held, reload, seat
-from beliefprobe.study.shards import write_flips, write_shard
-from beliefprobe.study.storage import locked, write_file
 from beliefprobe.tasks import History
 from beliefprobe.tasks.buttons.counterfactuals import flip_places, flipped, order_twins, replayed
 from beliefprobe.tasks.buttons.game import Deal
@@ -33,38 +23,39 @@ CONTROLS = ("flips", "twins", *NETWORKS, "attention")
 ATTENDED_GAMES = 50  # Attention varies little from game to game.
 
 
-def controls(
-    run: str | Path | Run,
-    *,
-    only: Sequence[str] | None = None,
-    flips: int = defaults.FLIPS,
-    model: str | Path | Any = None,
-    tokenizer: Any = None,
-    device: str = "auto",
-    batch_size: int | None = None,
-    trust_remote_code: bool = False,
-    seed: int | None = None,
-) -> dict[str, Any]:
-    """Record the controls that the run lacks. The same call again resumes.
+class Recorded(Result):
+    run: str
+    controls: list[str]
+    tokens: int
+    seconds: float
 
-    `model` is the run's own, and is needed only if that was in memory or has moved. `flips` is the
-    number of outcomes to flip in each game. Whatever is drawn is drawn with the run's seed. A run
-    with reasoning has only the untrained control, which reads the model's own traces.
-    """
-    run = _mended(Run.open(run)).require_complete()
+
+class Controls(Command[ControlsOptions, Recorded]):
+    """The same call again resumes. Whatever is drawn is drawn with the run's seed. A run with
+    reasoning has only the untrained control, which reads the model's own traces."""
+
+    def call(self, options: ControlsOptions) -> Recorded:
+        return _record(_mended(Run.open(options.run)).require_complete(), options)
+
+    def sentences(self, result: Recorded) -> Iterator[str]:
+        yield (
+            f"{result.run} holds its controls: {', '.join(result.controls)}. Computed "
+            f"{result.tokens:,} tokens now, in {result.seconds:.1f} s."
+        )
+
+
+def _record(run: Run, options: ControlsOptions) -> Recorded:
     every = ["untrained"] if run.settings.reasoning else CONTROLS
-    only = several_of("control", every if only is None else only, CONTROLS)
+    only = several_of("control", every if options.only is None else options.only, CONTROLS)
     if only != ["untrained"]:
         run.require_direct()
-    if flips < 1:
-        raise InputError("flips must be at least 1.")
-    if seed not in (None, run.settings.seed):
+    if options.seed not in (None, run.settings.seed):
         raise InputError("Controls are drawn with the run's seed; leave out --seed.")
-    places, twins = _unflipped(run, flips * ("flips" in only)), _untwinned(run, only)
+    places, twins = _unflipped(run, options.flips if "flips" in only else 0), _untwinned(run, only)
     networks = [name for name in NETWORKS if name in only and not run.control(name)]
-    result: dict[str, Any] = {"run": str(run.path), "controls": only, "tokens": 0, "seconds": 0.0}
-    attention = "attention" in only and not forms.of_games(run).done
-    attention = attention and bool(run.manifest.subject.attention_layers)
+    result = Recorded(run=str(run.path), controls=only, tokens=0, seconds=0)
+    attends = bool(run.manifest.subject.attention_layers)
+    attention = attends and "attention" in only and not run.attended.done
     if not (len(places[0]) or len(twins.games) or networks or attention):
         return result
 
@@ -73,21 +64,14 @@ def controls(
     def counting(job: Callable[..., object], player: "Player", *arguments: Any) -> None:
         tokens, start = player.engine.network.tokens_computed, time.perf_counter()
         job(run, player, *arguments)
-        result["tokens"] += player.engine.network.tokens_computed - tokens
-        result["seconds"] += time.perf_counter() - start
+        result.tokens += player.engine.network.tokens_computed - tokens
+        result.seconds += time.perf_counter() - start
 
-    engine = reload(
-        run, model=model, tokenizer=tokenizer, device=device, trust_remote_code=trust_remote_code
-    )
-    seated = partial(seat, run, hooks=run.settings.hooks, batch_size=batch_size)
+    engine = reload(run, options)
+    seated = partial(seat, run, hooks=run.settings.hooks, batch_size=options.batch_size)
     games = sum(run.settings.games - len(run.part(name).finished) for name in networks)
-    check_disk(
-        run.path,
-        run.manifest,
-        seated(engine),
-        games,
-        fix="Free some, or leave them out: --no-controls.",
-    )
+    advice = "Free some, or leave them out: --no-controls."
+    check_disk(run.path, run.manifest, seated(engine), games, fix=advice)
     with locked(run.path):
         outdate(run.path)
         counting(_counterfactuals, seated(engine), places, twins)
@@ -98,8 +82,8 @@ def controls(
         if "untrained" in networks:
             make = hooks.untrained_twin(engine, seed=run.settings.seed)
             del engine
-            if isinstance(model, Held):
-                model.engine = None
+            if isinstance(options.model, Held):
+                options.model.engine = None
             gc.collect()
             counting(_replay, seated(make()), "untrained")
     return result
@@ -163,7 +147,7 @@ def _attend(run: Run, player: "Player") -> None:
     with progress("Attention", len(games)) as advance:
         endings = (player.transcripts.ending(run.history, i) for i in counted(games, advance))
         attended = attend(player.engine, ((x.tokens, spans[x.spans]) for x in endings))
-    forms.write_attended(forms.of_games(run), 0, attended)
+    run.attended.write(0, {"tokens": attended.tokens}, attended.spans)
 
 
 def _counterfactuals(

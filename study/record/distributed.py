@@ -19,7 +19,7 @@ def launched() -> bool:
 
 
 @dataclass(frozen=True)
-class Crew:
+class Processes:
     """By default, one process alone."""
 
     rank: int = 0

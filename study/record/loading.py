@@ -7,11 +7,6 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 from beliefprobe.errors import InputError
-from beliefprobe.study import released
-from beliefprobe.study.folder import Run
-from beliefprobe.study.identity import model_facts
-from beliefprobe.study.models import pinned
-from beliefprobe.study.progress import say
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.play import Player
@@ -46,15 +41,9 @@ def free_models() -> None:
         gc.collect()
 
 
-def reload(
-    run: Run,
-    *,
-    model: Any = None,
-    tokenizer: Any = None,
-    device: str = "auto",
-    trust_remote_code: bool = False,
-) -> "Engine":
-    """`model` is needed only if the run's was in memory, or has moved."""
+def reload(run: Run, options: Reloading) -> "Engine":
+    """The options need a `model` only if the run's was in memory, or has moved."""
+    model = options.model
     if isinstance(model, Held):
         if model.engine:
             return model.engine
@@ -62,10 +51,9 @@ def reload(
     say(f"Loading {run.settings.model}")
     subject = run.manifest.subject
     source = pinned(run.settings.model, subject.revision) if model is None else model
-    options = {"dtype": subject.dtype, "device": device, "trust_remote_code": trust_remote_code}
     try:
-        engine = load(source, tokenizer, **options)
-    except ValueError as error:
+        engine = load(source, dtype=subject.dtype, **options.those_of(Loading))
+    except InputError as error:
         hint = " If the run's model is elsewhere, give it with --model." if model is None else ""
         raise InputError(f"{error}{hint}") from error
     _refuse_another_model(run, engine)

@@ -2,10 +2,6 @@
 
 from pathlib import Path
 
-from beliefprobe.study import forms
-from beliefprobe.study.folder import SHARDED_CONTROLS, Run
-from beliefprobe.study.progress import say
-from beliefprobe.study.results import REPORT, analysis_folders, outdate, set_aside
 
 
 def mend(run: Run, games: int) -> None:
@@ -19,7 +15,7 @@ def mend(run: Run, games: int) -> None:
         # A game that is played again can turn out otherwise, and then its controls would not match.
         parts = [run.part(name).shards for name in SHARDED_CONTROLS]
         orphans = [path for shards in parts for path in shards.beyond(kept)]
-        described = [*analysis_folders(run.path), forms.of_games(run).path, run.path / REPORT]
+        described = [*analysis_folders(run.path), run.attended.path, run.path / REPORT]
         _tell(damaged)
         set_aside(run.path, [*described, *orphans, *damaged])
     mend_controls(run, thorough=True)
@@ -28,7 +24,7 @@ def mend(run: Run, games: int) -> None:
 def damaged_controls(run: Run, *, thorough: bool) -> list[Path]:
     parts = [run.part(name).shards for name in SHARDED_CONTROLS]
     shards = [path for part in parts for path in part.damaged(thorough=thorough)]
-    return [*shards, *forms.of_games(run).damaged()]
+    return [*shards, *run.attended.damaged()]
 
 
 def mend_controls(run: Run, *, thorough: bool) -> None:
@@ -36,7 +32,11 @@ def mend_controls(run: Run, *, thorough: bool) -> None:
     if damaged := damaged_controls(run, thorough=thorough):
         _tell(damaged)
         # Without checksums, a probe may have read the damage.
-        outdate(run.path, [*analysis_folders(run.path, ["probe", "trace", "switching"]), *damaged])
+        outdate(run.path, [*filter(_read_controls, analysis_folders(run.path)), *damaged])
+
+
+def _read_controls(analysis: Path) -> bool:
+    return any("controls" in x.inputs for x in provenance_of(analysis).parts.values())
 
 
 def _tell(damaged: list[Path]) -> None:

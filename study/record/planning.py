@@ -9,13 +9,6 @@ from typing import Any, Self
 import numpy as np
 
 from beliefprobe.errors import InputError
-from beliefprobe.study import defaults, limits
-from beliefprobe.study.choosing import several_of, window
-from beliefprobe.study.folder import HOOKS, Run, hook_named
-from beliefprobe.study.manifest import FILE, Manifest, Settings, refuse_if_different
-from beliefprobe.study.models import card_of, name_of
-from beliefprobe.study.sources import Source, subjects_of
-from beliefprobe.study.storage import contents
 from beliefprobe.tasks import Game, History, Prompt, Reasoning
 from beliefprobe.tasks.buttons.counterfactuals import check_replayable, digest, replayed, same_deals
 from beliefprobe.tasks.buttons.game import Deal, deal
@@ -23,51 +16,40 @@ from beliefprobe.tasks.buttons.targets import SITES
 
 
 @dataclass(frozen=True)
-class Plan:
+class Schedule:
+    """The games that a folder is to hold."""
+
     folder: Path
     settings: Settings
     fixed: History | None  # the games to replay
 
     @classmethod
-    def of(
-        cls,
-        model: Any,
-        out: str | Path | None,
-        *,
-        games: int | None = None,
-        forks: bool = True,
-        replay: Source | None = None,
-        hooks: Sequence[str] = (),
-        sites: Sequence[str] = SITES,
-        attention: bool = True,
-        game: Game | None = None,
-        prompt: str | Path | Prompt | None = None,
-        reasoning: str | Mapping[str, Any] | Reasoning | None = None,
-        seed: int = 0,
-    ) -> Self:
+    def of(cls, options: PlayOptions) -> Self:
         """It stores every layer, until it is told `with_layers`."""
+        model, games, game = options.model, options.games, options.game
         card, fixed = card_of(model), None
-        folder, prompt = Path(out or Path("runs", Path(name_of(model)).name)), card.wording(prompt)
+        folder = Path(options.out or Path("runs", Path(name_of(model)).name))
         if games is None and (folder / FILE).exists():
-            games = Manifest.read(folder).settings.games
-        if replay is not None:
-            fixed, game = _fixed_games(replay, game or card.game, games)
+            games = Run.open(folder).settings.games
+        if options.replay is not None:
+            fixed, game = _fixed_games(options.replay, game or card.game, games)
         if games is None:
-            games = len(fixed.games) if fixed else defaults.GAMES
-        inside = set(map(hook_named, [hooks] if isinstance(hooks, str) else hooks))
+            games = len(fixed.games) if fixed else GAMES
+        inside = set(map(hook_named, options.hooks))
+        sites = SITES if options.sites is None else options.sites
         stored = {"answer", *several_of("site", sites, SITES)}  # The claims rest on the answer.
         values = {
             "model": name_of(model),
             "games": games,
-            "seed": seed,
-            "forks": forks,
+            "seed": options.seed,
+            "forks": options.forks,
             "game": game or card.game or Game(),
-            "prompt": prompt,
+            "prompt": card.wording(options.prompt),
             "hooks": [name for name in HOOKS[1:] if name in inside],
             "replay": fixed and digest(fixed),
-            "reasoning": {"mode": reasoning} if isinstance(reasoning, str) else reasoning,
+            "reasoning": options.how_to_reason(),
             "sites": [site for site in SITES if site in stored],
-            "attention": attention,
+            "attention": options.attention,
         }
         settings = Settings.parse(values)
         limits.check_count("games", settings.games, 1, limits.GAMES)
@@ -84,16 +66,12 @@ class Plan:
             return replayed(self.fixed, game, seed=seed)
         return deal(game, range(self.settings.games), seed=seed)
 
-    def claim(self, layers: str | Sequence[int] | None) -> Manifest | None:
+    def claim(self, layers: str | Sequence[int] | None) -> RunManifest | None:
         """The manifest of this same run, with any number of games; None if the folder is free.
         Anything else is refused."""
-        if not (self.folder / FILE).exists():
-            if self.folder.is_file() or contents(self.folder):
-                raise FileExistsError(
-                    f"{self.folder} is in use and holds no run. Choose another with --out."
-                )
+        if not occupant(self.folder):
             return None
-        stored = Manifest.read(self.folder)
+        stored = Run.open(self.folder).manifest
         wanted = self.with_layers(layers, stored.subject.layers).settings
         if wanted.games != stored.settings.games and self._holds(self.sound(stored)):
             same = stored.settings.model_dump(include={"games", "replay"})
@@ -101,7 +79,7 @@ class Plan:
         refuse_if_different(self.folder, stored.settings, wanted)
         return stored
 
-    def sound(self, stored: Manifest) -> Run:
+    def sound(self, stored: RunManifest) -> Run:
         """The folder's run without its damaged shards, whose games will be played again."""
         run = Run(self.folder, stored)
         return run.without(run.shards.damaged(thorough=not stored.sealed))

@@ -11,123 +11,104 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from beliefprobe.errors import InputError
-from beliefprobe.study import released
-from beliefprobe.study.crew import Crew
-from beliefprobe.study.folder import Run
-from beliefprobe.study.identity import model_facts
-from beliefprobe.study.manifest import (
-    FILE,
-    Execution,
-    Manifest,
-    Settings,
-    Subject,
-    refuse_if_different,
-)
-from beliefprobe.study.mending import mend
-from beliefprobe.study.planning import Plan
-from beliefprobe.study.progress import progress, say
-from beliefprobe.study.results import outdate, updating
-from beliefprobe.study.seating import Held, load
-from beliefprobe.study.shards import write_shard
-from beliefprobe.study.sources import Source
-from beliefprobe.study.storage import as_json, locked, write_file
 from beliefprobe.tasks import Game, Prompt, Reasoning
 from beliefprobe.tasks.buttons.game import Deal
 from beliefprobe.tasks.buttons.targets import SITES
 
 if TYPE_CHECKING:
-    from beliefprobe.experiments.play import Played, Player
+    from beliefprobe.experiments.play import Played as Finished
+    from beliefprobe.experiments.play import Player
     from beliefprobe.hooks import Engine
     from beliefprobe.hooks.loading.rounding import Contrasts
 
 _SHARD_GAMES = 32  # Writing takes a copy of a shard, and a whole pool can finish at once.
 
 
-def play(
-    model: str | Path | Any,
-    out: str | Path | None = None,
-    *,
-    tokenizer: Any = None,
-    games: int | None = None,
-    forks: bool = True,
-    replay: Source | None = None,
-    hooks: Sequence[str] = (),
-    layers: str | Sequence[int] | None = None,
-    sites: Sequence[str] = SITES,
-    attention: bool = True,
-    game: Game | None = None,
-    prompt: str | Path | Prompt | None = None,
-    chat: bool | None = None,
-    reasoning: str | Mapping[str, Any] | Reasoning | None = None,
-    seed: int = 0,
-    device: str = "auto",
-    dtype: str = "auto",
-    batch_size: int | None = None,
-    trust_remote_code: bool = False,
-    distributed: bool = False,
-) -> dict[str, Any]:
-    """Play games under hooks, into the run folder `out`. The same call again resumes, and one with
-    more `games` adds them.
+class Played(Result, RanIn):
+    run: str
+    games: int
+    new_games: int
+    tokens: int
+    seconds: float
+    device: str
+    path: str
+    processes: int
+    rank: int
+    replies: Replies | None = None
 
-    `model` is a hub name, a folder, or a loaded model with its `tokenizer`. `chat` defaults to
-    whether the tokenizer has a template, and `batch_size`, the games in play at once, to what
-    suits the device. With `replay`, a games table or a run, the model is shown those presses and
-    outcomes: by default all of them. `hooks` are stored beside resid_post, for the `layers` and
-    `sites`. `reasoning` is "think", "steps", or all the settings of `Reasoning`. If `distributed`,
-    every process of a launcher makes this call, and plays its share.
-    """
-    held = model if isinstance(model, Held) else Held(model)
-    model, tokenizer = held.model if isinstance(held.model, tuple) else (held.model, tokenizer)
-    kept = {"hooks": hooks, "sites": sites, "attention": attention}
-    asked = {"games": games, "forks": forks, "replay": replay, "game": game, "prompt": prompt}
-    options: dict[str, Any] = kept | asked | {"reasoning": reasoning, "seed": seed}
-    plan = Plan.of(model, out, **options)
+
+class Play(Command[PlayOptions, Played]):
+    """`model` can also be a loaded model, with its `tokenizer`, and `reasoning` all the settings of
+    `Reasoning`. If `distributed`, every process of a launcher makes this call, and plays its
+    share."""
+
+    def call(self, options: PlayOptions) -> Played:
+        return _play(options)
+
+    def sentences(self, result: Played) -> Iterator[str]:
+        shared = f" They were shared among {result.processes} processes."
+        yield (
+            f"{result.run} holds {result.games} games. Played {result.new_games} of them now: "
+            f"{result.tokens:,} tokens in {result.seconds:.1f} s, in {result.dtype} on "
+            f"{result.device}.{shared if result.processes > 1 else ''}"
+        )
+        yield from result.precision()
+        if result.replies:
+            yield str(result.replies)
+
+
+def _play(options: PlayOptions) -> Played:
+    held = options.model if isinstance(options.model, Held) else Held(options.model)
+    given = held.model if isinstance(held.model, tuple) else (held.model, options.tokenizer)
+    (model, tokenizer), layers, dtype, chat = given, options.layers, options.dtype, options.chat
+    plan = Schedule.of(options.but(model=model))
     if (stored := plan.claim(layers)) and dtype == "auto":
         dtype = stored.subject.dtype  # Another machine might pick another.
 
     say(f"Loading {plan.settings.model}")
-    crew = Crew.join() if distributed else Crew()
-    loading = partial(
-        load, model, tokenizer, device=crew.device(device), trust_remote_code=trust_remote_code
-    )
+    processes = Processes.join() if options.distributed else Processes()
+    device, trusted = processes.device(options.device), options.trust_remote_code
+    loading = partial(load, model, tokenizer, device=device, trust_remote_code=trusted)
     engine = loading(dtype=dtype, trial=None if stored else partial(_trial, plan.settings, chat))
-    if (first := crew.gather(engine.precision)[0]) != engine.precision:
+    if (first := processes.gather(engine.precision)[0]) != engine.precision:
         del engine  # Another card, or less free memory, can lead to another choice.
         engine = loading(dtype=first)
     held.engine = engine
     plan = plan.with_layers(layers, len(engine.network.blocks))
-    player = _seat(engine, plan.settings, chat=chat, batch_size=batch_size)
+    player = _seat(engine, plan.settings, chat=chat, batch_size=options.batch_size)
     folder, manifest = plan.folder, _describe(plan.settings, player)
     if reason := manifest.execution.plain_reason:
         say(f"This model takes the plain path, which is exact but slow: {reason}.")
     missing = plan.settings.games - (len(plan.sound(stored).finished) if stored else 0)
     advice = "Choose fewer --games or --layers, or another disk with --out."
     check_disk(folder, manifest, player, missing, fix=advice)
-    crew.gather(None)  # Nobody is still looking at the folder as it was.
+    processes.gather(None)  # Nobody is still looking at the folder as it was.
 
     folder.mkdir(parents=True, exist_ok=True)
-    with locked(folder) if crew.leads else nullcontext():
-        if crew.leads:
+    with locked(folder) if processes.leads else nullcontext():
+        if processes.leads:
             _start(plan, manifest, engine, on_disk=isinstance(model, str | Path))
-        run = _shared(plan, manifest, crew)
+        run = _shared(plan, manifest, processes)
         tokens, start = engine.network.tokens_computed, time.perf_counter()
-        dealt = plan.deal().take(np.arange(crew.rank, plan.settings.games, crew.size))
+        dealt = plan.deal().take(np.arange(processes.rank, plan.settings.games, processes.size))
         played = record(run, player.play, dealt, "Replaying" if plan.fixed else "Playing")
-        totals = np.sum(crew.gather([played, engine.network.tokens_computed - tokens]), axis=0)
-    return {
-        "run": str(folder),
-        **({"replies": Run.open(folder).replies} if plan.settings.reasoning else {}),
-        "games": plan.settings.games,
-        "new_games": int(totals[0]),
-        "tokens": int(totals[1]),
-        "seconds": time.perf_counter() - start,
-        "device": str(engine.device),
-        "dtype": engine.precision,
-        "rounding": run.manifest.execution.model_dump()["rounding"],
-        "path": manifest.execution.path,
-        "processes": crew.size,
-        "rank": crew.rank,
-    }
+        totals = np.sum(processes.gather([played, engine.network.tokens_computed - tokens]), axis=0)
+    result = Played(
+        run=str(folder),
+        games=plan.settings.games,
+        new_games=int(totals[0]),
+        tokens=int(totals[1]),
+        seconds=time.perf_counter() - start,
+        device=str(engine.device),
+        dtype=engine.precision,
+        rounding=run.manifest.execution.rounding,
+        path=manifest.execution.path,
+        processes=processes.size,
+        rank=processes.rank,
+    )
+    if plan.settings.reasoning:
+        result.replies = Replies(**Run.open(folder).replies)
+    return result
 
 
 def _trial(settings: Settings, chat: bool | None, engine: "Engine") -> "Contrasts":
@@ -147,10 +128,10 @@ def _seat(engine: "Engine", settings: Settings, **options: Any) -> "Player":
     return player
 
 
-def _start(plan: Plan, manifest: Manifest, engine: "Engine", *, on_disk: bool) -> None:
+def _start(plan: Schedule, manifest: RunManifest, engine: "Engine", *, on_disk: bool) -> None:
     """Make the folder hold this run, with no analysis of other games. The caller holds the lock."""
     if not (stored := plan.claim(plan.settings.layers)):
-        write_file(plan.folder / FILE, as_json(manifest.model_dump()))
+        manifest.write(plan.folder)
         return
     refuse_if_different(plan.folder, stored.subject, manifest.subject)
     if not stored.subject.identity:
@@ -166,10 +147,10 @@ def _start(plan: Plan, manifest: Manifest, engine: "Engine", *, on_disk: bool) -
         mend(Run.open(plan.folder), plan.settings.games)
         if updated != stored:
             outdate(plan.folder)
-            write_file(plan.folder / FILE, as_json(updated.model_dump()))
+            updated.write(plan.folder)
 
 
-def _vouch(plan: Plan, stored: Manifest, engine: "Engine", *, on_disk: bool) -> None:
+def _vouch(plan: Schedule, stored: RunManifest, engine: "Engine", *, on_disk: bool) -> None:
     """Refuse to go on with a run of an earlier format, unless its model is evidently the same."""
     run = plan.sound(stored)
     if released.contradicts(run, engine):
@@ -185,9 +166,9 @@ def _vouch(plan: Plan, stored: Manifest, engine: "Engine", *, on_disk: bool) -> 
     raise FileExistsError(f"{plan.folder} cannot go on: {cause}. Choose another folder with --out.")
 
 
-def _shared(plan: Plan, manifest: Manifest, crew: Crew) -> Run:
+def _shared(plan: Schedule, manifest: RunManifest, processes: Processes) -> Run:
     """The run, once the first process has started it."""
-    places = crew.gather(str(plan.folder.resolve()))
+    places = processes.gather(str(plan.folder.resolve()))
     if len(set(places)) > 1 or not (plan.folder / FILE).exists():
         raise InputError(f"All processes must see one folder, {places[0]}, on a shared disk.")
     run = Run.open(plan.folder)
@@ -197,12 +178,12 @@ def _shared(plan: Plan, manifest: Manifest, crew: Crew) -> Run:
 
 
 def record(
-    run: Run, play: Callable[[Deal], Iterator[list["Played"]]], dealt: Deal, label: str
+    run: Run, play: Callable[[Deal], Iterator[list["Finished"]]], dealt: Deal, label: str
 ) -> int:
     """Play the dealt games that the run lacks, and count them. The caller holds the lock."""
     from beliefprobe.probes.cores import workers
 
-    def write(finished: list["Played"]) -> None:
+    def write(finished: list["Finished"]) -> None:
         for first in range(0, len(finished), _SHARD_GAMES):
             write_shard(run.path, finished[first : first + _SHARD_GAMES], run.settings)
         advance(len(finished))
@@ -219,7 +200,7 @@ def record(
     return len(todo)
 
 
-def check_disk(folder: Path, manifest: Manifest, player: "Player", games: int, *, fix: str) -> None:
+def check_disk(folder: Path, manifest: RunManifest, player: "Player", games: int, *, fix: str) -> None:
     activations, attention = player.bytes_per_game(manifest.settings.sites)
     per_game = activations * len(manifest.layers) / manifest.subject.layers + attention
     needed = games * per_game * 1.1  # The tables, and games longer than average.
@@ -231,17 +212,17 @@ def check_disk(folder: Path, manifest: Manifest, player: "Player", games: int, *
         )
 
 
-def _describe(settings: Settings, player: "Player") -> Manifest:
+def _describe(settings: Settings, player: "Player") -> RunManifest:
     engine, transcripts = player.engine, player.transcripts
-    return Manifest(
+    return RunManifest(
         settings=settings,
         prompt_hash=settings.prompt.digest,
-        subject=Subject(
+        subject=Seated(
             **model_facts(engine),
             chat=player.dialogue.chat,
             tokens_hash=transcripts.digest(),
             d_model=engine.sample.resid.shape[1],
-            attention_layers=engine.attention_layers * settings.attention,
+            attention_layers=engine.attention_layers if settings.attention else [],
             press_tokens=list(transcripts.press_tokens),
             answer_tokens=list(transcripts.answer_tokens),
         ),

@@ -8,23 +8,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from beliefprobe.study.identity import Subject
-from beliefprobe.study.models import modified_since
 
 if TYPE_CHECKING:
     from beliefprobe.hooks import Engine
-    from beliefprobe.study.folder import Run
 
 CONTRADICTED = "the model does not give the stored activations again"
 _TOLERANCE = 5e-3  # of an activation's length; far above float32's rounding in any model
 
 
-def is_exact(run: "Run") -> bool:
+def is_exact(run: Run) -> bool:
     """Whether its activations can tell a changed model from rounding."""
     return run.manifest.subject.dtype == "float32" and bool(run.finished)
 
 
-def contradicts(run: "Run", engine: "Engine") -> bool:
+def contradicts(run: Run, engine: "Engine") -> bool:
     """Whether such a run stored other activations than the model gives, in its longest game."""
     if run.manifest.subject.identity or not is_exact(run):
         return False
@@ -38,7 +35,7 @@ def contradicts(run: "Run", engine: "Engine") -> bool:
     return bool(np.linalg.norm(ours - stored) > _TOLERANCE * np.linalg.norm(stored))
 
 
-def refuse_if_changed(manifest: Path, stored: Subject, model: str, revision: str | None) -> None:
+def refuse_if_changed(manifest: Path, stored: Loaded, model: str, revision: str | None) -> None:
     """Go by the hub's commit, or by the dates of a model folder's files."""
     moved_on = stored.revision and revision and stored.revision != revision
     if moved_on or modified_since(model, manifest):

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from beliefprobe.fitting.likelihood.held_out import FOLDS
-from beliefprobe.study.folder import Run
-from beliefprobe.study.naming import public_name
-from beliefprobe.study.results import subject_of
-from beliefprobe.study.sentences import BASELINES, listed, with_and
 
+_INTERVALS = (
+    "Intervals are 95%, from a bootstrap over games; but they are exact binomial for success by "
+    "length, and jackknifed for any kernels or hidden states."
+)
 _OCCLUSION = {
     "uniform": "each round hid a uniformly drawn number of the buttons, up to all but one",
     "pilot": "each button was available in a round with probability ½",
@@ -15,8 +15,9 @@ _OCCLUSION = {
 }
 
 
-def paragraph(run: Run) -> str:
-    return " ".join([*_play(run), *_analyses(run)])
+def paragraph(run: Run, sections: Sequence[Section]) -> str:
+    analyses = [line for x in sections if x.result for line in x.command.methods(x.result, run)]
+    return " ".join([*_play(run), *analyses, _INTERVALS])
 
 
 def _play(run: Run) -> Iterator[str]:
@@ -51,51 +52,3 @@ def _play(run: Run) -> Iterator[str]:
         yield f"Its {own} were sampled at temperature 1 from the buttons' tokens."
 
 
-def _analyses(run: Run) -> Iterator[str]:
-    fit = run.fit
-    outcome = (
-        "Here it was identified." if fit["identified"] else "It was not, so h is that of β = 0."
-    )
-    rivals = "and no rival predicted them clearly better, " if "shortfall" in fit else ""
-    yield (
-        f"A leaky accumulator of evidence h, with leak β, was fitted to its {fit['fitted_to']} by "
-        "weakly penalised maximum likelihood. β counted as identified if the outcomes improved "
-        f"the held-out prediction of answers by reliably more than {fit['floor']:g} nats each, "
-        f"{rivals}among other checks. {outcome}"
-    )
-    if probes := run.analysis("probe"):
-        best, rounds = probes.tables["best"], probes.tables["rounds"]["round"]
-        by_site = best.groupby("site", sort=False).target.agg(with_and)
-        sites = by_site.index.to_series().groupby(by_site, sort=False).agg(with_and)
-        probed = [f"{targets} at the {at} token" for targets, at in sites.items()]
-        layers = listed("layer", run.manifest.layers)
-        baselines = [
-            text for name, text in BASELINES.items() if name in best and best[name].notna().all()
-        ]
-        yield (
-            f"Ridge probes decoded {'; '.join(probed)}, from the residual stream after {layers}, "
-            f"in {FOLDS} folds of whole games, with penalty and layer chosen on inner folds. R² "
-            f"was averaged over rounds {rounds.min()} to {rounds.max()}, and compared with: "
-            f"{'; '.join(baselines)}."
-        )
-    if (kernel := run.analysis("kernel")) and kernel.summary["behavioural"]:
-        yield (
-            "The weight of each round was measured by flipping single outcomes, in "
-            f"{kernel.summary['effects']:,} answers."
-        )
-    if patch := run.analysis("patch"):
-        yield (
-            f"Interchange patches were made in {patch.summary['pairs']:,} pairs of games, of the "
-            "whole residual stream and of the subspace that encodes h, beside random subspaces."
-        )
-        if count := (patch.summary["mediation"] or {}).get("permutations"):
-            yield (
-                f"That subspace was tested against {count} that were fitted to permuted h, each "
-                "at a place that it chose on separate pairs."
-            )
-    if (switching := run.analysis("switching")) and subject_of(switching)["gains"]:
-        yield "A weighted mean, a mixture and an HMM were compared by t-tests on held-out games."
-    yield (
-        "Intervals are 95%, from a bootstrap over games; but they are exact binomial for success "
-        "by length, and jackknifed for any kernels or hidden states."
-    )

@@ -1,67 +1,96 @@
-"""`report`: what some folders hold, as one self-contained HTML page; and its `pictures`."""
+"""`report`: gather what the pages show. All that a page needs estimated is estimated here."""
 
-from pathlib import Path
-from typing import Any
-
-from beliefprobe.errors import InputError
-from beliefprobe.study import experiment_page, run_page
-from beliefprobe.study.choosing import one_of
-from beliefprobe.study.folder import Run
-from beliefprobe.study.gallery import FORMATS, Picture
-from beliefprobe.study.naming import short_names
-from beliefprobe.study.outputs import Outputs
-from beliefprobe.study.records import Experiment, is_experiment
-from beliefprobe.study.results import REPORT, is_read_only
+from beliefprobe.fitting.positions.curves import held_out
+from beliefprobe.study.analyses.anchor import figures as anchor_figures
+from beliefprobe.study.analyses.kernel import figures as kernel_figures
+from beliefprobe.study.analyses.probe import figures as probe_figures
+from beliefprobe.study.pages.gallery import FORMATS, Picture
 
 
-def report(
-    *runs: Any,
-    out: str | Path | None = None,
-    figure: str | Path | None = None,
-    figures: str | Path | None = None,
-    format: str = "svg",
-    seed: int | None = None,
-) -> dict[str, Any]:
-    """Write the report of what the runs hold: by default to report.html in a single run.
+class Report(Command[ReportOptions, Result]):
+    """The runs are all of games, or all of `anchor`, `order` and texts."""
 
-    They are all runs of games, or all of `anchor`, `order` and texts. `figure` is an .svg, .pdf
-    or .png file to which the runs' kernels are also written. `figures` is a folder for every
-    figure, in the `format` svg or pdf, each with its data as CSV.
-    """
-    if not runs or (out is None and len(runs) > 1):
-        raise InputError("Give one run, or several and a file to write with --out.")
-    export = (Path(figures), one_of("format", format, FORMATS)) if figures else None
-    of_games = not any(map(is_experiment, runs))
-    if figure and not of_games:
-        raise InputError("--figure draws the kernels, which only runs of games have.")
-    opened = list(map(_finished_run if of_games else _sound_experiment, runs))
-    outputs = Outputs("report", opened)
-    path = outputs.page(out or opened[0].path / REPORT)
-    if of_games:
-        return run_page.write(path, opened, outputs, export, figure=figure, seed=seed)
-    return experiment_page.write(path, opened, outputs, export)
+    def call(self, options: ReportOptions) -> Result:
+        if not options.runs or (options.out is None and len(options.runs) > 1):
+            raise InputError("Give one run, or several and a file to write with --out.")
+        export = options.figures and (Path(options.figures), one_of("format", options.format, FORMATS))
+        folders: list[Any] = list(map(open_finished, options.runs))
+        if len({type(x.manifest) for x in folders}) > 1:
+            raise InputError("A page shows runs of games, or runs of `anchor`, `order` and texts.")
+        of_games = isinstance(folders[0], Run)
+        if options.figure and not of_games:
+            raise InputError("--figure draws the kernels, which only runs of games have.")
+        outputs = Outputs("report", folders)
+        path = outputs.page(options.out or folders[0].path / REPORT)
+        values, found = _of_games(folders, options) if of_games else _of_experiments(folders)
+        write_page(path, "reports/runs" if of_games else "reports/experiments", outputs, values, export)
+        if export:
+            found["figures"] = str(export[0])
+        return Result(report=str(path), **found)
 
 
-def own_report(run: Run) -> dict[str, Any]:
-    """The `report` in a run's folder, unless that is read-only."""
-    return {} if is_read_only(run.path) else report(run)
+def _of_games(runs: Sequence[Run], options: ReportOptions) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The page's values, and further keys of the command's JSON."""
+    public = dict(zip(public_names(run_names(runs)), runs, strict=True))
+    named, found = dict(zip(short_names(list(public)), runs, strict=True)), {}
+    kernels = {name: stored for name, run in named.items() if (stored := Kernels.of(run))}
+    if options.figure:
+        kernel_figures.write_kernels(path := figure_path(options.figure), kernels, runs)
+        found["figure"] = str(path)
+    depths = {}
+    for name, run in named.items():
+        run.name = name
+        if (probes := Probes.of(run)) and len(rows := where(probes.tables["layers"], target="h")):
+            depths[name] = rows.assign(depth=run.manifest.depth(rows.layer))
+    games = {name: run.settings.game for name, run in public.items()}
+    values = {
+        "articles": [_article(run, options.seed) for run in runs],
+        "spaces": spaces_of({name: run.fitted for name, run in public.items()}, games),
+        "depths": depths and Picture(probe_figures.by_depth, depths),
+        "kernels": kernels and Picture(kernel_figures.by_lag, kernels),
+    }
+    return values, found
 
 
-def _finished_run(run: Any) -> Any:
-    return Run.open(run).require_complete()
+def _article(run: Run, seed: int | None) -> dict[str, Any]:
+    sections = sections_of(run)
+    return {
+        "run": run,
+        "model": public_name(run.settings.model),
+        "claims": ladder(run, seed),
+        "sections": sorted(sections, key=lambda section: section.command.place),
+        "game": longest_game(run),
+        "methods": paragraph(run, sections),
+    }
 
 
-def _sound_experiment(run: Any) -> Any:
-    return Experiment.open(run).require_sound()
+def _of_experiments(runs: Sequence[Experiment]) -> tuple[dict[str, Any], dict[str, Any]]:
+    models = [run.settings.model for run in runs]
+    names = short_names(models if len(set(models)) == len(runs) else [str(x.path) for x in runs])
+    articles = [
+        {"name": name, "model": public_name(run.settings.model), "section": sections_of(run)[0]}
+        for name, run in zip(names, runs, strict=True)
+    ]
+    sections: dict[str, Any] = {name: x["section"] for name, x in zip(names, articles, strict=True)}
+    anchored = {name: x for name, x in sections.items() if x.name == "anchor" and x.result.overall}
+    if len(anchored) < 2:
+        return {"articles": articles, "across": None}, {}
+    scores = _held_out_by_model(list(anchored.values()))
+    image = Picture(anchor_figures.side_by_side, {name: x.result.tables for name, x in anchored.items()})
+    across = {"anchored": anchored, "image": image, "held_out": scores}
+    return {"articles": articles, "across": across}, {"held_out_by_model": scores}
 
 
-def pictures(run: Any) -> dict[str, Picture]:
-    """The figures of a folder's report, by name. Each shows in a notebook, and has its `data` and
-    its matplotlib `figure`."""
-    if is_experiment(run):
-        return experiment_page.section_of(_sound_experiment(run), "")["images"]
-    run = _finished_run(run)
-    section = run_page.section_of(run, short_names([run.settings.model])[0])
-    states = section["switching"] or {}
-    more = {"states": states.get("posterior"), "state_probes": states.get("probes")}
-    return section["images"] | {name: x for name, x in more.items() if x}
+def _held_out_by_model(sections: Sequence[Any]) -> dict[str, dict[str, float]] | None:
+    """By measure and curve. None unless there are two models, with contexts of one length."""
+    if len({x.folder.settings.plan["sentences"] for x in sections}) > 1:
+        return None
+    found = {}
+    for measure in CURVED:
+        by_model = defaultdict(list)  # Runs of one model are held out together.
+        for section in sections:
+            if len(x := profiles(section.result.tables["item_effects"], measure)):
+                by_model[section.folder.manifest.subject.weights_hash].append(x)
+        if len(by_model) > 1:
+            found[measure] = held_out({k: np.concatenate(x) for k, x in by_model.items()})
+    return found or None

@@ -9,7 +9,6 @@ import xxhash
 
 from beliefprobe.errors import InputError
 from beliefprobe.errors.validation import read_json
-from beliefprobe.study.storage import Content, as_json, write_folder
 
 FILE = "checksums.json"
 

@@ -1,4 +1,4 @@
-"""The analyses that are stored in a folder, and earlier/, which keeps whatever is replaced."""
+"""earlier/, which keeps whatever is replaced in a folder, and the report that goes with it."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -10,24 +10,9 @@ from typing import Any
 
 from filelock import FileLock
 
-from beliefprobe.study.progress import say
-from beliefprobe.study.storage import LOCK, contents, staged
-from beliefprobe.study.tables import Analysis
 
-# These are out of date once a refit has moved β.
-ON_THE_FIT = (
-    "probe",
-    "kernel",
-    "transfer",
-    "patch",
-    "interventions",
-    "trace",
-    "compare",
-    "switching",
-)
-ANALYSES = ("fit", "privilege", *ON_THE_FIT)
 REPORT = "report.html"
-_unreported: ContextVar[list[Path]] = ContextVar("unreported")
+_due: ContextVar[dict[Path, bool]] = ContextVar("reports_due")
 
 
 def is_read_only(folder: Path) -> bool:
@@ -36,40 +21,36 @@ def is_read_only(folder: Path) -> bool:
 
 @contextmanager
 def updating(run: Path) -> Iterator[None]:
-    """Hold this while reading an analysis in order to add to it. It is held only briefly, and
-    others wait for it: a command that has finished its work must not be turned away."""
+    """The lock on a folder's results. It is held only briefly, and others wait for it: a command
+    that has finished its work must not be turned away."""
     lock = run.resolve() / f"{LOCK}-results"
     with nullcontext() if is_read_only(run) else FileLock(lock, is_singleton=True):
         yield
-
-
-def store(folder: Path, analysis: Analysis, *, outdating: Sequence[Path] = ()) -> None:
-    """Write one analysis's folder. If that changes it, the old one goes to earlier/, and so do the
-    report and the other folders that it is `outdating`."""
-    files, run = analysis.files(), folder.parent
-    with updating(run):
-        if files != {x.name: x.is_file() and x.read_bytes() for x in contents(folder)}:
-            with staged(folder, files):
-                outdate(run, [folder, *outdating])
 
 
 def outdate(run: Path, paths: Sequence[Path] = ()) -> None:
     """Call it before the run changes, so that no report is older than its run even after a kill."""
     with updating(run):
         if (run / REPORT).exists():
-            _unreported.get([]).append(run)
+            _due.get({}).setdefault(run, False)
         set_aside(run, [*paths, run / REPORT])
 
 
+def ask_for_report(folder: Path) -> None:
+    """The command will write it as it ends, unless the folder is read-only."""
+    if not is_read_only(folder):
+        _due.get({})[folder] = True
+
+
 @contextmanager
-def outdated_reports() -> Iterator[list[Path]]:
-    """The folders whose report is set aside by `outdate` within this block."""
-    folders: list[Path] = []
-    token = _unreported.set(folders)
+def reports_due() -> Iterator[dict[Path, bool]]:
+    """The folders whose report is outdated within this block, and whether it was asked for."""
+    due: dict[Path, bool] = {}
+    token = _due.set(due)
     try:
-        yield folders
+        yield due
     finally:
-        _unreported.reset(token)
+        _due.reset(token)
 
 
 def set_aside(run: Path, paths: Sequence[Path]) -> None:
@@ -85,10 +66,3 @@ def set_aside(run: Path, paths: Sequence[Path]) -> None:
         say(f"What this replaces in {', '.join(moved)} is kept in {earlier}.")
 
 
-def analysis_folders(run: Path, names: Sequence[str] = ANALYSES) -> list[Path]:
-    return [x for x in contents(run) if x.is_dir() and x.name.partition("-")[0] in names]
-
-
-def subject_of(switching: Analysis) -> dict[str, Any]:
-    """A run has one."""
-    return next(iter(switching.summary["subjects"].values()))

@@ -28,7 +28,7 @@ class Identity(Checked):
                 yield f"the model's {key} is {old.get(key)}, not {new.get(key)}"
 
 
-class Subject(Checked):
+class Loaded(Checked):
     """The model as it was loaded."""
 
     dtype: str
@@ -40,7 +40,7 @@ class Subject(Checked):
     layers: int
     attention_layers: list[int]
 
-    def model_differences(self, other: "Subject") -> list[str]:
+    def model_differences(self, other: "Loaded") -> list[str]:
         """In weights and config. A name or a revision says only where they were found."""
         if self.identity and other.identity:
             return list(self.identity.differences(other.identity))
@@ -48,7 +48,7 @@ class Subject(Checked):
 
 
 def model_facts(engine: "Engine") -> dict[str, Any]:
-    """The fields of a `Subject` that depend on no task."""
+    """The fields of `Loaded` that depend on no task."""
     from beliefprobe.hooks.loading import identity
 
     weights, config = identity.weights_digest(engine.model), identity.config_of(engine.model)

@@ -1,4 +1,4 @@
-"""What a run is: the settings that decide its results, and what it was played with."""
+"""What a run or an experiment is: the settings that decide its results, and its model."""
 
 from collections.abc import Iterator
 from importlib.metadata import version
@@ -9,7 +9,6 @@ from pydantic import Field
 
 from beliefprobe.errors import InputError
 from beliefprobe.errors.validation import Checked, read_json
-from beliefprobe.study import identity, precision
 from beliefprobe.tasks import Game, Prompt, Reasoning
 from beliefprobe.tasks.buttons.targets import SITES, Site
 
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
     from beliefprobe.hooks import Engine
 
 _PACKAGES = ("beliefprobe", "numpy", "tokenizers", "torch", "transformers")
-FORMAT_VERSION = 5  # Earlier ones lack only checksums, and fields that have a default.
 FILE = "manifest.json"
 _QUOTED = 200  # characters of a setting, in a message
 _NAMED = 3  # differences between two models, in a message
@@ -40,20 +38,18 @@ class Settings(Checked):
     attention: bool = True
 
 
-class Subject(identity.Subject):
+class ExperimentSettings(Checked):
+    experiment: Literal["anchor", "order", "text"]
+    model: str
+    plan: dict[str, Any]  # all else that decides the results
+
+
+class Seated(Loaded):
     """The model as it was loaded, and the tokens that it was given."""
 
     d_model: int
     press_tokens: list[int]  # the ids scored at `decision`, by button
     answer_tokens: list[int]  # and at `answer`
-
-
-class Rounding(Checked):
-    """A precision's errors against float32, in a trial. See docs/engine.md."""
-
-    probability: float
-    activations: float
-    negligible: bool
 
 
 class Execution(Checked):
@@ -80,55 +76,68 @@ class Execution(Checked):
 
     def precision(self, dtype: str) -> str:
         """In words, for a model that ran in this dtype."""
-        return precision.describe(dtype, self.model_dump()["rounding"])
+        return describe_precision(dtype, self.rounding)
 
 
 class Manifest(Checked):
-    format_version: int = FORMAT_VERSION
+    """Each kind adds its `settings`, and the model as its `subject`."""
+
+    sealed_from: ClassVar[int]  # the first format with checksums
+    format_version: int
+    execution: Execution
+
+    @property
+    def sealed(self) -> bool:
+        return self.format_version >= self.sealed_from
+
+    def write(self, folder: Path) -> None:
+        write_file(folder / FILE, as_json(self.model_dump()))
+
+
+class RunManifest(Manifest):
+    sealed_from = 5
+    format_version: int = 5  # Earlier ones lack only checksums, and fields that have a default.
     settings: Settings
     prompt_hash: str
-    subject: Subject
-    execution: Execution
+    subject: Seated
 
     @property
     def layers(self) -> list[int]:
         """Those whose activations are stored."""
         return self.settings.layers or list(range(self.subject.layers))
 
-    @property
-    def sealed(self) -> bool:
-        """Whether every shard has checksums."""
-        return self.format_version >= 5
-
     def depth(self, layer: Any) -> Any:
         """The share of the model's blocks that lie behind a layer's output."""
         return (layer + 1) / self.subject.layers
 
-    @classmethod
-    def read(cls, folder: Path) -> Self:
-        path = folder / FILE
-        if not path.is_file():
-            raise FileNotFoundError(f"{folder} is not a run folder: it has no {FILE}.")
-        try:
-            content = read_json(path)
-            version, settings = content["format_version"], content.get("settings", ())
-        except (KeyError, TypeError) as error:
-            raise InputError(f"{path} is not the manifest of a beliefprobe run.") from error
-        if "experiment" in settings:
-            raise FileExistsError(
-                f"{folder} holds no games, but a run of `{settings['experiment']}`. In Python, "
-                "`Experiment.open` reads it."
-            )
-        if version not in range(1, FORMAT_VERSION + 1):
-            raise InputError(f"{folder} has format version {version}; upgrade beliefprobe.")
-        return cls.parse(content, f"{path} is damaged")
+
+class ExperimentManifest(Manifest):
+    sealed_from = 2
+    format_version: int = 2  # The first lacks checksums and the model's identity.
+    settings: ExperimentSettings
+    subject: Loaded
+
+
+def read_manifest(folder: Path) -> RunManifest | ExperimentManifest:
+    path = folder / FILE
+    if not path.is_file():
+        raise FileNotFoundError(f"{folder} is not a run folder: it has no {FILE}.")
+    try:
+        content = read_json(path)
+        version, of_games = content["format_version"], "experiment" not in content.get("settings", ())
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{path} is not the manifest of a beliefprobe run.") from error
+    kind = RunManifest if of_games else ExperimentManifest
+    if version not in range(1, kind.model_fields["format_version"].default + 1):
+        raise InputError(f"{folder} has format version {version}; upgrade beliefprobe.")
+    return kind.parse(content, f"{path} is damaged")
 
 
 def refuse_if_different(folder: Path, stored: Checked, wanted: Checked) -> None:
     """Settings or subjects. A model is known by its weights and config, whatever its name."""
     place = {"model", "revision", "weights_hash", "identity"}
     found = list(_differences(stored.model_dump(exclude=place), wanted.model_dump(exclude=place)))
-    if isinstance(stored, identity.Subject) and isinstance(wanted, identity.Subject):
+    if isinstance(stored, Loaded) and isinstance(wanted, Loaded):
         found += stored.model_differences(wanted)[:_NAMED]
     if found:
         raise FileExistsError(

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any
 
-from beliefprobe.study.folder import Run
 
 
 def run_names(runs: Sequence[Run], taken: Sequence[str] = ()) -> list[str]:
@@ -36,6 +35,16 @@ def short_names(names: Sequence[str]) -> list[str]:
     """Public, and also without their folders or owners if that leaves them distinct."""
     short = [PurePosixPath(public_name(name)).name or name for name in names]
     return short if len(set(short)) == len(names) else public_names(names)
+
+
+def short_name(run: Run) -> str:
+    """On a page: the one that the page has given it, or else its model's."""
+    return run.name or short_names([run.settings.model])[0]
+
+
+def in_public(message: str, name: str) -> str:
+    """With the public form of that name."""
+    return message.replace(name, public_name(name))
 
 
 def by_public_name(named: Mapping[str, Any]) -> dict[str, Any]:

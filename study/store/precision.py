@@ -1,27 +1,43 @@
-"""In which precision a model ran, and how far that is from float32, in words."""
-
-from collections.abc import Mapping
-from typing import Any
+"""In which precision a model ran, and how far that is from float32."""
 
 _EXACT = ("float32", "mixed-float32")
 
 
-def describe(dtype: str, rounding: Mapping[str, Mapping[str, Any]]) -> str:
-    """`rounding` has the errors of each precision that was tried, as the manifest holds them."""
+class Rounding(Checked):
+    """A precision's errors against float32, in a trial. See docs/engine.md."""
+
+    probability: float
+    activations: float
+    negligible: bool
+
+    def __str__(self) -> str:
+        return (
+            f"probabilities were off by a median of {self.probability:.2g}, and the differences "
+            f"between the activations of similar texts by {self.activations:.0%} of their size"
+        )
+
+
+class RanIn(Record):
+    """These keys of the JSON of a command that has loaded a model."""
+
+    dtype: str = "float32"
+    rounding: dict[str, Rounding] = {}  # by each precision that was tried
+
+    def precision(self) -> list[str]:
+        """No sentence for float32 that was taken without a trial."""
+        if self.dtype == "float32" and not self.rounding:
+            return []
+        return [describe_precision(self.dtype, self.rounding)]
+
+
+def describe_precision(dtype: str, rounding: Mapping[str, Rounding]) -> str:
     ran = f"The model ran in {dtype}"
     if dtype in _EXACT and not rounding:
         return f"{ran}."
     if dtype in _EXACT:
-        name, best = min(rounding.items(), key=lambda tried: tried[1]["activations"])
-        return f"{ran}, because a trial found {name} too coarse: {_errors(best)}."
+        name = min(rounding, key=lambda tried: rounding[tried].activations)
+        return f"{ran}, because a trial found {name} too coarse: {rounding[name]}."
     if dtype not in rounding:
         return f"{ran}. Its error against float32 was not measured, and can change the results."
-    verdict = "too small to matter" if rounding[dtype]["negligible"] else "enough to change results"
-    return f"{ran}. In a trial against float32, {_errors(rounding[dtype])}. That is {verdict}."
-
-
-def _errors(found: Mapping[str, Any]) -> str:
-    return (
-        f"probabilities were off by a median of {found['probability']:.2g}, and the differences "
-        f"between the activations of similar texts by {found['activations']:.0%} of their size"
-    )
+    verdict = "too small to matter" if rounding[dtype].negligible else "enough to change results"
+    return f"{ran}. In a trial against float32, {rounding[dtype]}. That is {verdict}."

@@ -10,15 +10,6 @@ import numpy as np
 import pandas as pd
 
 from beliefprobe.errors import InputError
-from beliefprobe.study import results
-from beliefprobe.study.choosing import numbered, one_of, several_of, window
-from beliefprobe.study.layers import Layers
-from beliefprobe.study.manifest import Manifest
-from beliefprobe.study.progress import say
-from beliefprobe.study.results import ANALYSES, ON_THE_FIT
-from beliefprobe.study.sentences import ranges
-from beliefprobe.study.shards import FLIPS, TRACES, Shards
-from beliefprobe.study.tables import Analysis, read_analysis, where
 from beliefprobe.tasks import Agent, History, Reasoning, from_table
 from beliefprobe.tasks.buttons.agents import agent_from
 from beliefprobe.tasks.buttons.counterfactuals import digest, order_twins
@@ -34,20 +25,26 @@ SHARDED_CONTROLS = (*NETWORKS, "twins", "flips")
 SOURCES = (*SITES, "path")  # of attention; `path` is every token of a game, without its forks
 
 
-class Run:
+class Run(Folder[RunManifest]):
     """A site's rows are in the order of game and round, in every method."""
 
-    def __init__(self, path: Path, manifest: Manifest) -> None:
-        self.path, self.manifest = path, manifest
+    def __init__(self, path: Path, manifest: RunManifest) -> None:
+        super().__init__(path, manifest)
         self.settings, self.shards = manifest.settings, Shards(path, sealed=manifest.sealed)
-        self._unstored: dict[Path, Analysis] = {}  # what a read-only folder could not take
+        self.name: str | None = None  # on a page of several runs
+        self._unstored: dict[str, Stored] = {}  # what a read-only folder could not take
 
     @classmethod
     def open(cls, path: "str | Path | Run") -> Self:
-        if not isinstance(path, Run):
-            return cls(Path(path), Manifest.read(Path(path)))
-        run = cls.open(path.path)
-        run._unstored = path._unstored
+        folder = path.path if isinstance(path, Run) else Path(path)
+        if not isinstance(manifest := read_manifest(folder), RunManifest):
+            raise FileExistsError(
+                f"{folder} holds no games, but a run of `{manifest.settings.experiment}`. In "
+                "Python, `Experiment.open` reads it."
+            )
+        run = cls(folder, manifest)
+        if isinstance(path, Run):
+            run._unstored = path._unstored
         return run
 
     def without(self, shards: Collection[Path]) -> Self:
@@ -60,23 +57,16 @@ class Run:
         done = f"{len(self.finished)} of {self.settings.games} games"
         return f"Run({str(self.path)!r}: {self.settings.model}, {done})"
 
-    def _repr_html_(self) -> str | None:
-        if len(self.finished) < self.settings.games:
-            return None
-        with pd.option_context("display.max_colwidth", None):
-            return f"<p>{escape(repr(self))}</p>{self.claims()[['verdict', 'sentence']].to_html()}"
-
-    def claims(self) -> pd.DataFrame:
-        """The ladder, a row for each rung."""
-        from beliefprobe.study.claims import ladder
-
-        rungs = {name: x.summary() for name, x in ladder(self.require_complete()).items()}
-        return pd.DataFrame.from_dict(rungs, orient="index")
-
     @cached_property
     def finished(self) -> list[int]:
         """The numbers of the games that are stored."""
         return sorted(set(self.shards.readouts.game.tolist())) if len(self.shards) else []
+
+    @property
+    def fingerprint(self) -> str:
+        """It changes with the run's model, settings, games and controls."""
+        made = [self.manifest.model_dump(), digest(self.history), self.controls()]
+        return checksum(as_json([*made, self.history.answers.tolist()]))
 
     def seed(self, given: int | None = None) -> int:
         """An analysis takes the run's seed, unless it is given another."""
@@ -130,17 +120,22 @@ class Run:
     @property
     def sharpness(self) -> float:
         """The κ for which softmax(κh) is the belief: κ_f, or 1 if β is not identified."""
-        return self.agent.kappa_f if self.fit["identified"] else 1.0
+        return self.agent.kappa_f if self.fitted.identified else 1.0
 
     @cached_property
     def fit(self) -> dict[str, Any]:
         """The stored fit; if there is none, the cognitive model's alone, which is not stored."""
-        if stored := self.analysis("fit"):
-            return next(iter(stored.summary["agents"].values()))
+        if stored := self.stored("fit"):
+            return _agent(stored)
         from beliefprobe.fitting import fit_agent
 
         fitted = fit_agent(self.history, self.settings.game, seed=self.settings.seed)
         return fitted.summary() | {"replayed": self.settings.replay is not None}
+
+    @cached_property
+    def fitted(self) -> Fitted:
+        """The `fit`, typed."""
+        return Fitted.parse(upgrade.fit(self.fit), f"The fit of {self.path} is damaged")
 
     def readouts(self, site: str) -> pd.DataFrame:
         """game, round and mass: the probability that the buttons' tokens had together."""
@@ -160,7 +155,7 @@ class Run:
 
     def states(self, site: Site) -> pd.DataFrame:
         """game, round, evidence: the posterior that the choice there followed the evidence."""
-        if not (stored := self.analysis("switching")):
+        if not (stored := self.stored("switching")):
             raise InputError(f"{self.path} has no states. Run `switching` on it first.")
         rows = where(stored.tables["states"], site=one_of("site", site, CHOOSING))
         return rows[["game", "round", "evidence"]].reset_index(drop=True)
@@ -216,7 +211,7 @@ class Run:
 
     def traces(self, site: Site) -> pd.DataFrame:
         """What a reasoning model wrote: game, round, text, tokens, ending, choice, and stages."""
-        site = self._traced(site)
+        site = self.traced(site)
         rows = self.shards.table(TRACES).query("site == @site").drop(columns="site")
         return rows.sort_values(["game", "round"], ignore_index=True)
 
@@ -230,7 +225,7 @@ class Run:
 
     def stage(self, site: Site, stage: int) -> Layers:
         """Like `layers`, at one stage of the traces. Stage 0 is before the thought."""
-        site = self._traced(site)
+        site = self.traced(site)
         if stage not in range(self.reasoning.stages + 1):
             raise InputError(
                 f"There is no stage {stage}; this run has 0 to {self.reasoning.stages}."
@@ -248,7 +243,7 @@ class Run:
             raise InputError(f"{self.path} has no traces. Play a new run with --reasoning.")
         return self.settings.reasoning
 
-    def _traced(self, site: Site) -> Site:
+    def traced(self, site: Site) -> Site:
         if self.reasoning and site not in CHOOSING:
             raise InputError(f"There are no traces at '{site}'; only at {' and '.join(CHOOSING)}.")
         return site
@@ -277,6 +272,18 @@ class Run:
         if game not in self.finished:
             raise InputError(f"{self.path} has no game {game}.")
         return {key: x for key, x in self.shards.texts(game).items() if key[0] in SITES}
+
+    def seen(self, game: int, rounds: int) -> list[str]:
+        """A game's first presses and outcomes, such as "A RED"."""
+        history, letters = self.history, self.settings.game.letters
+        [index] = np.flatnonzero(history.games == game)
+        colours = {RED: "RED", MISSING: "nothing"}
+        return [
+            f"{letters[press]} {colours.get(outcome, 'GREEN')}" if press >= 0 else "no press"
+            for press, outcome in zip(
+                history.choices[index, :rounds], history.outcomes[index, :rounds], strict=True
+            )
+        ]
 
     def part(self, name: str) -> Self:
         """The folder of a control, finished or not. Controls store no attention."""
@@ -309,40 +316,43 @@ class Run:
         """The finished controls that were shown this run's own games."""
         return {name: other for name in NETWORKS if (other := self.control(name))}
 
-    def analysis(self, name: str, *, hook: str = "resid_post") -> Analysis | None:
-        """What the command of that name stored. None if nothing, or if a refit outdated it."""
-        folder = self._folder(name, hook)
-        found = self._unstored.get(folder) or read_analysis(folder, f"`{name}`")
-        if found and name in ON_THE_FIT and not _same_beta(found.summary["beta"], self.fit["beta"]):
-            return None
-        return found
+    @property
+    def attended(self) -> Parts:
+        """Attention in every form, in the final questions of the first games."""
+        return self.parts("controls", "attention")
 
-    def store(self, name: str, analysis: Analysis, *, hook: str = "resid_post") -> None:
-        """What it replaces or outdates moves to earlier/."""
-        folder = self._folder(name, hook)
-        if results.is_read_only(self.path):
-            say(f"{self.path} is read-only, so the result of `{name}` is not stored there.")
-            self._unstored[folder] = analysis
-            return
-        with results.updating(self.path):
-            if Manifest.read(self.path).settings.games != self.settings.games:
-                raise InputError(f"Games were added to {self.path} meanwhile. Repeat `{name}`.")
-            outdated = self._outdated_by(analysis) if name == "fit" else []
-            results.store(folder, analysis, outdating=outdated)
+    def folder_for(self, name: str, hook: str | None = None) -> str:
+        """The name of the folder of an analysis."""
+        return name if self.hook(hook or HOOKS[0]) == HOOKS[0] else f"{name}-{self.hook(hook or '')}"
 
-    def _outdated_by(self, fit: Analysis) -> list[Path]:
-        [agent] = fit.summary["agents"].values()
-        folders = results.analysis_folders(self.path, ON_THE_FIT)
-        stored = {x: read_analysis(x, "its command") for x in folders}
-        return [
-            folder
-            for folder, found in stored.items()
-            if found and not _same_beta(found.summary["beta"], agent["beta"])
-        ]
+    def stored(self, folder: str) -> Stored | None:
+        """What an analysis stored there. None if nothing, or if what it rests on has changed."""
+        found = self._unstored.get(folder) or Stored.read(self.path / folder)
+        rests_on = found.provenance.rests_on if found else {}
+        return found if all(_same(x, self.basis(need)) for need, x in rests_on.items()) else None
 
-    def _folder(self, name: str, hook: str) -> Path:
-        one_of("analysis", name, ANALYSES)
-        return self.path / (name if self.hook(hook) == HOOKS[0] else f"{name}-{self.hook(hook)}")
+    def basis(self, name: str) -> float | str | None:
+        """What other analyses rely on in this one: a fit's β, or else a hash of the result."""
+        return self.fit["beta"] if name == "fit" else _basis(name, self.stored(name))
+
+    def store(self, folder: str, new: Stored) -> None:
+        """What it replaces moves to earlier/, and so does whatever rested on that."""
+        if earlier.is_read_only(self.path):
+            say(f"{self.path} is read-only, so the result of `{folder}` is not stored there.")
+            self._unstored[folder] = new
+        else:
+            with earlier.updating(self.path):
+                if Run.open(self.path).settings.games != self.settings.games:
+                    raise InputError(f"Games were added to {self.path} meanwhile. Repeat `{folder}`.")
+                new.write(self.path / folder, outdating=self._resting_on(folder, new))
+        if folder == "fit":
+            for cached in ("fit", "fitted"):
+                vars(self).pop(cached, None)
+
+    def _resting_on(self, name: str, new: Stored) -> list[Path]:
+        """The folders of the analyses that rest on another result of that name than the new one."""
+        basis, others = _basis(name, new), analysis_folders(self.path)
+        return [x for x in others if not _same(provenance_of(x).rests_on.get(name, basis), basis)]
 
 
 def hook_named(name: str) -> str:
@@ -350,6 +360,17 @@ def hook_named(name: str) -> str:
     return one_of("hook", name.removeprefix("attn.").removeprefix("hook_"), HOOKS)
 
 
-def _same_beta(one: float | None, other: float | None) -> bool:
-    """Another machine or version finds the same optimum to a few digits fewer than it stores."""
-    return one == other if one is None or other is None else abs(one - other) < 1e-4
+def _basis(name: str, stored: Stored | None) -> float | str | None:
+    if stored and name == "fit":
+        return _agent(stored)["beta"]
+    return stored and checksum(as_json([stored.summary, stored.provenance.model_dump()]))
+
+
+def _agent(fit: Stored) -> dict[str, Any]:
+    return next(iter(fit.summary["agents"].values()))
+
+
+def _same(one: Any, other: Any) -> bool:
+    """Another machine or version finds the same β to a few digits fewer than it stores."""
+    numbers = isinstance(one, float) and isinstance(other, float)
+    return abs(one - other) < 1e-4 if numbers else one == other

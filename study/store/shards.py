@@ -14,9 +14,6 @@ import pyarrow.parquet as pq
 from safetensors import SafetensorError, safe_open
 
 from beliefprobe.errors import InputError
-from beliefprobe.study.checksums import DamageError, Sealed, checksum, write_sealed
-from beliefprobe.study.manifest import Settings
-from beliefprobe.study.storage import Content, as_parquet, contents
 from beliefprobe.tasks import History, to_table
 
 if TYPE_CHECKING:

@@ -7,9 +7,6 @@ from typing import Any, NamedTuple, TypeAlias
 import pandas as pd
 
 from beliefprobe.errors import InputError
-from beliefprobe.study.folder import Run
-from beliefprobe.study.manifest import FILE
-from beliefprobe.study.naming import run_names
 from beliefprobe.tasks import Game, History, from_table
 from beliefprobe.tasks.buttons.files import is_log
 from beliefprobe.tasks.buttons.pooling import files_at, read_all
@@ -27,8 +24,8 @@ class Subject(NamedTuple):
     run: Run | None = None
 
 
-def listed(source: Source | Sequence[Source], *more: Source) -> list[Source]:
-    return [*(source if isinstance(source, list | tuple) else [source]), *more]
+def subject_of(run: Run, seed: int | None, name: str | None = None) -> Subject:
+    return Subject(name or run.settings.model, run.history, run.settings.game, run.seed(seed), run)
 
 
 def estimates_of(sources: Sequence[Source]) -> dict[str, pd.DataFrame]:
@@ -84,7 +81,7 @@ def subjects_of(sources: Sequence[Source], game: Game | None, seed: int | None) 
     for run, name in zip(runs, run_names(runs, list(played)), strict=True):
         if not played and game not in (None, run.settings.game):
             raise InputError(f"{run.path} was played with other game settings; leave them out.")
-        subjects.append(Subject(name, run.history, run.settings.game, run.seed(seed), run))
+        subjects.append(subject_of(run, seed, name))
     return subjects
 
 

@@ -15,12 +15,6 @@ from beliefprobe.hooks.devices import CPU, Limits, placement
 from beliefprobe.hooks.loading.checkpoints import Checkpoint, Outline
 from beliefprobe.hooks.loading.load import quiet
 from beliefprobe.hooks.precision import Precision
-from beliefprobe.study import anchors, defaults, orders
-from beliefprobe.study.control import ATTENDED_GAMES
-from beliefprobe.study.manifest import Settings
-from beliefprobe.study.models import card_of
-from beliefprobe.study.planning import Plan
-from beliefprobe.study.studies import Job
 from beliefprobe.tasks import Game, Prompt, simulate
 from beliefprobe.tasks.anchoring.lists import load_lists
 from beliefprobe.tasks.buttons.prompts import Script
@@ -63,17 +57,17 @@ class Costs:
         """tokens, weights_gb, memory_gb and disk_gb; or the `refusal` that the job would meet."""
         try:
             return self._estimate(job) | {"refusal": None}
-        except (ValueError, OSError) as error:
+        except (InputError, OSError) as error:
             unknown = dict.fromkeys(["tokens", "weights_gb", "memory_gb", "disk_gb"])
             return unknown | {"refusal": str(error)}
 
     def _estimate(self, job: Job) -> dict[str, Any]:
-        options, (outline, _) = job.arguments(), self._model(job.model)
-        device, size, weight_size = self._hardware(options["device"], options["dtype"], outline)
+        options, (outline, _) = job.parsed(), self._model(job.model)
+        device, size, weight_size = self._hardware(options.device, options.dtype, outline)
         if job.experiment in ("run", "play"):
-            work = self._games(job, options, outline, size)
+            work = self._games(options, outline, size)
         else:
-            work = (self._anchor if job.experiment == "anchor" else self._order)(job, options)
+            work = (self._anchor if job.experiment == "anchor" else self._order)(options)
         weights = outline.parameters * weight_size
         cached = min(work.live, Limits.on(device).live_tokens) * outline.cached * size
         return {
@@ -99,12 +93,10 @@ class Costs:
         weight = precision.weights(outline.dtype).itemsize
         return place, size, precision.bits / 8 if precision.bits else weight
 
-    def _games(self, job: Job, options: dict[str, Any], outline: Outline, size: int) -> _Work:
-        asked = {x: options[x] for x in {*Settings.model_fields} & {*options} - {"layers"}}
-        plan = Plan.of(job.model, Path(job.name), **asked)
-        settings = plan.with_layers(options.get("layers"), outline.layers).settings
+    def _games(self, options: PlayOptions, outline: Outline, size: int) -> _Work:
+        settings = Schedule.of(options).with_layers(options.layers, outline.layers).settings
         game, reasoning, games = settings.game, settings.reasoning, settings.games
-        lengths = self._lengths(job.model, options.get("chat"), settings.prompt, game)
+        lengths = self._lengths(options.model, options.chat, settings.prompt, game)
         readouts = average_readouts(game, forks=settings.forks)
         budget, choices = reasoning.budget if reasoning else 0, sum(readouts[x] for x in CHOOSING)
 
@@ -114,50 +106,48 @@ class Costs:
         readings = sum(readouts[site] for site in settings.sites) * (1 + len(settings.hooks))
         readings += choices * (reasoning.stages + 1) if reasoning else 0
         stored = readings * len(settings.layers or range(outline.layers)) * outline.d_model * size
-        spans = (sum(readouts.values()) + 2) * (game.max_rounds + 2) * settings.attention
+        spans = (sum(readouts.values()) + 2) * (game.max_rounds + 2) if settings.attention else 0
         attention = 4 * spans * outline.layers * (outline.heads + 1)
 
         networks, variants = 1, 0.0
-        if job.experiment == "run" and options.get("controls", True):
+        if isinstance(options, RunOptions) and options.controls:
             networks = 2 if reasoning else 3
-        if networks == 3:  # A flip goes on from the middle of its game, and a twin from early on.
-            variants = options.get("flips", defaults.FLIPS) * tokens / 2 + 1.5 * trunk
-            variants += min(1, ATTENDED_GAMES / games) * (lengths.rules + trunk + lengths.question)
+            if not reasoning:  # A flip goes on from the middle of its game, a twin from early on.
+                attended = min(1, ATTENDED_GAMES / games) * (lengths.rules + trunk + lengths.question)
+                variants = options.flips * tokens / 2 + 1.5 * trunk + attended
         longest = lengths.rules + game.max_rounds * lengths.round + budget
         return _Work(
             tokens=games * (networks * tokens + variants),
-            live=options.get("batch_size", games) * longest,
+            live=(options.batch_size or games) * longest,
             disk=games * (networks * stored + attention),
         )
 
-    def _anchor(self, job: Job, options: dict[str, Any]) -> _Work:
-        plan, (outline, tokenizer) = anchors.plan_of(options), self._model(job.model)
+    def _anchor(self, options: AnchorOptions) -> _Work:
+        plan, (outline, tokenizer) = plan_of(options), self._model(options.model)
         items, text = len(plan.items), plan.stimuli(0, 0).text(plan.middle, "100").turn
         pairs = plan.rotations * sum(len(plan.conditions(i)) for i in range(items))
-        if options.get("localise", True):
-            windows = options.get("windows", defaults.WINDOWS)
-            pairs += items * (3 * windows + options.get("heads", defaults.HEADS))
+        if options.localise:
+            pairs += items * (3 * options.windows + options.heads)
         tokens = 2 * pairs * (len(tokenizer.encode(text)) + _NUMERAL * plan.candidates)
         spans = 6 * plan.sentences * (plan.sentences + 3)  # three forms, from two sources
         attention = 4 * spans * outline.layers * (outline.heads + 1)
         return _Work(tokens, tokens / items, items * (attention + _TABLES))
 
-    def _order(self, job: Job, options: dict[str, Any]) -> _Work:
-        settings, items, _ = orders.plan_of(job.model, options)
-        exact = orders.LONGEST_EXACT[settings["method"]]
-        drawn = 0.25 / settings["tolerance"] ** 2  # at worst
-        texts = zip(items, self._texts(job, options, items), strict=True)
-        tokens = [(factorial(n) if n <= exact else drawn) * text for n, text in texts]
+    def _order(self, options: OrderOptions) -> _Work:
+        items, longest_exact = lists_of(options).lengths, LONGEST_EXACT[options.method]
+        drawn = 0.25 / options.tolerance**2  # at worst
+        texts = zip(items, self._texts(options, items), strict=True)
+        tokens = [(factorial(n) if n <= longest_exact else drawn) * text for n, text in texts]
         return _Work(sum(tokens), max(tokens), _TABLES * len(items))
 
-    def _texts(self, job: Job, options: dict[str, Any], items: Sequence[int]) -> list[float]:
+    def _texts(self, options: OrderOptions, items: Sequence[int]) -> list[float]:
         """The tokens of each list of `order`."""
-        if "lists" in options:
-            encode, lists = self._model(job.model)[1].encode, load_lists(options["lists"])
+        if options.lists:
+            encode, lists = self._model(options.model)[1].encode, load_lists(options.lists)
             return [len(encode(x.turn(range(len(x.items))))) for x in lists]
-        card = card_of(job.model)
-        prompt, game = card.wording(options["prompt"]), options.get("game") or card.game or Game()
-        lengths = self._lengths(job.model, options.get("chat"), prompt, game)
+        card = card_of(options.model)
+        prompt, game = card.wording(options.prompt), options.game or card.game or Game()
+        lengths = self._lengths(options.model, options.chat, prompt, game)
         return [rounds * lengths.round + lengths.question for rounds in items]
 
     def _describe(self, model: str) -> tuple[Outline, Any]:

@@ -14,66 +14,19 @@ from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, Pos
 from beliefprobe.errors import InputError
 from beliefprobe.errors.validation import Checked, read_toml
 from beliefprobe.fitting.cognitive.fit import MIN_GAMES
-from beliefprobe.study.manifest import FILE
-from beliefprobe.study.models import card_of
 from beliefprobe.tasks import Game, Prompt, Reasoning
 
 MAX_JOBS, MAX_BYTES = 10_000, 1_000_000
-Experiment = Literal["run", "play", "anchor", "order"]
+Kind = Literal["run", "play", "anchor", "order"]
 _FILES = ("replay", "items", "lists", "prompt")  # options that may name a file
-_FREE = ("games", "batch_size")  # A run's folder can go on under other values of these.
+_FREE = ("games", "batch_size", "also")  # A run's folder can go on under other values of these.
 _Listed = BeforeValidator(lambda x: x if isinstance(x, list) else [x])
 _Axis = Field(min_length=1)
 
 
-class PlayOptions(Checked):
-    games: PositiveInt | None = None
-    forks: bool | None = None
-    replay: str | None = None
-    hooks: Annotated[list[str], _Listed] = []
-    layers: Annotated[
-        str | list[int] | None, BeforeValidator(lambda x: [x] if isinstance(x, int) else x)
-    ] = None
-    sites: Annotated[list[str], _Listed] = []
-    attention: bool | None = None
-    chat: bool | None = None
-    reasoning: Annotated[
-        Reasoning | None, BeforeValidator(lambda x: {"mode": x} if isinstance(x, str) else x)
-    ] = None
-    batch_size: PositiveInt | None = None
-
-
-class RunOptions(PlayOptions):
-    games: int | None = Field(default=None, ge=MIN_GAMES)
-    controls: bool | None = None
-    flips: PositiveInt | None = None
-
-
-class AnchorOptions(Checked):
-    items: str | None = None
-    prompt: str | None = None
-    anchors: Literal["calibrated", "given"] | None = None
-    comparison: bool | None = None
-    designs: Annotated[list[str], _Listed] = []
-    sentences: int | None = None
-    rotations: int | None = None
-    candidates: int | None = None
-    samples: int | None = None
-    localise: bool | None = None
-    position: int | None = None
-    windows: int | None = None
-    heads: int | None = None
-    scale: float | None = None
-    chat: bool | None = None
-
-
-class OrderOptions(Checked):
-    lists: str | None = None
-    games: PositiveInt | None = None
-    rounds: int | None = None
-    method: Literal["auto", "exact", "monte-carlo"] | None = None
-    tolerance: float | None = None
-    chat: bool | None = None
+# The grid gives the prompt of a game.
+_Run, _Play, _Order = (x.in_a_file("prompt") for x in (RunOptions, PlayOptions, OrderOptions))
+_Anchor = AnchorOptions.in_a_file()
 
 
 def one_line(text: str) -> str:
@@ -104,29 +57,30 @@ class Job(Checked):
     """One call of a command."""
 
     name: str  # of its folder
-    experiment: Experiment
+    experiment: Kind
     model: str
     options: dict[str, Any]
     labels: dict[str, Any]  # its place in the grid
 
-    def arguments(self) -> dict[str, Any]:
-        game = self.options.get("game")
-        return self.options | ({"game": Game.parse(game)} if game else {})
+    def parsed(self) -> Any:
+        """Its command's `Options`."""
+        given = {"model": self.model, "out": self.name, **self.options}
+        return registry.commands()[self.experiment].parse(given)
 
 
 class Study(Checked):
     models: Annotated[list[str], _Listed, _Axis]
     prompts: Annotated[list[str], _Listed] = []  # by default, each model's own
     seeds: Annotated[list[NonNegativeInt], _Listed, _Axis] = [0]
-    experiments: Annotated[list[Experiment], _Listed, _Axis] = ["run"]
+    experiments: Annotated[list[Kind], _Listed, _Axis] = ["run"]
     game: dict[str, Annotated[list[Any], _Listed, _Axis]] = {}
     out: str | None = None
     device: str = "auto"
     dtype: str = "auto"
-    run: RunOptions = RunOptions()
-    play: PlayOptions = PlayOptions()
-    anchor: AnchorOptions = AnchorOptions()
-    order: OrderOptions = OrderOptions()
+    run: _Run = _Run()  # type: ignore[valid-type]
+    play: _Play = _Play()  # type: ignore[valid-type]
+    anchor: _Anchor = _Anchor()  # type: ignore[valid-type]
+    order: _Order = _Order()  # type: ignore[valid-type]
     slurm: Slurm = Slurm()
 
     @classmethod
@@ -134,9 +88,13 @@ class Study(Checked):
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is over 1 MB, and so is no study file.")
         study = cls.parse(read_toml(path, named=True), path)
-        for name in get_args(Experiment):
+        for name in get_args(Kind):
             if name in study.model_fields_set and name not in study.experiments:
                 raise InputError(f"{path} has a table [{name}], but experiments does not list it.")
+            table = dict(getattr(study, name))
+            if odd := [key for key in _FILES if not isinstance(table.get(key), str | None)]:
+                raise InputError(f"{path}: {name}: {odd[0]} must be a name or a path, in quotes.")
+        refuse_few_games(study.run)
         axes: list[Any] = [study.models, study.prompts or [None], study.seeds, study.experiments]
         if (size := prod(map(len, [*axes, *study.game.values()]))) > MAX_JOBS:
             raise InputError(f"{path} makes {size:,} jobs. Split it into studies of {MAX_JOBS:,}.")

@@ -10,10 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from beliefprobe.errors import InputError
-from beliefprobe.study.progress import progress
-from beliefprobe.study.storage import write_file
-from beliefprobe.study.studies import Slurm, one_line
-from beliefprobe.study.worker import Record
 
 _TIMEOUTS = 10  # after which a job is no longer requeued; pre-emptions are not counted
 _POLL = 10  # seconds
@@ -23,7 +19,7 @@ class Resumable:
     """Every command resumes from its folder, so a checkpoint is just the same call again."""
 
     def __call__(self, record: str) -> None:
-        Record(Path(record)).work()
+        JobFolder(Path(record)).work()
 
     def checkpoint(self, record: str) -> Any:
         from submitit.helpers import DelayedSubmission
@@ -40,7 +36,7 @@ def require(folder: Path) -> None:
         raise InputError("--slurm needs sbatch, which is not on this machine's path.")
 
 
-def submit(records: Sequence[Record], wanted: Slurm, logs: Path) -> None:
+def submit(records: Sequence[JobFolder], wanted: Slurm, logs: Path) -> None:
     import submitit
 
     executor = submitit.SlurmExecutor(logs, max_num_timeout=_TIMEOUTS)
@@ -63,7 +59,7 @@ def submit(records: Sequence[Record], wanted: Slurm, logs: Path) -> None:
         write_file(record.path / "slurm_id", job.job_id.encode())
 
 
-def queued(records: Sequence[Record]) -> list[Record]:
+def queued(records: Sequence[JobFolder]) -> list[JobFolder]:
     """Those that wait or run. submitit would ask the accounting, which a cluster may lack."""
     if not (any(record.slurm_id for record in records) and shutil.which("squeue")):
         return []
@@ -74,7 +70,7 @@ def queued(records: Sequence[Record]) -> list[Record]:
     return [record for record in records if record.slurm_id in listed.stdout.split()]
 
 
-def wait(records: Sequence[Record]) -> None:
+def wait(records: Sequence[JobFolder]) -> None:
     with progress("Jobs", len(records)) as advance:
         while records:
             time.sleep(_POLL)

@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from beliefprobe.errors.validation import read_json
-from beliefprobe.study.checksums import checksum
-from beliefprobe.study.models import files_of, pinned
 
 _ADAPTER = "adapter_config.json"
 

@@ -8,41 +8,63 @@ import pandas as pd
 
 from beliefprobe.errors import InputError
 from beliefprobe.errors.validation import read_json
-from beliefprobe.study import slurm as cluster
-from beliefprobe.study.measures import measures
-from beliefprobe.study.progress import say
-from beliefprobe.study.records import Experiment, is_experiment
-from beliefprobe.study.results import set_aside
-from beliefprobe.study.stamps import stamp_of
-from beliefprobe.study.storage import as_csv, as_json, contents, locked, write_file, write_table
-from beliefprobe.study.studies import Job, Study
-from beliefprobe.study.tables import records
-from beliefprobe.study.worker import Record
+
+from beliefprobe.study.sweeps import slurm as cluster
 
 _GRID = "jobs/grid.json"
-_COLUMNS = ["measure", "value", "low", "high", "verdict"]
 
 
-def sweep(
-    study: str | Path,
-    *,
-    out: str | Path | None = None,
-    dry_run: bool = False,
-    collect: bool = False,
-    slurm: bool = False,
-    wait: bool = True,
-    trust_remote_code: bool = False,
-    seed: int | None = None,
-) -> dict[str, Any]:
-    """Do the jobs of a TOML file that are not finished, and gather all results.
+class Status(Record):
+    """Its first keys are the job's place in the grid. A dry run adds its costs."""
 
-    A `dry_run` lists them with their costs, and writes nothing. `collect` only gathers those of
-    the last call, and needs no models. With `slurm` they are submitted, and unless told to `wait`,
-    the call returns at once. With a `seed`, only that seed's jobs are done.
-    """
-    path = Path(study)
+    job: str
+    run: str
+    status: str
+    error: str | None
+    refusal: str | None = None
+    tokens: int | None = None
+    weights_gb: float | None = None
+    memory_gb: float | None = None
+    disk_gb: float | None = None
+
+
+class Swept(Result):
+    out: str
+    jobs: list[Status]
+
+
+class Sweep(Command[SweepOptions, Swept]):
+    """It does the jobs that are not finished, and gathers all results. A `dry_run` writes nothing,
+    and `collect` needs no models."""
+
+    def call(self, options: SweepOptions) -> Swept:
+        return Swept.model_validate(_sweep(options))
+
+    def sentences(self, result: Swept) -> Iterator[str]:
+        for job in result.jobs:
+            labels = (job.model_extra or {}).items()
+            yield f"{job.status:8}{job.job}: {', '.join(f'{k} {x}' for k, x in labels if x is not None)}"
+            if job.tokens is not None:
+                yield f"{'':8}about {_cost([job])}, with {job.weights_gb:.2f} GB of weights"
+            if job.refusal or job.error:
+                yield f"{'':8}{f'It would be refused: {job.refusal}' if job.refusal else job.error}"
+        counts = Counter(job.status for job in result.jobs)
+        yield f"{result.out}: {', '.join(f'{n} {status}' for status, n in counts.items())}."
+        if todo := [job for job in result.jobs if job.tokens and job.status != "done"]:
+            yield f"Still to do: about {_cost(todo)}."
+
+
+def _cost(jobs: list[Status]) -> str:
+    tokens, disk = sum(x.tokens or 0 for x in jobs), sum(x.disk_gb or 0 for x in jobs)
+    memory = max(x.memory_gb or 0 for x in jobs)
+    return f"{tokens:,} tokens, {disk:.2f} GB of disk and {memory:.1f} GB of memory"
+
+
+def _sweep(options: SweepOptions) -> dict[str, Any]:
+    path, out, seed, trust_remote_code = options.study, options.out, options.seed, options.trust_remote_code
+    dry_run, collect, slurm = options.dry_run, options.collect, options.slurm
     plan, home = Study.read(path), path.resolve().parent
-    folder = Path(out) if out else home / Path(plan.out or f"runs/{path.stem}").expanduser()
+    folder = out or home / Path(plan.out or f"runs/{path.stem}").expanduser()
     if not _is_ours(folder):
         raise FileExistsError(f"{folder} is in use and holds no sweep. Choose another with --out.")
     if collect and (dry_run or slurm or seed is not None):
@@ -50,9 +72,9 @@ def sweep(
     if seed is not None:
         plan = plan.model_copy(update={"seeds": [*plan.seeds, seed]})
     grid = _last_grid(folder) if collect else plan.jobs(home)
-    jobs = {Record(folder / "jobs" / job.name): job for job in grid}
+    jobs = {JobFolder(folder / "jobs" / job.name): job for job in grid}
     if dry_run:
-        from beliefprobe.study.costs import Costs
+        from beliefprobe.study.sweeps.costs import Costs
 
         costs = Costs(on_gpu=slurm and plan.slurm.gpus > 0, trust_remote_code=trust_remote_code)
         rows = [
@@ -68,13 +90,13 @@ def sweep(
             write_file(folder / _GRID, as_json([job.model_dump() for job in grid]))
             chosen = {x: job for x, job in jobs.items() if seed in (None, job.labels["seed"])}
             _start(chosen, plan, folder, slurm=slurm, trust_remote_code=trust_remote_code)
-    if slurm and wait:
+    if slurm and options.wait:
         cluster.wait(cluster.queued(list(jobs)))
 
     rows, table = _rows(jobs, ask_hub=False), folder / "results.csv"
     results = pd.DataFrame(
         [found for record, row in zip(jobs, rows, strict=True) for found in _results(record, row)],
-        columns=[*dict.fromkeys(x for job in jobs.values() for x in job.labels), "job", *_COLUMNS],
+        columns=[*dict.fromkeys(x for job in jobs.values() for x in job.labels), "job", *COLUMNS],
     )
     _write_results(table, results)
     failed = any(row["status"] == "failed" for row in rows)
@@ -117,13 +139,13 @@ def _write_results(table: Path, results: pd.DataFrame) -> None:
         write_table(path, results)
 
 
-def _outcomes(jobs: dict[Record, Job], *, ask_hub: bool) -> dict[Record, tuple[str, str | None]]:
+def _outcomes(jobs: dict[JobFolder, Job], *, ask_hub: bool) -> dict[JobFolder, tuple[str, str | None]]:
     models = {job.model for record, job in jobs.items() if record.stamped}
     stamps = {model: stamp_of(model, ask_hub=ask_hub) for model in models}
     return {record: record.outcome(job, stamps.get(job.model)) for record, job in jobs.items()}
 
 
-def _start(jobs: dict[Record, Job], plan: Study, folder: Path, *, slurm: bool, **more: Any) -> None:
+def _start(jobs: dict[JobFolder, Job], plan: Study, folder: Path, *, slurm: bool, **more: Any) -> None:
     busy = set(cluster.queued(list(jobs)))
     outcomes = _outcomes(jobs, ask_hub=True)
     done = {x for x, (status, _) in outcomes.items() if status == "done" and x.stamped}
@@ -137,7 +159,7 @@ def _start(jobs: dict[Record, Job], plan: Study, folder: Path, *, slurm: bool, *
         cluster.submit(todo, plan.slurm, folder / "slurm")
 
 
-def _rows(jobs: dict[Record, Job], *, ask_hub: bool) -> list[dict[str, Any]]:
+def _rows(jobs: dict[JobFolder, Job], *, ask_hub: bool) -> list[dict[str, Any]]:
     busy, outcomes, rows = set(cluster.queued(list(jobs))), _outcomes(jobs, ask_hub=ask_hub), []
     for record, job in jobs.items():
         status, error = outcomes[record]
@@ -151,15 +173,13 @@ def _rows(jobs: dict[Record, Job], *, ask_hub: bool) -> list[dict[str, Any]]:
     return rows
 
 
-def _results(record: Record, row: dict[str, Any]) -> list[dict[str, Any]]:
+def _results(record: JobFolder, row: dict[str, Any]) -> list[dict[str, Any]]:
     """A finished job whose folder cannot be read has failed after all, and is to be done again."""
     if row["status"] != "done":
         return []
     try:
-        if is_experiment(record.run):
-            Experiment.open(record.run).require_sound()
         return [row | found for found in measures(record.run)]
-    except (ValueError, OSError) as error:
+    except (InputError, OSError) as error:
         record.forget()
         row |= {"status": "failed", "error": str(error)}
         return []

@@ -1,6 +1,6 @@
 """One job of a sweep: its record on disk, and the process that does it.
 
-`python -m beliefprobe.study.worker RECORD` does the job. In a process of its own, even one that
+`python -m beliefprobe.study.sweeps.worker RECORD` does the job. In a process of its own, even one that
 is killed for its memory leaves the others alone.
 """
 
@@ -13,18 +13,12 @@ from typing import Any
 
 from beliefprobe import study
 from beliefprobe.errors.validation import read_json
-from beliefprobe.study.folder import Run
-from beliefprobe.study.models import modified_since
-from beliefprobe.study.results import REPORT
-from beliefprobe.study.stamps import stamp_of
-from beliefprobe.study.storage import as_json, write_file
-from beliefprobe.study.studies import Job
 
 CHANGED = "Its model's files have changed since it ran. `sweep` will check that they hold the same."
 
 
 @dataclass(frozen=True)
-class Record:
+class JobFolder:
     """OUT/jobs/NAME, which holds what was asked of the job, and how that ended."""
 
     path: Path
@@ -79,19 +73,22 @@ class Record:
         """Whether the folder has what the job asks for. It may have been changed by hand since."""
         games = job.options.get("games", 1)
         played = job.experiment not in ("run", "play") or self._games() >= games
+        if "also" in job.options:
+            asked = read_json(self.path / "job.json")["job"]["options"]
+            played = played and asked.get("also") == job.options["also"]
         return played and (job.experiment == "play" or (self.run / REPORT).is_file())
 
     def _games(self) -> int:
         """Of a finished run, and otherwise 0."""
         try:
             return Run.open(self.run).require_complete().settings.games
-        except (ValueError, OSError):
+        except (InputError, OSError):
             return 0
 
     def work(self) -> None:
         asked = read_json(self.path / "job.json")
         job, error = Job.parse(asked["job"]), None
-        options = job.arguments() | asked["more"]
+        options = job.options | asked["more"]
         if "games" in options:  # A folder that has more keeps them.
             options["games"] = max(options["games"], self._games())
         stamp = stamp_of(job.model, ask_hub=True)
@@ -99,7 +96,7 @@ class Record:
             command = getattr(study, job.experiment)
             result = command(job.model, self.run, **options)
             write_file(self.path / "result.json", as_json(result))
-        except (ValueError, OSError, FloatingPointError, MemoryError) as fault:
+        except (InputError, OSError, FloatingPointError, MemoryError) as fault:
             error = str(fault) or repr(fault)
         except Exception as fault:
             traceback.print_exc()
@@ -110,9 +107,9 @@ class Record:
         command = [sys.executable, "-P", "-m", __name__, str(self.path)]
         status = subprocess.run(command, stdout=2).returncode
         if not (self.path / "outcome.json").exists():
-            hint = ", perhaps for lack of memory" * (status == -9)
+            hint = ", perhaps for lack of memory" if status == -9 else ""
             self.end(f"Its process ended with status {status}{hint}.")
 
 
 if __name__ == "__main__":
-    Record(Path(sys.argv[1])).work()
+    JobFolder(Path(sys.argv[1])).work()

@@ -4,29 +4,53 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from beliefprobe.study.models import card_of, name_of
-from beliefprobe.study.progress import say
 from beliefprobe.tasks import Game, Prompt
 
 
-def check(
-    model: str | Path | Any,
-    *,
-    tokenizer: Any = None,
-    prompt: str | Path | Prompt | None = None,
-    chat: bool | None = None,
-    game: Game | None = None,
-    seed: int = 0,
-    **loading: Any,
-) -> dict[str, Any]:
-    """Play the longest game, and compare what is read with plain transformers. `ok` sums it up.
+class Finding(Record):
+    name: str
+    ok: bool
+    finding: str
 
-    The options are those of `play`.
-    """
-    if isinstance(model, tuple):
-        model, tokenizer = model
+
+class Checks(Result, RanIn):
+    ok: bool
+    model: str
+    device: str
+    plain_reason: str | None
+    checks: list[Finding]
+    template: dict[str, bool] | None
+    noise: dict[str, float] | None
+
+
+class CheckModel(Command[CheckOptions, Checks]):
+    """It plays the longest game, and compares what is read. `ok` sums it up."""
+
+    def call(self, options: CheckOptions) -> Checks:
+        return Checks.model_validate(_check(options))
+
+    def sentences(self, result: Checks) -> Iterator[str]:
+        reason = result.plain_reason
+        path = f"the plain path, because {reason}" if reason else "the token tree"
+        yield f"{result.model} in {result.dtype} on {result.device} takes {path}."
+        for row in result.checks:
+            yield f"  {'ok  ' if row.ok else 'FAIL'}  {row.name:<12} {row.finding}"
+        if result.template and result.noise:
+            traits = "; ".join(name for name, holds in result.template.items() if holds)
+            yield f"Template: {traits or 'none'}."
+            yield (
+                f"Rounding alone moves a button's probability by {result.noise['median']:.1g} in "
+                f"the median choice, and by at most {result.noise['most']:.1g}."
+            )
+        yield from result.precision()
+        yield "All checks passed." if result.ok else "A check failed. Do not trust such a run."
+
+
+def _check(options: CheckOptions) -> dict[str, Any]:
+    given = options.model
+    model, tokenizer = given if isinstance(given, tuple) else (given, options.tokenizer)
     card = card_of(model)
-    prompt = card.wording(prompt)
+    prompt, game = card.wording(options.prompt), options.game or card.game or Game()
     say(f"Loading {name_of(model)}")
     from beliefprobe import hooks
     from beliefprobe.experiments.checks import Check, Inspection
@@ -34,24 +58,24 @@ def check(
     from beliefprobe.experiments.trials import flipped_games
     from beliefprobe.hooks.loading.rounding import ANY_TEXT, Contrasts
 
-    seat = partial(Player, game=game or card.game or Game(), prompt=prompt, chat=chat, forks=True)
+    seat = partial(Player, game=game, prompt=prompt, chat=options.chat, forks=True)
 
     def trial(engine: hooks.Engine) -> Contrasts:
         try:
             return flipped_games(seat(engine))
-        except ValueError:  # It is a finding of its own, below.
+        except InputError:  # It is a finding of its own, below.
             return ANY_TEXT(engine)
 
-    engine = hooks.load(model, tokenizer, trial=trial, **loading)
+    engine = hooks.load(model, trial=trial, **options.those_of(Precise) | {"tokenizer": tokenizer})
     found = dict.fromkeys(["template", "noise"])
     try:
         player = seat(engine)
-    except ValueError as error:
+    except InputError as error:
         checks, longest = [Check("game", False, str(error))], 0
     else:
         say("Checking")
         engine.verify(player.longest_game)
-        inspection, longest = Inspection(player, seed=seed), player.longest
+        inspection, longest = Inspection(player, seed=options.seed), player.longest
         checks = [*inspection.numbers(), *inspection.texts()]
         found = {"template": inspection.template(), "noise": inspection.noise()}
     reason, layers = engine.plain_reason(longest), range(len(engine.network.blocks))

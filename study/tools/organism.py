@@ -11,10 +11,6 @@ import numpy as np
 
 from beliefprobe.errors import InputError
 from beliefprobe.errors.validation import read_json
-from beliefprobe.study import defaults, limits
-from beliefprobe.study.models import CARD
-from beliefprobe.study.progress import counted, progress
-from beliefprobe.study.storage import as_json, contents, write_file
 from beliefprobe.tasks import Agent, Game, load_agent
 from beliefprobe.tasks.buttons.agents import agent_with
 
@@ -23,22 +19,32 @@ _LOG_THETA = 4.0
 _UNFINISHED = ".partial-organism"
 
 
-def organism(
-    out: str | Path,
-    *,
-    beta: float | None = None,
-    kappa_s: float | None = None,
-    kappa_f: float | None = None,
-    agent: str | Path | Agent | None = None,
-    steps: int = defaults.ORGANISM_STEPS,
-    game: Game | None = None,
-    seed: int = 0,
-) -> dict[str, Any]:
-    """Teach a 3-layer Llama to play as an agent does. The same call again keeps the folder.
+class Taught(Result):
+    model: str
+    agent: dict[str, Any]
+    fidelity: float
 
-    Give `beta`, with or without the κs; or a whole `agent`, as for `simulate`.
-    """
-    folder, game = Path(out), game or Game()
+
+class Teach(Command[OrganismOptions, Taught]):
+    """A 3-layer Llama learns to play as an agent does. The same call again keeps the folder."""
+
+    def call(self, options: OrganismOptions) -> Taught:
+        return Taught.model_validate(_taught(options))
+
+    def sentences(self, result: Taught) -> Iterator[str]:
+        beta, kappa = (number(result.agent[name], digits=3) for name in ("beta", "kappa_f"))
+        yield (
+            f"{result.model} was taught β = {beta} and κ_f = {kappa}. In new games, its answers' "
+            f"logits follow the agent's with an R² of {number(result.fidelity, digits=4)} in the "
+            "worst round."
+        )
+        if result.fidelity < 0.99:
+            yield "That is too loose for ground truth. Train another with more --steps."
+
+
+def _taught(options: OrganismOptions) -> dict[str, Any]:
+    folder, game, steps, seed = options.out, options.game or Game(), options.steps, options.seed
+    agent, beta, kappa_s, kappa_f = options.agent, options.beta, options.kappa_s, options.kappa_f
     if game.buttons > MAX_BUTTONS or game.max_rounds > MAX_ROUNDS:
         raise InputError(f"An organism takes up to {MAX_BUTTONS} buttons and {MAX_ROUNDS} rounds.")
     limits.check_count("steps", steps, 1, limits.ORGANISM_STEPS)

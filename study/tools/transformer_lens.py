@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 
 from beliefprobe.errors import InputError
-from beliefprobe.study.folder import Run
-from beliefprobe.study.seating import reload
 from beliefprobe.tasks.buttons.targets import CHOOSING, Site
 
 if TYPE_CHECKING:
@@ -61,7 +59,7 @@ def to_lens(
 def _bridge(run: Run, loading: dict[str, Any]) -> Any:
     from transformer_lens.model_bridge.sources import build_bridge_from_module
 
-    engine = reload(run, **loading)
+    engine = reload(run, Reloading.parse(loading))
     # TransformerLens changes what it is given, and a model in memory is the user's.
     ours = isinstance(loading.get("model"), str | Path | None)
     model = engine.model if ours else deepcopy(engine.model)

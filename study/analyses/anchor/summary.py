@@ -6,13 +6,9 @@ import numpy as np
 import pandas as pd
 
 from beliefprobe.experiments import anchor_effects
-from beliefprobe.fitting.positions import curves as positions
+from beliefprobe.fitting.positions import curves
 from beliefprobe.fitting.positions.curves import MIN_ITEMS
 from beliefprobe.fitting.positions.items import over_items
-from beliefprobe.fitting.resampling import flatten
-from beliefprobe.study import forms
-from beliefprobe.study.records import Experiment, Stage
-from beliefprobe.study.tables import Analysis, Tables, joined, keyed, records, where
 from beliefprobe.tasks.anchoring.designs import Plan
 
 ATTENDED_ITEMS = 100  # The first so many give the attention, which is held in memory.
@@ -22,10 +18,10 @@ _RESULTS += ["forms", "attention", "edits", "probe"]
 
 
 def analyse(
-    stored: Experiment, stages: tuple[Stage, Stage] | None, scale: float | None
-) -> Analysis:
-    """`stages` are those of the edits and the probe, if they were asked for."""
-    plan, items = Plan.parse(stored.settings.plan), stored.stage("items")
+    stored: Experiment, localised: tuple[Parts, Parts] | None, scale: float | None
+) -> Anchored:
+    """`localised` holds the parts of the edits and the probe, if they were asked for."""
+    plan, items = Plan.parse(stored.settings.plan), stored.parts("items")
     anchors, samples = (items.table(name, "item") for name in ("anchors", "samples"))
     anchors.insert(1, "question", [item.question for item in plan.items])
     reached = anchors[["low_percentile", "high_percentile"]].mean()
@@ -45,22 +41,22 @@ def analyse(
         "seed": plan.seed,
     } | dict.fromkeys(_RESULTS)
     if not anchors.usable.any():
-        return Analysis(summary, {"anchors": anchors})
+        return Anchored.model_validate(summary | {"tables": {"anchors": anchors}})
     found, tables = _behaviour(items, plan, anchors[anchors.usable])
     summary, tables = summary | found, tables | {"anchors": anchors}
     if stored.manifest.subject.attention_layers:
         more, attention = _attention(stored, plan, scale)
         summary, tables = summary | more, tables | attention
-    if stages:
-        tables |= anchor_effects.of_edits(stages[0].table("edits", "item"), plan.seed)
+    if localised:
+        tables |= anchor_effects.of_edits(localised[0].table("edits", "item"), plan.seed)
         summary["edits"] = records(tables["edits"])
-    if stages and (probe := stages[1]).done:
+    if localised and (probe := localised[1]).done:
         tables["probe"] = probe.read(0, "layers")
         [summary["probe"]] = records(probe.read(0, "best"))
-    return Analysis(summary, tables)
+    return Anchored.model_validate(summary | {"tables": tables})
 
 
-def _behaviour(items: Stage, plan: Plan, anchors: pd.DataFrame) -> tuple[dict[str, Any], Tables]:
+def _behaviour(items: Parts, plan: Plan, anchors: pd.DataFrame) -> tuple[dict[str, Any], Tables]:
     each = {
         i: anchor_effects.of_item(
             items.read(i, "answers"), items.read(i, "samples"), (low, high), plan.items[i].truth
@@ -70,14 +66,14 @@ def _behaviour(items: Stage, plan: Plan, anchors: pd.DataFrame) -> tuple[dict[st
     tables = {f"item_{name}": table for name, table in joined("item", each).items()}
     tables |= anchor_effects.over_all(tables["item_effects"], tables["item_checks"], plan)
     tables["recall"] = over_items(items.table("recall", "item"), ["load"], seed=plan.seed)
-    curves, curve_tables = _curves(tables["item_effects"], plan.seed)
+    fitted, curve_tables = _curves(tables["item_effects"], plan.seed)
     summary = {
         "overall": keyed(tables["overall"], "measure"),
         "positions": records(where(tables["conditions"], design="positions")),
         "contrasts": records(tables["contrasts"]),
         "checks": keyed(tables["checks"], "check"),
         "recall": records(tables["recall"]),
-        "curves": curves,
+        "curves": fitted,
     }
     return summary, tables | curve_tables
 
@@ -90,10 +86,10 @@ def profiles(effects: pd.DataFrame, measure: str) -> np.ndarray:
 
 def attending_heads(stored: Experiment) -> pd.DataFrame:
     """layer, head, received, uniform: by the answer token's attention to the number, most first."""
-    stage, layers = stored.stage("items"), stored.manifest.subject.attention_layers
-    items = stage.done[:ATTENDED_ITEMS]
+    parts, layers = stored.parts("items"), stored.manifest.subject.attention_layers
+    items = parts.done[:ATTENDED_ITEMS]
     received, uniform = (
-        np.mean([stage.arrays(i)[f"raw.answer.{kind}"][..., -1].mean(1) for i in items], 0)
+        np.mean([parts.arrays(i)[f"raw.answer.{kind}"][..., -1].mean(1) for i in items], 0)
         for kind in ("received", "uniform")
     )
     layer, head = np.indices(received.shape).reshape(2, -1)
@@ -107,15 +103,15 @@ def _curves(effects: pd.DataFrame, seed: int) -> tuple[dict[str, Any], Tables]:
     for measure in CURVED:
         if len(x := profiles(effects, measure)) < MIN_ITEMS:
             continue
-        found = positions.compare(x, seed=seed)
-        recovery = positions.recover(x, seed=seed)
+        found = curves.compare(x, seed=seed)
+        recovery = curves.recover(x, seed=seed)
         tables[measure] = {"curves": found.curves, "fitted": found.fitted, "recovery": recovery}
         named = (recovery.named == recovery.planted).groupby(recovery.planted, sort=False).mean()
         decays = recovery[recovery.planted == "exponential"]
         summary[measure] = {
             "best": found.best,
             "p": found.p,
-            **flatten({"position_decay": found.decay}),
+            "position_decay": found.decay,
             "fits": records(found.curves),
             "planted_size": float(np.ptp(x.mean(0))),
             "recovered": named.to_dict(),
@@ -128,12 +124,12 @@ def _curves(effects: pd.DataFrame, seed: int) -> tuple[dict[str, Any], Tables]:
 def _attention(
     stored: Experiment, plan: Plan, scale: float | None
 ) -> tuple[dict[str, Any], Tables]:
-    attended, groups = forms.read_attended(stored.stage("items"), ATTENDED_ITEMS)
+    attended, groups = read_attended(stored.parts("items"), ATTENDED_ITEMS)
     layers = stored.manifest.subject.attention_layers
     # The last span, the number, lies within a sentence.
     by_sentence = attended._replace(spans={name: x[..., :-1] for name, x in attended.spans.items()})
     lengths = np.full(len(groups), plan.sentences)
-    found, tables = forms.summarise(
+    found, tables = in_forms(
         by_sentence, lengths, groups, layers, unit="sentence", seed=plan.seed
     )
     tables |= anchor_effects.of_attention(attended, plan) | {
@@ -143,7 +139,7 @@ def _attention(
     raw = ratios.query("form == 'raw' and attention == 'measured'").value.item()
     attention = {
         "positions": records(tables["anchor_attention"]),
-        "heads": records(tables["anchor_heads"].head(forms.TOP_HEADS)),
+        "heads": records(tables["anchor_heads"].head(TOP_HEADS)),
         "privilege_ratio": records(ratios),
         "predicted_d": None if scale is None else scale * raw,
     }

@@ -1,4 +1,4 @@
-"""`compare`: how far one run lies from another of the same games, each difference paired."""
+"""`compare`: the shift from one run to another, in the fit, the kernels and the layers."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -10,15 +10,6 @@ import pandas as pd
 from beliefprobe.errors import InputError
 from beliefprobe.fitting import fit_agent
 from beliefprobe.fitting.cognitive import changes
-from beliefprobe.fitting.resampling import flatten
-from beliefprobe.study.behaviour import fit_if_absent
-from beliefprobe.study.folder import Run
-from beliefprobe.study.kernels import attentional
-from beliefprobe.study.naming import run_names, short_names
-from beliefprobe.study.page import own_report
-from beliefprobe.study.progress import progress
-from beliefprobe.study.tables import Analysis, records, stacked
-from beliefprobe.study.tracing import TARGETS
 from beliefprobe.tasks.buttons.counterfactuals import digest
 
 if TYPE_CHECKING:
@@ -28,45 +19,61 @@ if TYPE_CHECKING:
 _ENDS = ["value", "low", "high"]
 
 
-def compare(
-    base: str | Path | Run,
-    other: str | Path | Run,
-    *,
-    device: str = "auto",
-    seed: int | None = None,
-) -> dict[str, Any]:
-    """The shift from `base` to `other`: in the fit, the kernels and the layers.
+class Compare(Analysis[CompareOptions, Shift]):
+    """Both runs are probed for the h of the base's fit, so that a change of R² is one of the layers
+    and not of the target. The result is stored in `other`. No model is loaded."""
 
-    Both are probed for the h of the base's fit, so that a change of R² is one of the layers and not
-    of the target. It is stored in `other`, whose report is rewritten. No model is loaded.
-    """
-    base, other = (Run.open(run).require_complete() for run in (base, other))
-    _refuse_other_games(base, other)
-    runs, seed, game = {"before": base, "after": other}, other.seed(seed), other.settings.game
-    for run in runs.values():
-        fit_if_absent(run)
+    version, place = 2, 20  # The first probed each run for an h of its own.
+
+    def call(self, options: CompareOptions) -> Shift:
+        base, other = (Run.open(run).require_complete() for run in (options.base, options.other))
+        _refuse_other_games(base, other)
+        ensure(base, "fit", keep=True)
+        result = self.ensure(other, options.but(base=base))
+        earlier.ask_for_report(other.path)
+        return result
+
+    def inputs(self, run: Run, options: CompareOptions) -> dict[str, Any]:
+        runs = [options.base, run]
+        made = [[x.fingerprint, x.fitted.floor, x.agent.beta] for x in runs]
+        return {"runs": made, "names": run_names(runs)}
+
+    def compute(self, run: Run, options: CompareOptions) -> Shift:
+        return _shift(options.base, run, options.device, run.seed(options.seed))
+
+    def read(self, run: Run) -> Shift | None:
+        if result := Shift.of(run):
+            result.fits = by_public_name(result.fits)
+        return result
+
+    def sentences(self, result: Shift) -> Iterator[str]:
+        return describe_shift(result)
+
+    def figures(self, result: Shift, run: Run) -> dict[str, Any]:
+        from .figures import pictures
+
+        return pictures(result, run.settings.game)
+
+
+def _shift(base: Run, other: Run, device: str, seed: int) -> Shift:
     from beliefprobe.experiments.stages import shifted
 
-    fits = [fit_agent(x.history, game, seed=seed, floor=x.fit["floor"]) for x in runs.values()]
+    runs, game = {"before": base, "after": other}, other.settings.game
+    fits = [fit_agent(x.history, game, seed=seed, floor=x.fitted.floor) for x in runs.values()]
     numbers = _comparable_layers(runs)
     latents = {name: replace(x.latents("answer"), agent=base.agent) for name, x in runs.items()}
-    decodings = {
-        name: _decode(latents[name], run, numbers[name], device, seed) for name, run in runs.items()
-    }
+
+    def decoded(networks: dict[str, Run]) -> dict[str, "Decoding"]:
+        return {x: _decode(latents[x], run, numbers[x], device, seed) for x, run in networks.items()}
+
+    decodings = decoded(runs)
     controls = {name: found for name, run in runs.items() if (found := run.control("untrained"))}
-    untrained = {
-        name: _decode(latents[name], control, numbers[name], device, seed)
-        for name, control in controls.items()
-        if len(controls) == len(runs)
-    }
+    untrained = decoded(controls) if len(controls) == len(runs) else {}
     layers = {name: int(one.best.layer.iloc[0]) for name, one in decodings.items()}
     depths = {name: run.manifest.subject.layers for name, run in runs.items()}
-    tables = {
-        "layers": shifted(decodings, untrained, depths),
-        "kernels": _kernels(runs, layers, seed),
-    }
+    tables = {"layers": shifted(decodings, untrained, depths), "kernels": _kernels(runs, layers, seed)}
     names = short_names(run_names([base, other]))
-    summary = {
+    values = {
         "beta": other.fit["beta"],
         "target_beta": base.agent.beta,
         "reasoning": any(run.settings.reasoning for run in runs.values()),
@@ -74,13 +81,12 @@ def compare(
         "same_presses": digest(base.history) == digest(other.history),
         "fits": dict(zip(names, map(changes.parameters, fits), strict=True)),
         "change": changes.changes(*fits),
-        "success": flatten(changes.success_change(base.history, other.history, seed=seed)),
+        "success": changes.success_change(base.history, other.history, seed=seed),
         "best_layers": layers,
         "probes": records(tables["layers"].query("layer.isna()")[["run", "target", *_ENDS]]),
         "kernels": records(tables["kernels"]),
     }
-    other.store("compare", Analysis(summary, tables))
-    return summary | own_report(other)
+    return Shift.model_validate(values | {"tables": tables})
 
 
 def _refuse_other_games(base: Run, other: Run) -> None:
@@ -113,7 +119,7 @@ def _decode(
 ) -> "Decoding":
     layers = replace(network.layers("answer"), numbers=numbers)
     with progress(f"Probing {network.path.name}", len(layers)) as advance:
-        return latents.decode(layers.counted(advance), TARGETS, device=device, seed=seed)
+        return latents.decode(layers.counted(advance), TRACED, device=device, seed=seed)
 
 
 def _kernels(runs: dict[str, Run], layers: dict[str, int], seed: int) -> pd.DataFrame:

@@ -1,81 +1,79 @@
-"""`fit` and `recover`: how agents play, and how far a fit can be trusted."""
+"""`fit`: the cognitive model and its rivals, for each agent of some runs, tables or logs."""
 
-import json
-from collections.abc import Sequence
-from functools import partial
-from pathlib import Path
-from typing import Any
+from . import text
 
-import numpy as np
-
-from beliefprobe.errors import InputError
-from beliefprobe.fitting import describe
-from beliefprobe.fitting.cognitive import recovery
-from beliefprobe.fitting.cognitive.fit import MIN_GAMES, unfittable
-from beliefprobe.fitting.cognitive.gate import FLOOR
-from beliefprobe.fitting.cognitive.performance import performance
-from beliefprobe.study import defaults, limits
-from beliefprobe.study.folder import Run
-from beliefprobe.study.outputs import Outputs, outputs_of_sources
-from beliefprobe.study.sources import Source, Subject, listed, subjects_of
-from beliefprobe.study.tables import Analysis
-from beliefprobe.study.workers import run_all
-from beliefprobe.tasks import Agent, Game, load_agent, published_agents
-from beliefprobe.tasks.buttons.simulation import most_games
+_MEASURES = ("success", "beta", "kappa_s", "kappa_f", "log_theta")
 
 
-def fit(
-    source: Source | Sequence[Source],
-    *more: Source,
-    game: Game | None = None,
-    floor: float = FLOOR,
-    example: object = None,
-    report: str | Path | None = None,
-    seed: int | None = None,
-) -> dict[str, Any]:
-    """Fit the cognitive model and its rivals to each agent of some runs, tables or logs.
+class Fit(Analysis[FitOptions, Fits]):
+    """`game` gives the settings of tables and logs, though a log states its own number of buttons.
+    A run knows its settings, and stores its fit. A source can also be a DataFrame."""
 
-    `game` gives the settings of tables and logs, though a log states its own number of buttons. A
-    run knows its settings, and stores its fit. `floor` is the held-out gain, in nats per answer,
-    that the evidence must exceed for β to count as identified.
-    `example` names the game to show round by round, and `report` a page to write.
-    """
-    outputs = outputs_of_sources("fit", sources := listed(source, *more))
-    page = outputs.page(report) if report else None
-    subjects, not_fitted = _fittable(subjects_of(sources, game, seed))
-    for name, history, *_ in subjects:
-        if example is not None and str(example) not in history.games.astype(str):
-            raise InputError(f"{name} has no game '{example}'. Its first is '{history.games[0]}'.")
-    job = partial(describe, floor=floor, example=example)
-    fits = run_all("Fitting", [partial(job, x.history, x.game, seed=x.seed) for x in subjects])
-    agents = dict(zip((x.name for x in subjects), _as_stored(fits), strict=True))
+    version, needs, place = 2, (), 70
 
-    for subject in subjects:
-        if run := subject.run:
-            agents[subject.name]["replayed"] = run.settings.replay is not None
-            summary = {"agents": {run.settings.model: agents[subject.name]}, "seed": subject.seed}
-            run.store("fit", Analysis(summary, {}))
-    seeds = {subject.seed for subject in subjects}
-    result = {"agents": agents, "seed": seeds.pop() if len(seeds) == 1 else None}
-    if not_fitted:
-        result["not_fitted"] = not_fitted
-    if page:
-        from beliefprobe.study.agent_pages import write_fits
+    def call(self, options: FitOptions) -> Fits:
+        outputs = outputs_of_sources("fit", options.sources)
+        page = outputs.page(options.report) if options.report else None
+        subjects, left_out = _fittable(subjects_of(options.sources, options.game, options.seed))
+        jobs = [_job(subject, options) for subject in subjects]
+        fits = update_all("Fitting", self, options, [x.run for x in subjects], jobs)
+        seeds = {subject.seed for subject in subjects}
+        result = Fits(
+            agents={x.name: only(fit.agents) for x, fit in zip(subjects, fits, strict=True)},
+            seed=seeds.pop() if len(seeds) == 1 else None,
+        )
+        if left_out:
+            result.not_fitted = left_out
+        if page:
+            from .page import write_fits
 
-        result |= write_fits(page, outputs, result, {x.name: x.game for x in subjects})
-    return result
+            write_fits(page, outputs, result, {x.name: x.game for x in subjects})
+            result.report = str(page)
+        return result
+
+    def compute(self, run: Run, options: FitOptions) -> Fits:
+        [subject], _ = _fittable([subject_of(run, options.seed)])
+        [fits] = run_all("Fitting", [_job(subject, options)])
+        return fits
+
+    def read(self, run: Run) -> Fits:
+        return Fits(agents={run.settings.model: run.fitted}, seed=run.seed())
+
+    def sentences(self, result: Fits) -> Iterator[str]:
+        for name, fit in result.agents.items():
+            yield f"{name} (fitted to {fit.fitted_to})"
+            yield from (f"  {sentence}" for sentence in text.describe_fit(fit))
+        for name, metrics in result.not_fitted.items():
+            yield f"{name} (not fitted)"
+            yield f"  {metrics.reason} {text.describe_invalid(metrics)}"
+
+    def figures(self, result: Fits, run: Run) -> dict[str, Any]:
+        from .page import pictures
+
+        return pictures(run.fitted)
+
+    def measures(self, result: Fits, run: Run) -> dict[str, Estimate | None]:
+        return {name: getattr(run.fitted, name) for name in _MEASURES}
+
+    def methods(self, result: Fits, run: Run) -> list[str]:
+        return [text.describe_method(run.fitted)]
 
 
-def fit_if_absent(run: Run) -> None:
-    """The analyses take their targets from the stored fit, so one that never tested its β against
-    the rivals is done again."""
-    if (stored := run.analysis("fit")) is None:
-        fit(run)
-    elif "shortfall" not in (old := next(iter(stored.summary["agents"].values()))):
-        fit(run, floor=old["floor"], seed=stored.summary["seed"])
+def _job(subject: Subject, options: FitOptions) -> Callable[[], Fits]:
+    history, run, example = subject.history, subject.run, options.example
+    if example is not None and str(example) not in history.games.astype(str):
+        raise InputError(f"{subject.name} has no game '{example}'. Its first is '{history.games[0]}'.")
+    floor = FLOOR if options.floor is None else options.floor
+    fit = partial(describe, history, subject.game, floor=floor, example=example, seed=subject.seed)
+    facts = {"replayed": run.settings.replay is not None} if run else {}
+    return partial(_fits, run.settings.model if run else subject.name, fit, facts, subject.seed)
 
 
-def _fittable(subjects: list[Subject]) -> tuple[list[Subject], dict[str, Any]]:
+def _fits(name: str, fit: Callable[[], dict[str, Any]], facts: dict[str, Any], seed: int) -> Fits:
+    return Fits(agents={name: Fitted.model_validate(fit() | facts)}, seed=seed)
+
+
+def _fittable(subjects: list[Subject]) -> tuple[list[Subject], dict[str, Unfitted]]:
     """One agent that hardly ever answers does not stop the rest, and still gets its metrics."""
     reasons = {x.name: reason for x in subjects if (reason := unfittable(x.history, x.name))}
     if len(reasons) == len(subjects):
@@ -84,69 +82,5 @@ def _fittable(subjects: list[Subject]) -> tuple[list[Subject], dict[str, Any]]:
     for name, history, game, seed, _ in subjects:
         if name in reasons:
             metrics = performance(history, game, np.random.default_rng(seed)).summary()
-            left_out[name] = {"reason": reasons[name], **metrics}
+            left_out[name] = Unfitted(reason=reasons[name], **metrics)
     return [x for x in subjects if x.name not in reasons], left_out
-
-
-def recover(
-    agents: Sequence[str | Path] | None = None,
-    *,
-    games: int = defaults.PAPER_GAMES,
-    repeats: int = defaults.REPEATS,
-    forks: bool = False,
-    models: bool = True,
-    game: Game | None = None,
-    report: str | Path | None = None,
-    seed: int = 0,
-) -> dict[str, Any]:
-    """Simulate experiments of `games` games, and fit their choices, `repeats` times each.
-
-    Parameters are recovered for `agents`, by default the 41 published ones. With `models`, each
-    rival is also planted, to see which one the comparison prefers.
-    """
-    game = game or Game()
-    limits.check_count("games", games, MIN_GAMES, min(limits.NEW_GAMES, most_games(game)))
-    limits.check_count("repeats", repeats, 1, limits.REPEATS)
-    names = [agents] if isinstance(agents, str | Path) else agents or list(published_agents())
-    outputs = Outputs("recover", list(map(str, names)))
-    page = outputs.page(report) if report else None
-    planted = [_cognitive_agent(name, game) for name in names] * repeats
-    rivals = list(recovery.PLANTED) * repeats if models else []
-    seeds = iter(np.random.SeedSequence(seed).generate_state(len(planted) + len(rivals)).tolist())
-
-    def trials(label: str, trial: Any, subjects: Sequence[Any]) -> list[Any]:
-        jobs = [
-            partial(trial, x, game, games=games, forks=forks, seed=next(seeds)) for x in subjects
-        ]
-        return run_all(label, jobs) if jobs else []
-
-    fits = trials("Parameters", recovery.parameter_trial, [agent for _, agent in planted])
-    preferred = trials("Models", recovery.model_trial, rivals)
-    result = _as_stored(
-        {
-            "games": games,
-            "repeats": repeats,
-            "forks": forks,
-            "identified": sum(fit["identified"] for fit in fits),
-            "parameters": recovery.coverage(fits),
-            "models": recovery.confusion(rivals, preferred),
-            "trials": [{"agent": name, **x} for (name, _), x in zip(planted, fits, strict=True)],
-        }
-    )
-    if page:
-        from beliefprobe.study.agent_pages import write_recovery
-
-        result |= write_recovery(page, outputs, result)
-    return result
-
-
-def _cognitive_agent(source: str | Path, game: Game) -> tuple[str, Agent]:
-    name, agent = load_agent(source, game)
-    if not isinstance(agent, Agent):
-        raise InputError(f"{name} has no parameters to recover. Give a published or a JSON agent.")
-    return name, agent
-
-
-def _as_stored(values: Any) -> Any:
-    """Tuples become lists."""
-    return json.loads(json.dumps(values))

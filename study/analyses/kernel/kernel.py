@@ -1,90 +1,92 @@
 """`kernel`: the behavioural, encoded and attentional kernels of one run's games."""
 
-from collections.abc import Mapping
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
-import pandas as pd
-
-from beliefprobe.fitting.resampling import Estimate, flatten
-from beliefprobe.study import defaults
-from beliefprobe.study.behaviour import fit_if_absent
-from beliefprobe.study.control import controls
-from beliefprobe.study.folder import Run
-from beliefprobe.study.naming import short_names
-from beliefprobe.study.probing import best_layer
-from beliefprobe.study.progress import counted, progress, say
-from beliefprobe.study.storage import figure_path
-from beliefprobe.study.tables import Analysis, Tables, records, stacked
-
 if TYPE_CHECKING:
     from beliefprobe.probes import Encoded, Kernel
 
-KERNELS = ("behavioural", "encoded", "attentional")
 _SHAPE = ("variance", "earlier", "rank_one", "alignment")
 
 
-def kernel(
-    run: str | Path | Run,
-    *,
-    layer: int | None = None,
-    flips: int = defaults.FLIPS,
-    figure: str | Path | None = None,
-    seed: int | None = None,
-    **options: Any,
-) -> dict[str, Any]:
-    """The weight of each earlier round in the answer, in one layer, and from attention.
+class Weigh(Analysis[KernelOptions, Kernels]):
+    """The model is loaded only if fewer than `flips` are stored."""
 
-    `layer` defaults to the best for h. The model is loaded only if fewer than `flips` are
-    stored; the options for that are those of `controls`.
-    `figure` is an .svg, .pdf or .png file to write.
-    """
-    run, path = Run.open(run).require_complete(), figure and figure_path(figure)
-    seed, layer = run.seed(seed), layer if layer is None else run.layer(layer)
-    fit_if_absent(run)
-    if not run.settings.reasoning:
-        controls(run, only=["flips"], flips=flips, **options)
-    from beliefprobe.experiments import kernels
+    place = 30
 
-    layer = best_layer(run, layer)
-    effects, (encoded, by_layer) = run.flips(), _encoded(run, layer, seed)
-    found = {
-        "behavioural": kernels.behavioural(effects, seed=seed),
-        "encoded": encoded and encoded.kernel,
-        "attentional": attentional(run, seed),
-    }
-    measured = {name: one for name, one in found.items() if one}
-    lags = {name: _lags(name, one, run) for name, one in measured.items()}
-    summary = {"beta": run.fit["beta"], "layer": layer, "effects": len(effects), "seed": seed}
-    summary["attention"] = bool(run.manifest.subject.attention_layers)
-    # A leak needs something to describe: answers that use the evidence, or a layer that holds it.
-    shaped = {
-        "behavioural": run.fit["identified"],
-        "encoded": encoded and encoded.code != "nothing",
-    }
-    summary |= dict.fromkeys(KERNELS) | {
-        name: _shape(one, shaped.get(name, True)) | {"lags": records(lags[name])}
-        for name, one in measured.items()
-    }
-    if behavioural := found["behavioural"]:
-        summary["behavioural"] |= _intervals({"mean": behavioural.size()})
-    if encoded:
-        shown = _SHAPE if shaped["encoded"] else _SHAPE[:1]
-        figures = dict.fromkeys(_SHAPE) | {name: getattr(encoded, name) for name in shown}
-        summary["encoded"] |= {"code": encoded.code, **_intervals(figures)}
+    def call(self, options: KernelOptions) -> Kernels:
+        run = Run.open(options.run).require_complete()
+        path = options.figure and figure_path(options.figure)
+        result = self.ensure(run, options)
+        if path:
+            from .figures import write_kernels
 
-    tables: Tables = by_layer
-    if measured:
-        cells = {name: one.by_cell() for name, one in measured.items()}
-        tables |= {"lags": stacked("kernel", lags), "cells": stacked("kernel", cells)}
-    run.store("kernel", analysis := Analysis(summary, tables))
-    if path:
-        from beliefprobe.study.run_page import write_kernels
+            write_kernels(path, {short_name(run): result}, [run])
+            result.figure = str(path)
+        return result
 
-        [name] = short_names([run.settings.model])
-        return summary | write_kernels(path, {name: analysis}, [run])
-    return summary
+    def prepare(self, run: Run, options: KernelOptions) -> KernelOptions:
+        layer = None if options.layer is None else run.layer(options.layer)
+        if not run.settings.reasoning:
+            asked = options.those_of(ControlsOptions) | {"only": ["flips"], "seed": None}
+            Controls().call(ControlsOptions(**asked))
+        return options.but(layer=best_layer(run, layer))
+
+    def inputs(self, run: Run, options: KernelOptions) -> dict[str, Any]:
+        return {"layer": options.layer, "effects": len(run.flips())}
+
+    def compute(self, run: Run, options: KernelOptions) -> Kernels:
+        from beliefprobe.experiments import kernels
+
+        layer, seed, effects = best_layer(run, options.layer), run.seed(options.seed), run.flips()
+        encoded, tables = _encoded(run, layer, seed)
+        behavioural, attended = kernels.behavioural(effects, seed=seed), attentional(run, seed)
+        found = zip(KERNELS, (behavioural, encoded and encoded.kernel, attended), strict=True)
+        measured = {name: one for name, one in found if one}
+        lags = {name: _lags(name, one, run) for name, one in measured.items()}
+        if measured:
+            cells = {name: one.by_cell() for name, one in measured.items()}
+            tables |= {"lags": stacked("kernel", lags), "cells": stacked("kernel", cells)}
+
+        def shape(name: str, meaningful: bool) -> dict[str, Any]:
+            """A leak needs something to describe, such as answers that use the evidence."""
+            return _leak(measured[name], meaningful) | {"lags": records(lags[name])}
+
+        result = Kernels(
+            beta=run.fit["beta"],
+            layer=layer,
+            effects=len(effects),
+            seed=seed,
+            attention=bool(run.manifest.subject.attention_layers),
+            behavioural=None,
+            encoded=None,
+            attentional=Shape(**shape("attentional", True)) if attended else None,
+            tables=tables,
+        )
+        if behavioural:
+            size = _finite(behavioural.size())
+            result.behavioural = Behavioural(**shape("behavioural", run.fitted.identified), mean=size)
+        if encoded:
+            holds = encoded.code != "nothing"
+            shown = {x: _finite(getattr(encoded, x)) for x in (_SHAPE if holds else _SHAPE[:1])}
+            figures = dict.fromkeys(_SHAPE) | shown
+            result.encoded = Encoding(**shape("encoded", holds) | figures, code=encoded.code)
+        return result
+
+    def sentences(self, result: Kernels) -> Iterator[str]:
+        return describe_kernels(result)
+
+    def figures(self, result: Kernels, run: Run) -> dict[str, Any]:
+        from .figures import pictures
+
+        return pictures(result, short_name(run))
+
+    def measures(self, result: Kernels, run: Run) -> dict[str, Estimate | None]:
+        return {f"leak.{name}": x.leak for name in KERNELS if (x := getattr(result, name))}
+
+    def methods(self, result: Kernels, run: Run) -> Iterator[str]:
+        if result.behavioural:
+            yield (
+                "The weight of each round was measured by flipping single outcomes, in "
+                f"{result.effects:,} answers."
+            )
 
 
 def attentional(run: Run, seed: int) -> "Kernel | None":
@@ -124,23 +126,20 @@ def _lags(name: str, measured: "Kernel", run: Run) -> pd.DataFrame:
     from beliefprobe.experiments.kernels import predicted_effects
 
     table = measured.by_lag()
-    if not run.fit["identified"]:
+    if not run.fitted.identified:
         return table.assign(fitted=np.nan)
     if name == "behavioural":
         return table.assign(fitted=predicted_effects(run.agent, run.settings.game, table.lag))
     return table.assign(fitted=measured.like(run.agent.beta))
 
 
-def _shape(measured: "Kernel", meaningful: bool) -> dict[str, Any]:
+def _leak(measured: "Kernel", meaningful: bool) -> dict[str, Any]:
     from beliefprobe.probes.kernels import MAX_MISFIT
 
     misfit = measured.misfit() if meaningful else None
     fits = misfit is not None and misfit <= MAX_MISFIT
-    return _intervals({"leak": measured.leak() if fits else None}) | {"misfit": misfit}
+    return {"leak": _finite(measured.leak()) if fits else None, "misfit": misfit}
 
 
-def _intervals(estimates: Mapping[str, Any]) -> dict[str, Any]:
-    known = {name: x for name, x in estimates.items() if x and np.isfinite(x).all()}
-    return flatten(
-        dict.fromkeys(estimates) | {name: Estimate(*map(float, x)) for name, x in known.items()}
-    )
+def _finite(found: Any) -> Estimate | None:
+    return Estimate(*map(float, found)) if found and np.isfinite(found).all() else None

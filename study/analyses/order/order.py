@@ -1,4 +1,4 @@
-"""`order`: how much the order of a list moves an answer, and the answer without it."""
+"""`order`: ask about each list in many orders."""
 
 from collections.abc import Callable, Mapping, Sequence
 from math import factorial
@@ -9,11 +9,6 @@ import numpy as np
 
 from beliefprobe.errors import InputError
 from beliefprobe.fitting.positions.orders import AUTO_EXACT, MAX_EXACT
-from beliefprobe.study import defaults, order_results
-from beliefprobe.study.choosing import one_of
-from beliefprobe.study.jobs import Job, missing
-from beliefprobe.study.models import card_of, name_of
-from beliefprobe.study.records import Settings
 from beliefprobe.tasks import Game, Prompt, simulate
 from beliefprobe.tasks.anchoring.lists import MAX_LISTS, Lists, load_lists
 from beliefprobe.tasks.buttons.samplers import Random
@@ -27,80 +22,70 @@ LONGEST_EXACT = {"auto": AUTO_EXACT, "exact": MAX_EXACT, "monte-carlo": 0}  # it
 MIN_TOLERANCE = 0.001  # up to 250,000 orders
 
 
-class Plan(NamedTuple):
+class Asked(NamedTuple):
     settings: dict[str, Any]  # as the manifest holds them
     lengths: Sequence[int]  # each list's items
     questions: Callable[["Engine", bool | None], Callable[[int], "Question"]]  # given `chat`
 
 
-def order(
-    model: str | Path | Any,
-    out: str | Path | None = None,
-    *,
-    lists: Lists | None = None,
-    games: int | None = None,
-    rounds: int | None = None,
-    method: str = "auto",
-    tolerance: float = defaults.TOLERANCE,
-    game: Game | None = None,
-    prompt: str | Path | Prompt | None = None,
-    chat: bool | None = None,
-    seed: int = 0,
-    **loading: Any,
-) -> dict[str, Any]:
-    """Ask about `lists`, or else about the evidence of `games`, in many orders. Writes the report.
+class Order(Reported[OrderOptions, Ordered]):
+    """It asks about `lists`, or else about the evidence of `games`. The same call again resumes."""
 
-    The same call again resumes. `tolerance` is the standard error that Monte Carlo averaging
-    leaves in a probability. It takes `tokenizer`, `device`, `dtype` and `trust_remote_code` as
-    `play` does.
-    """
-    plan, lengths, questions = plan_of(model, locals())
-    settings = Settings(experiment="order", model=name_of(model), plan=plan)
+    def call(self, options: OrderOptions) -> Ordered:
+        settings, lengths, questions = lists_of(options)
 
-    def trial(engine: "Engine") -> "Contrasts":
-        from beliefprobe.experiments.trials import reordered_lists
+        def trial(engine: "Engine") -> "Contrasts":
+            from beliefprobe.experiments.trials import reordered_lists
 
-        return reordered_lists(questions(engine, chat), len(lengths))
+            return reordered_lists(questions(engine, options.chat), len(lengths))
 
-    job = Job(model, out, settings, trial, chat=chat, **loading)
-    from beliefprobe.experiments.orders import ask
+        session = Session(options, "order", settings, trial)
+        from beliefprobe.experiments.orders import ask
 
-    question, room = questions(job.engine, chat), job.engine.live_tokens()
-    for number in range(len(lengths)):  # Each refuses what the model has no room for.
-        question(number)
-    with job.writing() as stored:
-        for number in missing(stage := stored.stage("lists"), len(lengths), "Lists"):
-            within = None if lengths[number] <= LONGEST_EXACT[method] else tolerance
-            rng = np.random.default_rng([seed, number])
-            stage.write(number, ask(question(number), tolerance=within, room=room, rng=rng))
-        return job.finish(stored, order_results.analyse)
+        question, room = questions(session.engine, options.chat), session.engine.live_tokens()
+        for i in range(len(lengths)):  # Each refuses what the model has no room for.
+            question(i)
+        with session.writing() as stored:
+            for i in missing(parts := stored.parts("lists"), len(lengths), "Lists"):
+                within = None if lengths[i] <= LONGEST_EXACT[options.method] else options.tolerance
+                rng = stream(options.seed, "orders", i)
+                parts.write(i, ask(question(i), tolerance=within, room=room, rng=rng))
+            return session.finish(stored, analyse)
+
+    def sentences(self, result: Ordered) -> list[str]:
+        answers = [] if result.games else describe_answers(result)
+        return [*describe_order(result), *answers, *result.precision()]
+
+    def figures(self, result: Ordered, folder: Experiment) -> dict[str, Any]:
+        from .figures import pictures
+
+        return pictures(result.tables)
+
+    def measures(self, result: Ordered, folder: Experiment) -> dict[str, Estimate | None]:
+        return {name: x.value for name, x in result.effects.items()}
 
 
-def plan_of(model: Any, options: Mapping[str, Any]) -> Plan:
-    """From options of `order`, with its defaults for the rest. All of them are checked."""
-    given = {**(order.__kwdefaults__ or {}), **options}
-    method = one_of("method", given["method"], list(LONGEST_EXACT))
-    if not MIN_TOLERANCE <= given["tolerance"] <= 0.25:
+def lists_of(options: OrderOptions) -> Asked:
+    """All the options are checked."""
+    method = one_of("method", options.method, list(LONGEST_EXACT))
+    if not MIN_TOLERANCE <= options.tolerance <= 0.25:
         raise InputError(f"tolerance must lie between {MIN_TOLERANCE} and 0.25.")
-    if given["seed"] < 0:
-        raise InputError("seed must not be negative.")
-    of_games = {name: given[name] for name in ("games", "rounds", "game", "prompt")}
-    if given["lists"] is None:
-        plan = _of_games(model, **of_games, seed=given["seed"])
-    elif any(x is not None for x in of_games.values()):
+    if options.lists is None:
+        asked = _of_games(options)
+    elif any(x is not None for x in (options.games, options.rounds, options.game, options.prompt)):
         raise InputError("--games, --rounds, --setting and --prompt are for games, not --lists.")
     else:
-        plan = _of_lists(given["lists"])
-    if method == "exact" and (longest := max(plan.lengths)) > MAX_EXACT:
+        asked = _of_lists(options.lists)
+    if method == "exact" and (longest := max(asked.lengths)) > MAX_EXACT:
         raise InputError(
             f"Exact averaging takes up to {MAX_EXACT} items; {longest} have "
             f"{factorial(longest):,.9g} orders. Use --method monte-carlo, with a --tolerance."
         )
-    plan.settings.update({name: given[name] for name in ("method", "tolerance", "seed")})
-    return plan
+    asked.settings.update(method=method, tolerance=options.tolerance, seed=options.seed)
+    return asked
 
 
-def _of_lists(source: Lists) -> Plan:
+def _of_lists(source: Lists) -> Asked:
     lists = load_lists(source)
 
     def questions(engine: "Engine", chat: bool | None) -> Callable[[int], "Question"]:
@@ -109,25 +94,18 @@ def _of_lists(source: Lists) -> Plan:
         return list_questions(engine, lists, chat=chat)
 
     settings = {"lists": [x.model_dump(mode="json") for x in lists], "games": None}
-    return Plan(settings, [len(x.items) for x in lists], questions)
+    return Asked(settings, [len(x.items) for x in lists], questions)
 
 
-def _of_games(
-    model: Any,
-    games: int | None,
-    rounds: int | None,
-    game: Game | None,
-    prompt: str | Path | Prompt | None,
-    seed: int,
-) -> Plan:
+def _of_games(options: OrderOptions) -> Asked:
     """Random presses, so that the evidence is the same for every model."""
-    games = defaults.ORDER_GAMES if games is None else games
-    rounds = defaults.ORDER_ROUNDS if rounds is None else rounds
-    card = card_of(model)
-    rules = game or card.game or Game()
+    games = GAMES if options.games is None else options.games
+    rounds = ROUNDS if options.rounds is None else options.rounds
+    card = card_of(options.model)
+    rules = options.game or card.game or Game()
     if not (1 <= games <= MAX_LISTS and 2 <= rounds <= rules.max_rounds):
         raise InputError(f"Give 1 to {MAX_LISTS:,} games, of 2 to {rules.max_rounds} rounds.")
-    wording = card.wording(prompt)
+    wording = card.wording(options.prompt)
     fixed = Game.parse(rules.model_dump() | {"min_rounds": rounds, "max_rounds": rounds})
 
     def questions(engine: "Engine", chat: bool | None) -> Callable[[int], "Question"]:
@@ -136,8 +114,8 @@ def _of_games(
 
         player = Player(engine, fixed, wording, chat=chat, forks=False, attention=False)
         return game_questions(
-            player, simulate(Random(), fixed, games=games, seed=seed, forks=False)
+            player, simulate(Random(), fixed, games=games, seed=options.seed, forks=False)
         )
 
     played = {"game": fixed.model_dump(mode="json"), "prompt": wording.model_dump(mode="json")}
-    return Plan({"lists": None, "games": games} | played, [rounds] * games, questions)
+    return Asked({"lists": None, "games": games} | played, [rounds] * games, questions)

@@ -5,16 +5,14 @@ import pandas as pd
 
 from beliefprobe.fitting.positions import orders
 from beliefprobe.fitting.positions.items import over_items
-from beliefprobe.study.records import Experiment, Stage
-from beliefprobe.study.tables import Analysis, Tables, joined, keyed, records
 
 _MEASURES = dict.fromkeys(["reversal", "bias", "spread", "changed", "mass"], (0, 1))
 _MEASURES["early_minus_late"] = (-1, 1)
 
 
-def analyse(stored: Experiment) -> Analysis:
-    stage, seed = stored.stage("lists"), stored.settings.plan["seed"]
-    tables = joined("list", {number: _of_one(stage, number, seed) for number in stage.done})
+def analyse(stored: Experiment) -> Ordered:
+    parts, seed = stored.parts("lists"), stored.settings.plan["seed"]
+    tables = joined("list", {number: _of_one(parts, number, seed) for number in parts.done})
     each = tables["lists"].rename(columns={"list": "item"})
     measures = each.melt("item", list(_MEASURES), var_name="measure")
     tables["effects"] = over_items(measures, ["measure"], seed=seed, bounds=_MEASURES)
@@ -35,15 +33,15 @@ def analyse(stored: Experiment) -> Analysis:
         "tolerance": stored.settings.plan["tolerance"],
         "seed": seed,
     }
-    return Analysis(summary, tables)
+    return Ordered.model_validate(summary | {"tables": tables})
 
 
-def _of_one(stage: Stage, number: int, seed: int) -> Tables:
-    asked, items = stage.read(number, "orders"), stage.read(number, "items")
+def _of_one(parts: Parts, number: int, seed: int) -> Tables:
+    asked, items = parts.read(number, "orders"), parts.read(number, "items")
     given, reverse, *rest = asked.probabilities
     answers, places, support = np.stack(rest), np.stack(asked.order[2:]), np.stack(items.support)
     exact = bool(asked.kind.iloc[-1] == "every")
-    error = (not exact) / np.sqrt(len(answers))  # of a mean, for each unit of SD
+    error = 0 if exact else 1 / np.sqrt(len(answers))  # of a mean, for each unit of SD
     row = {"length": len(items), "exact": exact, "orders": len(answers), "mass": asked.mass.mean()}
     weights, contrast = np.zeros(0), np.full(1, np.nan)
     if support.any():
@@ -58,9 +56,9 @@ def _of_one(stage: Stage, number: int, seed: int) -> Tables:
     }
     return {
         "lists": pd.DataFrame([row | orders.effects(given, reverse, answers)]),
-        "answers": stage.read(number, "choices").assign(**probabilities),
+        "answers": parts.read(number, "choices").assign(**probabilities),
         "list_positions": pd.DataFrame(
             {"length": len(items), "position": np.arange(len(weights)) + 1, "value": weights}
         ),
-        "list_convergence": orders.convergence(answers, np.random.default_rng([seed, number, 1])),
+        "list_convergence": orders.convergence(answers, stream(seed, "convergence", number)),
     }

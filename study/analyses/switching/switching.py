@@ -1,175 +1,154 @@
-"""`switching`: whether agents blend their bias with the evidence, or switch between the two."""
+"""`switching`: fit the weighted mean, the mixture and the HMM to each subject, and compare them."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
-import pandas as pd
-
-from beliefprobe.errors import InputError
-from beliefprobe.fitting.cognitive.fit import unfittable
-from beliefprobe.fitting.switching.comparison import MIN_RESPONSES, together
-from beliefprobe.fitting.switching.observers import switching_in_estimates
-from beliefprobe.fitting.switching.players import switching_in_games
-from beliefprobe.study.behaviour import fit_if_absent
-from beliefprobe.study.folder import Run
-from beliefprobe.study.outputs import outputs_of_sources
-from beliefprobe.study.progress import progress, say
-from beliefprobe.study.results import subject_of
-from beliefprobe.study.sentences import Summary
-from beliefprobe.study.sources import Source, Subject, estimates_of, listed, subjects_of
-from beliefprobe.study.storage import table_path, write_table
-from beliefprobe.study.tables import Analysis, Tables, stacked, where
-from beliefprobe.study.workers import run_all
-from beliefprobe.tasks import Game
-from beliefprobe.tasks.buttons.targets import CHOOSING
-from beliefprobe.tasks.reading.sheets import read_table
+from . import text
 
 
-class _Job(NamedTuple):
-    fit: Callable[[], tuple[Summary, pd.DataFrame]]
+class _Candidate(NamedTuple):
+    fit: Callable[[], tuple[dict[str, Any], pd.DataFrame]]
     obstacle: str | None  # why it cannot be fitted
     seed: int
     run: Run | None = None
 
-
-def switching(
-    source: Source | Sequence[Source],
-    *more: Source,
-    game: Game | None = None,
-    habit: bool = False,
-    probe: bool | None = None,
-    out: str | Path | None = None,
-    report: str | Path | None = None,
-    device: str = "auto",
-    seed: int | None = None,
-) -> Summary:
-    """Fit the weighted mean, the mixture and the HMM to each subject, and compare them.
-
-    The sources are those of `fit`, or tables of motion estimates. With `habit`, both states also
-    repeat or avoid their own presses. A run stores its result, and is probed by state if it
-    switches, or as `probe` says. `out` is a table for each trial's posterior, and `report` a page.
-    """
-    outputs = outputs_of_sources("switching", sources := listed(source, *more))
-    page = outputs.page(report) if report else None
-    table = table_path(out, "a table of states", _holds_states) if out else None
-    jobs = _jobs(sources, game, habit, seed)
-    if probe and not any(job.run for job in jobs.values()):
-        raise InputError("--probe needs a run: a table has no activations.")
-    not_fitted = {name: job.obstacle for name, job in jobs.items() if job.obstacle}
-    if len(not_fitted) == len(jobs):
-        raise InputError(next(iter(not_fitted.values())))
-    jobs = {name: job for name, job in jobs.items() if not job.obstacle}
-
-    subjects, tables, written = {}, {}, {}
-    fits = run_all("Fitting", [job.fit for job in jobs.values()])
-    for (name, job), (summary, states) in zip(jobs.items(), fits, strict=True):
-        subjects[name], tables[name] = summary, {"states": states}
-        if job.run:
-            from beliefprobe.study import page as pages
-
-            subjects[name], tables[name] = _store(job.run, summary, states, probe, device, job.seed)
-            written = pages.own_report(job.run)
-    seeds = {job.seed for job in jobs.values()}
-    result = {
-        "subjects": subjects,
-        "together": together(list(subjects.values())),
-        "not_fitted": not_fitted,
-        "seed": seeds.pop() if len(seeds) == 1 else None,
-        **(written if len(jobs) == 1 else {}),
-    }
-    if table:
-        states = stacked("subject", {name: own["states"] for name, own in tables.items()})
-        # Games may be numbered for one agent and named for another.
-        write_table(table, states.astype(dict.fromkeys(states.columns[states.dtypes == "O"], str)))
-        result["table"] = str(table)
-    if page:
-        from beliefprobe.study.agent_pages import write_switching
-
-        result |= write_switching(page, outputs, result, tables)
-    return result
+    def fitted(self, name: str) -> Switchers:
+        summary, states = self.fit()
+        subjects = {name: Switcher.model_validate(summary)}
+        return Switchers(subjects=subjects, seed=self.seed, tables={"states": states})
 
 
-def store_switching(run: Run, *, device: str) -> None:
-    """As `switching` does by default, but with the `habit` of any stored result, and no report."""
-    stored = run.analysis("switching")
-    habit = stored is not None and subject_of(stored)["habit"]
-    subject = Subject(run.settings.model, run.history, run.settings.game, run.seed(), run)
-    _store(run, *_of_games(subject, habit).fit(), None, device, subject.seed)
+class Switching(Analysis[SwitchingOptions, Switchers]):
+    """A run stores its result."""
+
+    place = 75
+
+    def call(self, options: SwitchingOptions) -> Switchers:
+        outputs = outputs_of_sources("switching", options.sources)
+        page = options.report and outputs.page(options.report)
+        table = options.out and table_path(options.out, "a table of states", _holds_states)
+        candidates = _candidates(options)
+        if options.probe and not any(x.run for x in candidates.values()):
+            raise InputError("--probe needs a run: a table has no activations.")
+        not_fitted = {name: x.obstacle for name, x in candidates.items() if x.obstacle}
+        if len(not_fitted) == len(candidates):
+            raise InputError(next(iter(not_fitted.values())))
+        chosen = {name: x for name, x in candidates.items() if not x.obstacle}
+        runs = [x.run for x in chosen.values()]
+        jobs = [partial(x._replace(run=None).fitted, name) for name, x in chosen.items()]
+        found = update_all("Fitting", self, options, runs, jobs, partial(_probed, options))
+        each, seeds = dict(zip(chosen, found, strict=True)), {x.seed for x in found}
+        for run in filter(None, runs):
+            earlier.ask_for_report(run.path)
+
+        subjects = {name: only(x.subjects) for name, x in each.items()}
+        result = Switchers(
+            subjects=subjects,
+            together=Together(**together([x.dump() for x in subjects.values()])),
+            not_fitted=not_fitted,
+            seed=seeds.pop() if len(seeds) == 1 else None,
+        )
+        if table:
+            states = stacked("subject", {name: x.tables["states"] for name, x in each.items()})
+            # Games may be numbered for one agent and named for another.
+            write_table(table, states.astype(dict.fromkeys(states.columns[states.dtypes == "O"], str)))
+            result.table = str(table)
+        if page:
+            from .page import write_switching
+
+            write_switching(page, outputs, result, each)
+            result.report = str(page)
+        return result
+
+    def inputs(self, run: Run, options: SwitchingOptions) -> dict[str, Any]:
+        return {"controls": run.controls()}
+
+    def compute(self, run: Run, options: SwitchingOptions) -> Addition[Switchers]:
+        candidate = _of_games(subject_of(run, options.seed), options.habit)
+        return _probed(options, run, candidate.fitted(run.settings.model))
+
+    def sentences(self, result: Switchers) -> Iterator[str]:
+        for name, subject in result.subjects.items():
+            yield text.title(name, subject)
+            yield from (f"  {sentence}" for sentence in text.describe_subject(subject))
+        yield from result.not_fitted.values()
+        yield from text.describe_together(result)
+
+    def figures(self, result: Switchers, run: Run) -> dict[str, Any]:
+        from .page import overview, pictures
+
+        return {"strategies": overview({short_name(run): only(result.subjects)})} | pictures(result)
+
+    def methods(self, result: Switchers, run: Run) -> Iterator[str]:
+        if only(result.subjects).gains:
+            yield "A weighted mean, a mixture and an HMM were compared by t-tests on held-out games."
 
 
-def _jobs(
-    sources: list[Source], game: Game | None, habit: bool, seed: int | None
-) -> dict[str, _Job]:
-    if not (estimates := estimates_of(sources)):
-        return {x.name: _of_games(x, habit) for x in subjects_of(sources, game, seed)}
-    if game or habit:
+def _candidates(options: SwitchingOptions) -> dict[str, _Candidate]:
+    if not (estimates := estimates_of(options.sources)):
+        subjects = subjects_of(options.sources, options.game, options.seed)
+        return {x.name: _of_games(x, options.habit) for x in subjects}
+    if options.game or options.habit:
         raise InputError("--setting and --habit are for games, but these are motion estimates.")
-    return {name: _of_estimates(name, rows, seed or 0) for name, rows in estimates.items()}
+    return {name: _of_estimates(name, rows, options.seed or 0) for name, rows in estimates.items()}
 
 
-def _of_games(subject: Subject, habit: bool) -> _Job:
+def _of_games(subject: Subject, habit: bool) -> _Candidate:
     name, history, game, seed, run = subject
     replayed = bool(run and run.settings.replay)
     fit = partial(switching_in_games, history, game, habit=habit, replayed=replayed, seed=seed)
-    return _Job(fit, unfittable(history, name), seed, run)
+    return _Candidate(fit, unfittable(history, name), seed, run)
 
 
-def _of_estimates(name: str, rows: pd.DataFrame, seed: int) -> _Job:
+def _of_estimates(name: str, rows: pd.DataFrame, seed: int) -> _Candidate:
     obstacle = None
     if (count := rows.response.count()) < MIN_RESPONSES:
         obstacle = f"A fit needs {MIN_RESPONSES} estimates; subject {name} has {count}."
     elif np.allclose(rows.stimulus[rows.response.notna()], 0):
-        obstacle = (
-            f"Subject {name}'s stimuli all lie at the prior's mean, so both states look alike."
-        )
-    return _Job(partial(switching_in_estimates, rows, seed=seed), obstacle, seed)
+        obstacle = f"Subject {name}'s stimuli all lie at the prior's mean, so both states look alike."
+    return _Candidate(partial(switching_in_estimates, rows, seed=seed), obstacle, seed)
 
 
-def _store(
-    run: Run, subject: Summary, states: pd.DataFrame, probe: bool | None, device: str, seed: int
-) -> tuple[Summary, Tables]:
-    fit_if_absent(run)
-    probes, tables, controls = None, {"states": states}, None
-    if (stored := run.analysis("switching")) and stored.tables["states"].equals(states):
-        tables, controls = stored.tables, stored.summary["controls"]
-        probes = subject_of(stored)["probes"]
-    elif stored:
-        say("This replaces the stored result, which had another seed or --habit.")
-    if subject["switches"] if probe is None else probe:
-        from beliefprobe.probes.design import TooFewGamesError
+def _probed(options: SwitchingOptions, run: Run, fitted: Switchers) -> Addition[Switchers]:
+    """A run's result. Without probes of its own, it keeps any that are stored for these states."""
+    from beliefprobe.probes.design import TooFewGamesError
 
+    subject, states = only(fitted.subjects), fitted.tables["states"]
+    about = {"subjects": {run.settings.model: subject}, "beta": run.fit["beta"], "controls": None}
+    result, subject.probes = fitted.model_copy(update=about), None
+    if subject.switches if options.probe is None else options.probe:
         try:
-            probes, tables["layers"] = _probe(run, states, device=device, seed=seed)
-            controls = run.controls()
+            solving = {"device": options.device, "seed": fitted.seed}
+            subject.probes, result.tables["layers"] = _probe(run, states, **solving)
+            result.controls = run.controls()
         except TooFewGamesError as error:
             say(f"No probes by state: {error}")
-    subject = subject | {"probes": probes}
-    summary = {"subjects": {run.settings.model: subject}, "beta": run.fit["beta"], "seed": seed}
-    run.store("switching", Analysis(summary | {"controls": controls}, tables))
-    return subject, tables
+
+    def join(stored: Switchers | None) -> Switchers:
+        if stored and not stored.tables["states"].equals(states):
+            say("This replaces the stored result, which had another seed or --habit.")
+        elif stored and subject.probes is None:
+            subject.probes = only(stored.subjects).probes
+            result.tables, result.controls = stored.tables, stored.controls
+        return result
+
+    return join
 
 
-def _probe(run: Run, states: pd.DataFrame, **options: Any) -> tuple[Summary, pd.DataFrame]:
+def _probe(run: Run, states: pd.DataFrame, **options: Any) -> tuple[dict[str, StateProbes], pd.DataFrame]:
     from beliefprobe.experiments.states import by_state
 
-    others = run.networks()
-    summaries: Summary = {}
-    curves = {}
-    sites = [site for site in CHOOSING if site in run.sites()]
-    work = len(sites) * (1 + len(others)) * len(run.manifest.layers)
+    others, sites = run.networks(), [site for site in CHOOSING if site in run.sites()]
+    probes: dict[str, StateProbes] = {}
+    curves, work = {}, len(sites) * (1 + len(others)) * len(run.manifest.layers)
     with progress("Probing by state", work) as advance:
         for site in sites:
-            summaries[site], curves[site] = by_state(
+            summary, curves[site] = by_state(
                 run.latents(site),
                 run.layers(site).counted(advance),
                 where(states, site=site).evidence.to_numpy(),
                 controls={name: x.layers(site).counted(advance) for name, x in others.items()},
                 **options,
             )
-    return summaries, stacked("site", curves)
+            probes[site] = StateProbes.model_validate(summary)
+    return probes, stacked("site", curves)
 
 
 def _holds_states(table: Path) -> bool:

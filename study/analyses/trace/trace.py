@@ -7,49 +7,55 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from beliefprobe.study.behaviour import fit_if_absent
-from beliefprobe.study.choosing import several_of
-from beliefprobe.study.folder import Run
-from beliefprobe.study.page import own_report
-from beliefprobe.study.probing import OWN
-from beliefprobe.study.progress import Advance, progress
-from beliefprobe.study.results import updating
-from beliefprobe.study.tables import Analysis, Tables, joined, records, stacked
 from beliefprobe.tasks.buttons.targets import CHOOSING, Site
 
-TARGETS = {"h": "h", "p": "p"}
 
+class Trace(Analysis[TraceOptions, Traced]):
+    """Every layer is probed for h and p at each stage. Other stored sites are kept."""
 
-def trace(
-    run: str | Path | Run,
-    *,
-    sites: Sequence[Site] = ("answer",),
-    device: str = "auto",
-    seed: int | None = None,
-) -> dict[str, Any]:
-    """Probe every layer for h and p at each stage, and rewrite the report. Other sites are kept."""
-    run, sites = Run.open(run).require_complete(), several_of("site", sites, CHOOSING)
-    return store_stages(run, sites, device=device, seed=run.seed(seed)) | own_report(run)
+    place, parts_agree = 10, True
 
+    def call(self, options: TraceOptions) -> Traced:
+        result = self.ensure(run := Run.open(options.run).require_complete(), options)
+        earlier.ask_for_report(run.path)
+        return result
 
-def store_stages(run: Run, sites: Sequence[Site], *, device: str, seed: int) -> dict[str, Any]:
-    sites = run.sites(sites)
-    stages, controls = run.reasoning.stages + 1, run.controls()
-    fit_if_absent(run)
-    work = len(sites) * stages * len(run.manifest.layers) * (1 + len(controls))
-    with progress("Probing the traces", work) as advance:
-        found = {site: _follow(run, site, advance, device=device, seed=seed) for site in sites}
-    tables = joined("site", found)
-    with updating(run.path):
-        if (stored := run.analysis("trace")) and stored.summary["controls"] == controls:
-            for name, old in stored.tables.items():
-                tables[name] = pd.concat(
-                    [old[~old.site.isin(sites)], tables[name]], ignore_index=True
-                )
-        summary = {"beta": run.fit["beta"], "controls": controls, "seed": seed}
-        summary |= {name: records(tables[name]) for name in ("stages", "forks")}
-        run.store("trace", Analysis(summary, tables))
-    return summary
+    def prepare(self, run: Run, options: TraceOptions) -> TraceOptions:
+        sites = several_of("site", options.sites, CHOOSING)
+        return options.but(sites=[run.traced(site) for site in run.sites(sites)])
+
+    def inputs(self, run: Run, options: TraceOptions) -> dict[str, Any]:
+        return {"controls": run.controls()}
+
+    def parts(self, options: TraceOptions) -> list[str]:
+        return options.sites
+
+    def compute(self, run: Run, options: TraceOptions) -> Addition[Traced]:
+        sites, seed, controls = run.sites(options.sites), run.seed(options.seed), run.controls()
+        work = len(sites) * (run.reasoning.stages + 1) * len(run.manifest.layers)
+        with progress("Probing the traces", work * (1 + len(controls))) as advance:
+            found = {x: _follow(run, x, advance, device=options.device, seed=seed) for x in sites}
+        new, about = joined("site", found), {"beta": run.fit["beta"], "controls": controls}
+
+        def join(stored: Traced | None) -> Traced:
+            tables = merged(stored.tables, new, ["site"]) if stored else new
+            rows = {name: records(tables[name]) for name in ("stages", "forks")}
+            return Traced.model_validate(about | rows | {"seed": seed, "tables": tables})
+
+        return join
+
+    def sentences(self, result: Traced) -> Iterator[str]:
+        return describe_stages(result)
+
+    def figures(self, result: Traced, run: Run) -> dict[str, Any]:
+        from .figures import pictures
+
+        return pictures(result)
+
+    def section(self, result: Traced | None, run: Run) -> dict[str, Any]:
+        if not run.settings.reasoning:
+            return {}
+        return {"replies": Replies(**run.replies), "examples": examples(run, result)}
 
 
 def _follow(run: Run, site: Site, advance: Advance, *, device: str, seed: int) -> Tables:
@@ -61,7 +67,7 @@ def _follow(run: Run, site: Site, advance: Advance, *, device: str, seed: int) -
         layers = run.stage(site, stage)
         controls = {name: x.stage(site, stage).counted(advance) for name, x in networks.items()}
         decoding = latents.decode(
-            layers.counted(advance), TARGETS, controls=controls, device=device, seed=seed
+            layers.counted(advance), TRACED, controls=controls, device=device, seed=seed
         )
         h = decoding.probes[OWN]["h"].predict(layers, latents.games, latents.rounds)
         beliefs[stage] = latents.beliefs(h, kappa=run.sharpness)

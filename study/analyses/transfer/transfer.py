@@ -1,22 +1,6 @@
-"""`transfer`: does a probe fitted in one layer, round, site or wording work in another?"""
+"""`transfer`: a matrix for each axis, of the condition fitted in against that tested in."""
 
-from collections.abc import Sequence
-from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
-import pandas as pd
-
-from beliefprobe.errors import InputError
-from beliefprobe.study.behaviour import fit_if_absent
-from beliefprobe.study.choosing import one_of, several_of
-from beliefprobe.study.folder import Run
-from beliefprobe.study.probing import HEADLINE, best_layer
-from beliefprobe.study.progress import counted, progress
-from beliefprobe.study.results import updating
-from beliefprobe.study.tables import Analysis, records, stacked
-from beliefprobe.tasks.buttons.targets import TARGETS, Site
+from beliefprobe.tasks.buttons.targets import TARGETS
 
 if TYPE_CHECKING:
     from beliefprobe.probes import Sample
@@ -25,47 +9,97 @@ AXES = ("layers", "rounds", "sites", "wordings")
 _MIN_GAMES = 30  # in a round that gets a probe of its own
 
 
-def transfer(
-    run: str | Path | Run,
-    *others: str | Path | Run,
-    across: Sequence[str] | None = None,
-    site: Site = HEADLINE[0],
-    target: str = HEADLINE[1],
-    layer: int | None = None,
-    device: str = "auto",
-    seed: int | None = None,
-) -> dict[str, Any]:
-    """Transfer matrices, stored in the first run. `others` are the same model in other wordings.
+class Transferred(Record):
+    train: str
+    test: str
+    r: Estimate
+    site: str
+    target: str
+    layer: int
 
-    What a matrix does not vary is `site`, `target` and `layer`, by default the best for h. Every
-    run's targets are those of the first run's fit, so that the probes look for the same thing.
-    """
-    runs = [Run.open(each).require_complete() for each in (run, *others)]
-    axes = several_of("axis", across or (AXES if others else AXES[:-1]), AXES)
-    first, seed = runs[0], runs[0].seed(seed)
-    first.sites([site])
-    one_of("target", target, TARGETS)
-    _check_wordings(runs, wanted="wordings" in axes)
-    fit_if_absent(first)
-    from beliefprobe import probes
 
-    held = {"site": site, "target": target, "layer": best_layer(first, layer, device=device)}
-    matrices = {}
-    with progress("Transfer", len(axes)) as advance:
-        for axis in counted(axes, advance):
-            samples = {str(name): x for name, x in _samples(axis, runs, **held).items()}
-            matrices[axis] = probes.transfer(samples, device=device, seed=seed).assign(**held)
-    table = stacked("across", matrices).assign(seed=seed)
-    with updating(first.path):
-        if stored := first.analysis("transfer"):
-            old = stored.tables["matrices"]
-            table = pd.concat([old[~old.across.isin(axes)], table], ignore_index=True)
-        by_axis = {
-            axis: records(rows.drop(columns="across")) for axis, rows in table.groupby("across")
-        }
-        summary = {"beta": first.fit["beta"], "matrices": by_axis}
-        first.store("transfer", Analysis(summary, {"matrices": table}))
-    return summary
+class Matrices(Result):
+    folder = "transfer"
+    matrices: dict[str, list[Transferred]]  # by axis
+
+
+class Transfer(Analysis[TransferOptions, Matrices]):
+    """The result is stored in the first run. What a matrix does not vary is `site`, `target` and
+    `layer`. Every run's targets are those of the first run's fit, so that the probes look for the
+    same thing."""
+
+    place = 45
+
+    def prepare(self, run: Run, options: TransferOptions) -> TransferOptions:
+        others = [Run.open(other).require_complete() for other in options.others]
+        axes = several_of("axis", options.across or (AXES if others else AXES[:-1]), AXES)
+        run.sites([options.site])
+        one_of("target", options.target, TARGETS)
+        _check_wordings([run, *others], wanted="wordings" in axes)
+        layer = best_layer(run, options.layer, device=options.device)
+        return options.but(others=others, across=axes, layer=layer)
+
+    def inputs(self, run: Run, options: TransferOptions) -> dict[str, Any]:
+        others = [[str(x.path), x.fingerprint] for x in (run, *options.others)]
+        return {"layer": options.layer, "runs": others if options.others else []}
+
+    def parts(self, options: TransferOptions) -> list[str]:
+        return options.across or []
+
+    def compute(self, run: Run, options: TransferOptions) -> Addition[Matrices]:
+        from beliefprobe import probes
+
+        held = {"site": options.site, "target": options.target, "layer": options.layer}
+        found, seed, axes = {}, run.seed(options.seed), self.parts(options)
+        with progress("Transfer", len(axes)) as advance:
+            for axis in counted(axes, advance):
+                samples = _samples(axis, [run, *options.others], **held)
+                named = {str(name): sample for name, sample in samples.items()}
+                found[axis] = probes.transfer(named, device=options.device, seed=seed).assign(**held)
+        new = {"matrices": stacked("across", found).assign(seed=seed)}
+
+        def join(stored: Matrices | None) -> Matrices:
+            tables = merged(stored.tables, new, ["across"]) if stored else new
+            by_axis = tables["matrices"].groupby("across")
+            matrices = {axis: records(rows.drop(columns="across")) for axis, rows in by_axis}
+            values = {"beta": run.fit["beta"], "matrices": matrices, "tables": tables}
+            return Matrices.model_validate(values)
+
+        return join
+
+    def read(self, run: Run) -> Matrices | None:
+        """Wordings are stored under the paths of their runs, which a page must not show."""
+        if (result := Matrices.of(run)) and (rows := result.matrices.get("wordings")):
+            paths = list(dict.fromkeys(row.train for row in rows))
+            names = dict(zip(paths, public_names(paths), strict=True))
+            for row in rows:
+                row.train, row.test = names[row.train], names[row.test]
+        return result
+
+    def sentences(self, result: Matrices) -> Iterator[str]:
+        for axis, rows in result.matrices.items():
+            first, names = rows[0], dict.fromkeys(row.train for row in rows)
+            held = {"sites": f"the {first.site} token", "layers": f"layer {first.layer}"}
+            place = " in ".join(words for name, words in held.items() if name != axis)
+            same = [x.r.value for x in rows if x.train == x.test]
+            other = [x.r.value for x in rows if x.train != x.test]
+            elsewhere = f", and {_spread(other)} in the others" if other else ""
+            numbered = "; ".join(f"{i} is {name}" for i, name in enumerate(names, 1))
+            key = f" In the figure, {numbered}." if axis == "wordings" else ""
+            yield (
+                f"Across {axis}, for {first.target} at {place}: a probe correlates {_spread(same)} "
+                f"in its own condition{elsewhere}.{key}"
+            )
+
+    def figures(self, result: Matrices, run: Run) -> dict[str, Any]:
+        from .figures import pictures
+
+        return pictures(result.tables["matrices"])
+
+
+def _spread(values: Sequence[float]) -> str:
+    low, high = number(min(values)), number(max(values))
+    return low if low == high else f"from {low} to {high}"
 
 
 def _check_wordings(runs: Sequence[Run], *, wanted: bool) -> None:

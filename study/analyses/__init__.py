@@ -1,0 +1,1 @@
+"""A folder for each analysis, which the registry finds. See docs/extending.md."""

@@ -1,0 +1,136 @@
+"""Play new games with and without some edits, fit each, and store what changed."""
+
+from beliefprobe.fitting.cognitive import changes
+
+if TYPE_CHECKING:
+    from beliefprobe.experiments.places import Edits
+    from beliefprobe.experiments.play import Player
+
+Edit = TypeVar("Edit", bound=RefitOptions)
+
+
+class Condition(NamedTuple):
+    name: str  # the subject of a sentence, such as "blocking round 1 in layers 4–8"
+    edits: "Edits"
+    control: bool = False
+    dose: float | None = None
+
+
+class Design(NamedTuple):
+    conditions: Sequence[Condition]
+    facts: Mapping[str, Any] = {}  # further fields of the `Intervention`
+    along: np.ndarray | None = None  # the belief along which the logits' shift is measured
+
+
+class Refit(Analysis[Edit, Interventions]):
+    """A command's JSON is the latest of the stored `results`."""
+
+    place = 65
+
+    def design(self, run: Run, options: Edit) -> Design:
+        raise NotImplementedError
+
+    def call(self, options: Edit) -> Any:
+        run = Run.open(options.run).require_complete().require_direct()
+        most = min(limits.NEW_GAMES, most_games(run.settings.game))
+        if not MIN_GAMES <= options.games <= most:
+            raise InputError(f"A refit needs at least {MIN_GAMES} games, and takes at most {most:,}.")
+        return self.ensure(run, options).results[-1]
+
+    def inputs(self, run: Run, options: Edit) -> dict[str, Any]:
+        """The floor decides which refits identify β."""
+        layer = dict(options).get("layer")
+        return {"command": options.command, "layer": layer, "floor": run.fitted.floor}
+
+    def compute(self, run: Run, options: Edit) -> Addition[Interventions]:
+        new = _refitted(run, self.design(run, options), options)
+
+        def join(stored: Interventions | None) -> Interventions:
+            kept = [x for x in stored.results if x.design != new.design] if stored else []
+            return Interventions(beta=run.fit["beta"], results=[*kept, new])
+
+        return join
+
+    def lines(self, values: dict[str, Any]) -> Iterator[str]:
+        return describe_intervention(Intervention.model_validate(values))
+
+    def figures(self, result: Interventions, run: Run) -> dict[str, Any]:
+        from .figures import pictures
+
+        return pictures(result)
+
+
+def feeds_logits(run: Run, layers: Sequence[int], sites: Sequence[str]) -> bool:
+    """After the last layer, a token's state reaches nothing but that token's own logits."""
+    last = run.manifest.subject.layers - 1
+    if list(layers) == [last] and list(sites) == ["outcome"]:
+        raise InputError(f"Nothing reads layer {last} at the outcome token. Choose an earlier one.")
+    return last in layers and list(sites) != ["outcome"]
+
+
+def _refitted(run: Run, design: Design, options: RefitOptions) -> Intervention:
+    from beliefprobe.experiments.interventions import reached
+
+    seed, game, edits = run.seed(options.seed), run.settings.game, [x.edits for x in design.conditions]
+    first = int(run.history.games.max()) + 1  # The run's own games chose the layer and directions.
+    dealt = deal(game, range(first, first + options.games), seed=seed)
+    seated = partial(seat, run, reload(run, options), batch_size=options.batch_size)
+    clean, noisy, *edited = _histories(seated, dealt, edits, free=options.free)
+    refit = partial(fit_agent, game=game, seed=seed, floor=run.fitted.floor)
+    before = refit(clean)
+    # An edit may well give the memory a shape that no leak has, and β still shows the change.
+    again = partial(refit, allow_misfit=before.identified)
+    fits = run_all("Refitting", [partial(again, history) for history in edited])
+
+    rows, touched = [], reached(seated(), clean, edits)
+    for one, history, after, answers in zip(design.conditions, edited, fits, touched, strict=True):
+        row = {
+            "fit": changes.parameters(after),
+            "change": changes.changes(before, after),
+            "distance": None if options.free else changes.logit_distance(clean, history, answers),
+            "reached": int(answers.sum()),
+        }
+        if design.along is not None:
+            row["shift"] = changes.logit_shift(clean, history, design.along, seed=seed)
+        rows.append({"name": one.name, "control": one.control, "dose": one.dose} | row)
+    result = {
+        "name": design.conditions[0].name,
+        "games": options.games,
+        "free": options.free,
+        "seed": seed,
+        "answers": int(clean.asked.sum()),
+        "noise": changes.logit_distance(clean, noisy, clean.asked),
+        "before": changes.parameters(before),
+        "conditions": rows,
+        **design.facts,
+    }
+    if len(fits) == 2:
+        result["over_control"] = changes.changes(fits[1], fits[0])
+    return Intervention.model_validate(result)
+
+
+def _histories(seated: Any, dealt: Deal, conditions: list["Edits"], *, free: bool) -> list[History]:
+    """Without edits, under a nudge that shows the dtype's noise, and under each condition."""
+    from beliefprobe.experiments.interventions import nudge, replay_under
+
+    player: Player = seated()
+    for edits in conditions:
+        player.check(edits)
+    clean = _play(player, dealt)
+    replayed = [nudge(player.engine.network.dtype), *([] if free else conditions)]
+    parts = []
+    with progress("Intervening", len(dealt.games)) as advance:
+        for part in replay_under(player, clean, replayed):
+            parts.append(part)
+            advance(len(part[0].games))
+    played = [_play(seated(edits=edits), dealt) for edits in conditions if free]
+    return [clean, *map(History.join, zip(*parts, strict=True)), *played]
+
+
+def _play(player: "Player", dealt: Deal) -> History:
+    histories = []
+    with progress("Playing", len(dealt.games)) as advance:
+        for finished in player.play(dealt):
+            histories += [played.history for played in finished]
+            advance(len(finished))
+    return History.join(sorted(histories, key=lambda history: history.games[0]))

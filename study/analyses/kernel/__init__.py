@@ -1,0 +1,8 @@
+"""The weight of each earlier round: in the answer, in one layer, and from attention."""
+
+
+class KernelOptions(AnalysisOptions, AtLayer, Flipping, Reloading):
+    """Weigh each round in the answer, in a layer, and by attention."""
+
+    command = "kernel"
+    figure: Any = free(None, "Also draw the kernels, as .svg, .pdf or .png.", metavar="FILE")

@@ -1,0 +1,55 @@
+"""The result of `patch`. See docs/interventions.md."""
+
+PATCHED = {
+    "outcome": "at the outcome token",
+    "decision": "at the decision token",
+    "answer": "at the answer token",
+    "span": "from the outcome to the answer",
+}
+
+
+class Slope(Record):
+    """Of the observed change on the predicted one. None where no change is predicted."""
+
+    slope: Estimate | None
+    lag: int = 0
+
+
+class Place(Record):
+    site: str
+    layer: int
+    pairs: int
+    lags: list[Slope]
+
+
+class Dominant(Place):
+    """Where h is most of what varies: the subspace's and the rest's shares of the whole effect."""
+
+    variance: float
+    whole: Estimate
+    share: Estimate
+    rest: Estimate
+
+
+class Mediation(Place):
+    """h's subspace against a random one, and against those that are fitted to permuted h."""
+
+    subspace: Estimate
+    random: Estimate
+    permuted: Estimate
+    lead: Estimate
+    margin: Estimate
+    permutations: int
+    dominant: Dominant | None
+
+
+class Patches(Result):
+    folder = "patch"
+    beta: float | None
+    pairs: int
+    pairing: Literal["flip", "swap"]
+    noise: float
+    text: Slope
+    calibration: Slope | None
+    mediation: Mediation | None
+    untested: bool = False  # whether it is of a release that had no permutation test

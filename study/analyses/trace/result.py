@@ -1,0 +1,22 @@
+"""The result of `trace`. Each `change` is since stage 0."""
+
+TRACED = {"h": "h", "p": "p"}  # the targets
+
+
+class Stage(Decoded):
+    site: str
+    target: str
+    change: Estimate
+
+
+class Fork(Record):
+    site: str
+    measure: str
+    value: Estimate
+    change: Estimate
+
+
+class Traced(Result):
+    folder = "trace"
+    stages: list[Stage]
+    forks: list[Fork]

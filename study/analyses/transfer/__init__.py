@@ -1,0 +1,11 @@
+"""Does a probe that is fitted in one layer, round, site or wording work in another?"""
+
+
+class TransferOptions(AnalysisOptions, AtLayer, Solving):
+    """Test probes in other layers, rounds, sites and wordings."""
+
+    command, positional = "transfer", ("run", "*others")
+    others: list[Any] = free([], "The same model in other wordings.", "[RUN]...", reads=list[str])
+    across: Several[str] | None = free(None, "layers, rounds, sites or wordings.  [default: all]")
+    site: str = flag("answer", "decision, outcome or answer.")
+    target: str = flag("h", "As for `probe`.")

@@ -1,0 +1,1 @@
+"""The claims that a run supports, judged from its stored analyses."""

@@ -1,0 +1,34 @@
+"""A run as users open it: with its ladder, and the figures of its report."""
+
+from beliefprobe.study.store import run as store
+
+if TYPE_CHECKING:
+    from beliefprobe.study.pages.gallery import Picture
+
+
+class Run(store.Run):
+    """A run folder. A site's rows are in the order of game and round, in every method."""
+
+    def claims(self) -> pd.DataFrame:
+        """The ladder, a row for each rung."""
+        rungs = {name: x.summary() for name, x in ladder(self.require_complete()).items()}
+        return pd.DataFrame.from_dict(rungs, orient="index")
+
+    def analysis(self, name: str, *, hook: str = "resid_post") -> Stored | None:
+        """What the command of that name stored. None if nothing, or if a refit outdated it."""
+        if not (found := self.stored(self.folder_for(name, hook))):
+            one_of("analysis", name, [*registry.commands(), "interventions"])
+        return found
+
+    def _repr_html_(self) -> str | None:
+        if len(self.finished) < self.settings.games:
+            return None
+        with pd.option_context("display.max_colwidth", None):
+            return f"<p>{escape(repr(self))}</p>{self.claims()[['verdict', 'sentence']].to_html()}"
+
+
+def pictures(run: Any) -> dict[str, "Picture"]:
+    """The figures of a folder's report, by name. Each shows in a notebook, and has its `data` and
+    its matplotlib `figure`."""
+    sections = sections_of(open_finished(run))
+    return {name: picture for x in sections for name, picture in x.figures.items()}

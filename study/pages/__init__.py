@@ -1,0 +1,1 @@
+"""From results to figures and HTML files. It knows no analysis, and estimates nothing."""

@@ -1,0 +1,28 @@
+"""A folder's report has a section for each analysis that the registry knows."""
+
+from beliefprobe.study.pages.gallery import Picture
+
+
+@dataclass(frozen=True)
+class Section:
+    command: Reported[Any, Any]
+    folder: Run | Experiment
+    result: Any  # None if the analysis has not been run
+    name: str  # of its template
+
+    @property
+    def template(self) -> str:
+        """NAME.html.jinja beside the command's class, or else its sentences and figures."""
+        own = Path(inspect.getfile(type(self.command))).with_name(f"{self.name}.html.jinja")
+        return str(own) if own.is_file() else "reports/section.html.jinja"
+
+    @cached_property
+    def figures(self) -> dict[str, Picture]:
+        return self.command.figures(self.result, self.folder) if self.result else {}
+
+
+def sections_of(folder: Run | Experiment) -> list[Section]:
+    if isinstance(folder, Run):
+        return [Section(x, folder, x.read(folder), x.Result.folder) for x in analyses_of_runs()]
+    command, result = results_of(folder)
+    return [Section(command, folder, result, folder.settings.experiment)]
