@@ -12,6 +12,7 @@ from beliefprobe.experiments.estimates import MAX_REPLY, Estimator, Text
 from beliefprobe.experiments.privilege import Attended, attend
 from beliefprobe.fitting.positions.candidates import inclusion
 from beliefprobe.hooks import Apply, Query, Reader
+from beliefprobe.stats import stream
 from beliefprobe.tasks import read_number
 from beliefprobe.tasks.anchoring import spelling
 from beliefprobe.tasks.anchoring.designs import SIDES, Condition, calibrate, percentiles
@@ -31,7 +32,7 @@ class Anchoring:
         self._word_ends = endings(estimator.engine, WORD_GOES_ON)
 
     def measure(self, item: int, *, attention: bool = True) -> Measured:
-        plan, rng = self._plan, self._plan.generator("replies", item)
+        plan, rng = self._plan, stream(self._plan.seed, "replies", item)
         anchors, unit = self._anchors(item, rng), plan.items[item].unit
         trials = [
             (rotation, condition, side)

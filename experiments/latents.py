@@ -11,8 +11,8 @@ from scipy.special import softmax
 
 from beliefprobe import probes
 from beliefprobe.errors import InputError
-from beliefprobe.probes.design import FOLDS
 from beliefprobe.probes.linear import CrossFitted
+from beliefprobe.stats import FOLDS
 from beliefprobe.tasks import Agent, Game, History
 from beliefprobe.tasks.buttons.targets import (
     NESTED_BASELINES,

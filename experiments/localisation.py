@@ -17,6 +17,7 @@ from beliefprobe.fitting.positions.candidates import by_value, thin
 from beliefprobe.hooks import Block, Engine, Query, Reader, Replace
 from beliefprobe.hooks.scoring import Stem, Tail
 from beliefprobe.probes import Decoding, decode
+from beliefprobe.stats import stream
 from beliefprobe.tasks.anchoring.designs import SIDES
 
 CANDIDATES = 32  # for each edit, drawn from the item's own
@@ -44,7 +45,7 @@ def edit_effects(
         for place in plan.conditions(item)[: plan.sentences]
     }
     reader = estimator.reader([text for pair in pairs.values() for text in pair], patching=True)
-    candidates = _thinned(stored, plan.generator("thinning", item))
+    candidates = _thinned(stored, stream(plan.seed, "thinning", item))
     answers = estimator.candidates(pairs[1][0], candidates.answer.tolist())
     rows = []
     for position, (low, high) in pairs.items() if anchors.usable else ():
@@ -97,7 +98,8 @@ def probe_value(
 def _numbered(estimator: Estimator, item: int, position: int) -> tuple[list[Text], np.ndarray]:
     """Texts of one length, and the logarithms of their numbers."""
     plan, place = estimator.plan, estimator.plan.conditions(item)[position - 1]
-    drawn = np.exp(plan.generator("numbers", item).uniform(np.log(100), np.log(1000), 3 * NUMBERS))
+    rng = stream(plan.seed, "probed numbers", item)
+    drawn = np.exp(rng.uniform(np.log(100), np.log(1000), 3 * NUMBERS))
     numbers = np.array(list(dict.fromkeys(drawn.astype(int).tolist())))
     texts = [estimator.text(item, place, str(number)) for number in numbers]
     lengths = np.array([len(text.tokens) for text in texts])

@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 from beliefprobe.experiments.patching import COMPLEMENT, PATCHES, PERMUTED, Cell
-from beliefprobe.fitting.resampling import Estimate, flatten
-from beliefprobe.probes.scores import estimate, resamples
+from beliefprobe.stats import Estimate, flatten
+from beliefprobe.stats.bootstrap import shared_resamples, with_interval
 
 Place = tuple[str, int]  # site and layer
 Patcher = Callable[[np.ndarray, Sequence[Cell]], pd.DataFrame]  # from games and cells to rows
@@ -31,7 +31,7 @@ def slopes(table: pd.DataFrame, by: list[str], *, seed: int) -> pd.DataFrame:
     groups = table.groupby(by).size().rename("pairs").reset_index()
     samples = _slopes(table, by, seed).to_numpy()
     known, ends = ~np.isnan(samples[0]), np.full((3, len(groups)), np.nan)
-    ends[:, known] = estimate(samples[:, known])
+    ends[:, known] = with_interval(samples[:, known])
     ends[1:, groups.pairs < _MIN_FOR_INTERVAL] = np.nan
     return groups.assign(slope=ends[0], low=ends[1], high=ends[2])
 
@@ -44,7 +44,7 @@ def _slopes(table: pd.DataFrame, by: list[str], seed: int) -> pd.DataFrame:
     terms = (table.observed * table.predicted, table.predicted**2, np.ones(len(table)))
     for total, term in zip(sums, terms, strict=True):
         np.add.at(total, (games[rows], group[rows].astype(int)), np.asarray(term)[rows])
-    cross, square, count = resamples(games.max() + 1, seed) @ sums
+    cross, square, count = shared_resamples(games.max() + 1, seed) @ sums
     square[square <= count * _LEAST_CHANGE**2 * terms[1].mean()] = np.nan
     return pd.DataFrame(cross / square, columns=groups.size().index)
 
@@ -117,7 +117,7 @@ class Mediation:
         own = rows.query("site == @site and layer == @layer and patch == 'subspace'")
         lags = slopes(own, ["lag"], seed=self._seed).astype(object)
         estimates = {
-            name: Estimate(*map(float, estimate(x.to_numpy()))) for name, x in samples.items()
+            name: Estimate(*map(float, with_interval(x.to_numpy()))) for name, x in samples.items()
         }
         return {
             "site": site,

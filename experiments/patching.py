@@ -18,6 +18,7 @@ from beliefprobe.experiments.places import Places
 from beliefprobe.experiments.play import Player
 from beliefprobe.hooks import Query, Reader, Reading, Replace
 from beliefprobe.probes.directions import PERMUTATIONS, Subspace
+from beliefprobe.stats import stream
 from beliefprobe.tasks import Agent, Game
 from beliefprobe.tasks.buttons.cognition import Seen, memory
 from beliefprobe.tasks.buttons.counterfactuals import NoPairsError, Pairs
@@ -80,7 +81,7 @@ class _Pair:
         """Each pair has its own `random` and `shuffled` one, so that an interval over games covers
         that luck."""
         if cell.patch == "random":
-            return belief.random(np.random.default_rng([seed, self.index, cell.layer]))
+            return belief.random(stream(seed, "random subspace", self.index, cell.layer))
         if cell.patch == "shuffled":
             return belief.permuted[self.index % PERMUTATIONS]
         if cell.patch in PERMUTED:

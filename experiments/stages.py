@@ -7,7 +7,8 @@ import pandas as pd
 
 from beliefprobe.experiments.latents import Latents
 from beliefprobe.probes import Decoding
-from beliefprobe.probes.scores import columns, resamples
+from beliefprobe.probes.scores import resampled_means
+from beliefprobe.stats.bootstrap import columns
 
 ENDS = ("value", "low", "high")
 CHANGES = ("change", "change_low", "change_high")
@@ -30,10 +31,8 @@ def forked(latents: Latents, forks: np.ndarray, choices: np.ndarray, *, seed: in
     tables = []
     for name, (values, counted) in measures.items():
         rows = counted > 0
-        by_game = pd.DataFrame(values[rows]).groupby(latents.games[rows])
-        if by_game.ngroups > 1:
-            draws = resamples(by_game.ngroups, seed)
-            means = draws @ by_game.sum().to_numpy() / (draws @ by_game.size().to_numpy())[:, None]
+        if len(np.unique(latents.games[rows])) > 1:
+            means = resampled_means(values[rows], latents.games[rows], seed)
             table = columns(ENDS, means) | columns(CHANGES, means - means[:, :1])
             tables.append(pd.DataFrame({"measure": name, "stage": range(len(means.T)), **table}))
     return pd.concat(tables, ignore_index=True)

@@ -10,7 +10,7 @@ from beliefprobe.experiments.latents import Latents
 from beliefprobe.fitting.switching.players import sure
 from beliefprobe.probes import Decoding
 from beliefprobe.probes.design import Design
-from beliefprobe.probes.scores import columns
+from beliefprobe.stats.bootstrap import columns
 
 MIN_GAMES = 20  # with a scored choice in each state
 _SIZES = 4  # bins of the size of h, within a round

@@ -2,6 +2,6 @@
 
 from beliefprobe.fitting.cognitive.description import describe
 from beliefprobe.fitting.cognitive.fit import Fit, fit_agent, point_fit
-from beliefprobe.fitting.resampling import Estimate
+from beliefprobe.stats import Estimate
 
 __all__ = ["Estimate", "Fit", "describe", "fit_agent", "point_fit"]

@@ -14,7 +14,8 @@ from beliefprobe.probes.design import FIRST_ROUND, Design, other_games
 from beliefprobe.probes.inputs import Layers, by_layer, labels, matrix
 from beliefprobe.probes.linear import CrossFitted
 from beliefprobe.probes.nested import ALPHAS, HeldOut, Nested
-from beliefprobe.probes.scores import Scorer, columns, estimate
+from beliefprobe.probes.scores import Scorer
+from beliefprobe.stats.bootstrap import columns, with_interval
 
 _OWN = "activations"
 
@@ -205,7 +206,7 @@ def _tabulate(
     top = by_layer[_OWN][leader, :, np.arange(n)].T
     tables = [
         table({name: x[layer % len(x)] for name, x in by_layer.items()}, layer).assign(
-            tied=estimate(top - own[:, :n])[1] <= 0
+            tied=with_interval(top - own[:, :n])[1] <= 0
         )
         for layer, own in enumerate(by_layer[_OWN])
     ]

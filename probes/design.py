@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from beliefprobe.errors import InputError
+from beliefprobe.stats import FOLDS, stream
 
-FOLDS = 5
 FIRST_ROUND = 3  # Earlier prefixes repeat across games, so held-out rows would not be new.
 
 
@@ -73,7 +73,7 @@ def other_games(groups: np.ndarray, rounds: np.ndarray | None, *, seed: int = 0)
     A game keeps one partner throughout, so shuffled targets run on from round to round as real
     ones do. Shuffling single rows would make too easy a baseline.
     """
-    rows = pd.DataFrame({"rank": by_length(groups, np.random.default_rng([seed, 1]))})
+    rows = pd.DataFrame({"rank": by_length(groups, stream(seed, "other games"))})
     rows["round"] = 0 if rounds is None else rounds
     rows["repeat"] = rows.groupby(["rank", "round"]).cumcount()
     partner = rows.index.to_numpy(copy=True)

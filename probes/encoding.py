@@ -21,7 +21,8 @@ import numpy as np
 
 from beliefprobe.probes.design import TooFewGamesError
 from beliefprobe.probes.inputs import matrix
-from beliefprobe.probes.kernels import MAX_MISFIT, Interval, Kernel, interval, jackknife
+from beliefprobe.probes.kernels import MAX_MISFIT, Kernel, kept_rows
+from beliefprobe.stats import Estimate, jackknife
 
 Code = Literal[
     "nothing", "last observation", "separate rounds", "counts", "accumulator", "undetermined"
@@ -32,10 +33,10 @@ _SPARE = 0.25  # of a round's rows, and at least 10, must be left over by its re
 @dataclass(frozen=True)
 class Encoded:
     kernel: Kernel
-    variance: Interval  # of the layer, explained by the inputs
-    earlier: Interval  # the share of that which is due to rounds before the last
-    rank_one: Interval  # the share of it that lies along G's first eigenvector
-    alignment: Interval  # the cosine between the coefficients of neighbouring rounds
+    variance: Estimate  # of the layer, explained by the inputs
+    earlier: Estimate  # the share of that which is due to rounds before the last
+    rank_one: Estimate  # the share of it that lies along G's first eigenvector
+    alignment: Estimate  # the cosine between the coefficients of neighbouring rounds
 
     @property
     def code(self) -> Code:
@@ -68,7 +69,7 @@ class Encoder:
         seed: int = 0,
     ) -> None:
         """`inputs` and `nuisance` are (row, position, feature); a row sees positions 1..round."""
-        self._rounds, self._kept = rounds, jackknife(groups, seed=seed)
+        self._rounds, self._kept = rounds, kept_rows(groups, seed=seed)
         self._inputs = _whitened(inputs, np.arange(inputs.shape[1]) < rounds[:, None])
         self._nuisance = inputs[..., :0] if nuisance is None else nuisance
         whole = (self._regression(t, self._kept[0]) for t in range(2, rounds.max() + 1))
@@ -136,10 +137,10 @@ def _summarise(grams: np.ndarray, weights: np.ndarray, games: np.ndarray) -> Enc
     with np.errstate(invalid="ignore", divide="ignore"):  # NaN, where there is nothing to share
         return Encoded(
             kernel=Kernel(gains, np.broadcast_to(weights, gains.shape), games, power=2),
-            variance=interval(total).within(0, 1),
-            earlier=interval(earlier / total).within(0, 1),
-            rank_one=interval(np.linalg.eigvalsh(grams)[..., -1] @ by_round / total).within(0, 1),
-            alignment=interval(neighbours / np.sqrt(later * earlier)).within(-1, 1),
+            variance=jackknife(total).within(0, 1),
+            earlier=jackknife(earlier / total).within(0, 1),
+            rank_one=jackknife(np.linalg.eigvalsh(grams)[..., -1] @ by_round / total).within(0, 1),
+            alignment=jackknife(neighbours / np.sqrt(later * earlier)).within(-1, 1),
         )
 
 

@@ -9,11 +9,13 @@ import pandas as pd
 import torch
 
 from beliefprobe.errors import InputError
-from beliefprobe.probes.design import FOLDS, Design, TooFewGamesError, assign_folds, by_length
+from beliefprobe.probes.design import Design, TooFewGamesError, assign_folds, by_length
 from beliefprobe.probes.inputs import labels, matrix
 from beliefprobe.probes.linear import Linear
 from beliefprobe.probes.nested import Nested
-from beliefprobe.probes.scores import Scorer, columns, resamples
+from beliefprobe.probes.scores import Scorer
+from beliefprobe.stats import FOLDS
+from beliefprobe.stats.bootstrap import columns, shared_resamples
 
 _FEWEST_GAMES = 20
 
@@ -150,6 +152,6 @@ def twin_slope(decoded: np.ndarray, predicted: np.ndarray, *, seed: int = 0) -> 
 
     Both are (pair, k), with one pair for each game. A code blind to the difference gives 0.
     """
-    counts = resamples(len(decoded), seed)
+    counts = shared_resamples(len(decoded), seed)
     slopes = counts @ np.vecdot(decoded, predicted) / (counts @ np.vecdot(predicted, predicted))
     return {name: float(x) for name, x in columns(["slope", "low", "high"], slopes).items()}

@@ -6,42 +6,24 @@ both sides of the encoded kernel's cross-validation.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy import optimize, special
+from scipy import optimize
 
 from beliefprobe.probes.design import by_length
+from beliefprobe.stats import Estimate, jackknife, stream
 
 _GROUPS = 20
 MIN_PER_LAG = 10  # games behind a lag that is reported
 MAX_MISFIT = 0.1  # beyond which no leak describes a kernel
 
 
-class Interval(NamedTuple):
-    value: float
-    low: float
-    high: float
-
-    def within(self, least: float, most: float) -> Self:
-        """An unbiased estimate can stray past what is possible."""
-        return type(self)(*np.clip(self, least, most))
-
-
-def jackknife(groups: np.ndarray, *, seed: int) -> np.ndarray:
+def kept_rows(groups: np.ndarray, *, seed: int) -> np.ndarray:
     """(1 + sample, row): all rows, then all but those of one group of games."""
-    group = by_length(groups, np.random.default_rng([seed, 2])) % _GROUPS
+    group = by_length(groups, stream(seed, "jackknife groups")) % _GROUPS
     return np.arange(-1, group.max() + 1)[:, None] != group
-
-
-def interval(samples: np.ndarray) -> Interval:
-    """(1 + sample, ...) from the `jackknife` -> the value, and the ends of its 95% interval."""
-    n = len(samples) - 1
-    reach = (
-        special.stdtrit(n - 1, 0.975) * np.sqrt((n - 1) * samples[1:].var(0)) if n > 1 else np.nan
-    )
-    return Interval(samples[0], samples[0] - reach, samples[0] + reach)
 
 
 @dataclass(frozen=True)
@@ -58,7 +40,7 @@ class Kernel:
         cls, values: np.ndarray, rounds: np.ndarray, lags: np.ndarray, groups: np.ndarray, seed: int
     ) -> Self:
         """From single measurements, each with its round, lag and game."""
-        size, kept = rounds.max(), jackknife(groups, seed=seed)
+        size, kept = rounds.max(), kept_rows(groups, seed=seed)
         sums, counts = (
             np.stack([np.bincount((rounds - 1) * size + lags, x * rows, size**2) for rows in kept])
             for x in (values, 1)
@@ -76,7 +58,7 @@ class Kernel:
     def by_lag(self) -> pd.DataFrame:
         """lag, games, value, low, high: means over rounds, for the lags that enough games have."""
         lags = self._lags()
-        ends = interval(self._pooled(self.cells)[:, lags])._asdict()
+        ends = jackknife(self._pooled(self.cells)[:, lags])._asdict()
         table = {"lag": lags, "games": self.games[lags]}
         return pd.DataFrame(table | {name: self._root(x) for name, x in ends.items()})
 
@@ -84,7 +66,7 @@ class Kernel:
         """lag, value, low, high. It is paired, if both are of the same rows under one seed."""
         lags = np.intersect1d(self._lags(), other._lags())
         own, theirs = (x._root(x._pooled(x.cells)[:, lags]) for x in (self, other))
-        return pd.DataFrame({"lag": lags, **interval(own - theirs)._asdict()})
+        return pd.DataFrame({"lag": lags, **jackknife(own - theirs)._asdict()})
 
     def like(self, beta: float) -> np.ndarray:
         """`by_lag`, were each round's total spread over its lags as (1 − β)^lag."""
@@ -92,14 +74,14 @@ class Kernel:
         totals = (weights * self.cells[0]).sum(1) / (weights @ shape).clip(min=1e-300)
         return self._root(self._pooled(totals[:, None] * shape)[0, self._lags()])
 
-    def size(self) -> Interval:
+    def size(self) -> Estimate:
         """The mean of all measurements, raised to `power`."""
-        return interval((self.weights * self.cells).sum((1, 2)) / self.weights.sum((1, 2)))
+        return jackknife((self.weights * self.cells).sum((1, 2)) / self.weights.sum((1, 2)))
 
-    def leak(self) -> Interval:
+    def leak(self) -> Estimate:
         """The β for which (1 − β)^lag fits best, with a scale for each round."""
         leaks = list(map(self._best_leak, self.cells, self.weights))
-        return interval(np.array(leaks)).within(-1, 1)
+        return jackknife(np.array(leaks)).within(-1, 1)
 
     def misfit(self) -> float:
         """By how much that leak misses, beyond the intervals, over the kernel's own size.
@@ -115,7 +97,7 @@ class Kernel:
         for margin in (lags, rounds - lags):
             member = margin[..., None] == np.arange(len(cells))
             sums, counts = (np.tensordot(x, member, 2) for x in (misses, self.weights))
-            _, low, high = interval(sums / counts.clip(min=1e-300))
+            _, low, high = jackknife(sums / counts.clip(min=1e-300))
             worst = max(worst, float(counts[0] @ np.clip(0, low, high) ** 2))
         return float(np.sqrt(worst / max(np.sum(weights * cells**2), 1e-300))) / self.power
 

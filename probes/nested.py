@@ -20,10 +20,11 @@ from torch import Tensor
 
 from beliefprobe.errors import InputError
 from beliefprobe.probes.cores import side_by_side
-from beliefprobe.probes.design import FOLDS, Design
+from beliefprobe.probes.design import Design
 from beliefprobe.probes.inputs import pick_device
 from beliefprobe.probes.linear import Linear
 from beliefprobe.probes.ridge import Features, Solution
+from beliefprobe.stats import FOLDS
 
 ALPHAS = tuple(np.logspace(-2, 6, 13).tolist())
 

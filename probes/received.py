@@ -14,7 +14,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from beliefprobe.probes.scores import estimate, resamples
+from beliefprobe.probes.scores import resampled_means
+from beliefprobe.stats.bootstrap import with_interval
 
 
 @dataclass(frozen=True)
@@ -141,9 +142,7 @@ def _mean(
     values: np.ndarray, group: np.ndarray, seed: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The mean of (row, k) and its interval, which one game alone cannot give."""
-    by_game = pd.DataFrame(values).groupby(group)
-    counts = resamples(by_game.ngroups, seed)
-    means = counts @ by_game.sum().to_numpy() / (counts @ by_game.size().to_numpy())[:, None]
-    if by_game.ngroups == 1:
+    means = resampled_means(values, group, seed)
+    if len(np.unique(group)) == 1:
         return means[0], means[0] * np.nan, means[0] * np.nan
-    return estimate(means)
+    return with_interval(means)

@@ -1,30 +1,18 @@
 """From held-out errors to R², with intervals from resampling games."""
 
-from collections.abc import Sequence
-
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from beliefprobe.probes.design import Design
-
-RESAMPLES = 1000
-
-
-def resamples(games: int, seed: int) -> np.ndarray:
-    """(1 + sample, game): every game once, then how often each is drawn into each resample."""
-    draws = np.random.default_rng(seed).multinomial(games, np.full(games, 1 / games), RESAMPLES)
-    return np.vstack([np.ones(games), draws])
+from beliefprobe.stats.bootstrap import shared_resamples
 
 
-def estimate(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """(1 + sample, ...) -> the value, and the ends of its 95% interval."""
-    low, high = np.nanquantile(samples[1:], [0.025, 0.975], axis=0)
-    return samples[0], low, high
-
-
-def columns(names: Sequence[str], samples: np.ndarray) -> dict[str, np.ndarray]:
-    """An `estimate` under three names."""
-    return dict(zip(names, estimate(samples), strict=True))
+def resampled_means(values: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:
+    """(row, k) -> (1 + sample, k): the mean over rows, with whole `groups` resampled."""
+    by_game = pd.DataFrame(values).groupby(groups)
+    counts = shared_resamples(by_game.ngroups, seed)
+    return counts @ by_game.sum().to_numpy() / (counts @ by_game.size().to_numpy())[:, None]
 
 
 class Scorer:
@@ -37,7 +25,7 @@ class Scorer:
         self._cells = sparse.csr_array(
             (np.ones(rows), (cell, np.arange(rows))), shape=(games * self._rounds, rows)
         )
-        self._counts = resamples(games, seed)
+        self._counts = shared_resamples(games, seed)
         totals = self._summed(totals, self._counts)
         self._totals = np.where(varies & (totals > 0), totals, np.nan)
 

@@ -9,7 +9,7 @@ from beliefprobe.experiments import anchor_effects
 from beliefprobe.fitting.positions import curves as positions
 from beliefprobe.fitting.positions.curves import MIN_ITEMS
 from beliefprobe.fitting.positions.items import over_items
-from beliefprobe.fitting.resampling import flatten
+from beliefprobe.stats import flatten
 from beliefprobe.study import forms
 from beliefprobe.study.records import Experiment, Stage
 from beliefprobe.study.tables import Analysis, Tables, joined, keyed, records, where

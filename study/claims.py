@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from beliefprobe.fitting.cognitive.fit import MAX_WIDTH
-from beliefprobe.fitting.resampling import Estimate, mean
+from beliefprobe.stats import Estimate, mean
 from beliefprobe.study import verdicts
 from beliefprobe.study.causal_sentences import describe_dominant, describe_mediation
 from beliefprobe.study.fit_sentences import describe_memory

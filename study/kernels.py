@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from beliefprobe.fitting.resampling import Estimate, flatten
+from beliefprobe.stats import Estimate, flatten
 from beliefprobe.study import defaults
 from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.control import controls

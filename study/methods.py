@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from beliefprobe.fitting.likelihood.held_out import FOLDS
+from beliefprobe.stats import FOLDS
 from beliefprobe.study.folder import Run
 from beliefprobe.study.naming import public_name
 from beliefprobe.study.results import subject_of

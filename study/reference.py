@@ -10,7 +10,7 @@ import numpy as np
 from beliefprobe import tasks
 from beliefprobe.errors import InputError
 from beliefprobe.fitting.cognitive.performance import nll, performance
-from beliefprobe.fitting.resampling import Estimate, flatten
+from beliefprobe.stats import Estimate, flatten
 from beliefprobe.study import defaults, limits
 from beliefprobe.study.progress import progress
 from beliefprobe.study.storage import table_path, write_file, write_table

@@ -11,7 +11,7 @@ from beliefprobe.errors import InputError
 from beliefprobe.fitting import fit_agent
 from beliefprobe.fitting.cognitive import changes
 from beliefprobe.fitting.cognitive.fit import MIN_GAMES
-from beliefprobe.fitting.resampling import flatten
+from beliefprobe.stats import flatten
 from beliefprobe.study import defaults, limits
 from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.folder import Run

@@ -10,7 +10,7 @@ import pandas as pd
 from beliefprobe.errors import InputError
 from beliefprobe.fitting import fit_agent
 from beliefprobe.fitting.cognitive import changes
-from beliefprobe.fitting.resampling import flatten
+from beliefprobe.stats import flatten
 from beliefprobe.study.behaviour import fit_if_absent
 from beliefprobe.study.folder import Run
 from beliefprobe.study.kernels import attentional

@@ -13,8 +13,8 @@ from sklearn.preprocessing import StandardScaler
 from timing import OURS, Case, Way
 
 from beliefprobe import probes
-from beliefprobe.probes.design import FOLDS
 from beliefprobe.probes.nested import ALPHAS
+from beliefprobe.stats import FOLDS
 
 Probe = Callable[[np.ndarray, np.ndarray, PredefinedSplit], BaseEstimator]
 

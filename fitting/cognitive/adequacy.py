@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from beliefprobe.fitting.likelihood.choices import Choices
-from beliefprobe.fitting.likelihood.held_out import HeldOut, hold_out, training_sets
+from beliefprobe.fitting.likelihood.held_out import HeldOut, hold_out
 from beliefprobe.fitting.likelihood.logit import Logit
 from beliefprobe.fitting.likelihood.models import (
     MODELS,
@@ -21,7 +21,9 @@ from beliefprobe.fitting.likelihood.models import (
     own_choices,
     weight_per_position,
 )
-from beliefprobe.fitting.resampling import RESAMPLES, Estimate, estimate, mean, resample
+from beliefprobe.stats import Estimate, mean, stream
+from beliefprobe.stats.bootstrap import RESAMPLES, estimate, resample
+from beliefprobe.stats.folds import training_sets
 from beliefprobe.tasks.buttons.cognition import Seen, memory, retention
 
 # With exact probabilities some rival always wins by a little. docs/validation.md has the agents
@@ -47,7 +49,7 @@ class Shortfall:
 def shortfall(choices: Choices, beta: float, *, floor: float, seed: int) -> Shortfall:
     """Against the simplest rival that beats the memory about as far as any does. If none beats
     it, against the one that comes closest to doing so."""
-    rng, seen, answers = np.random.default_rng([seed, 2]), choices.seen, choices.answers
+    rng, seen, answers = stream(seed, "shortfall"), choices.seen, choices.answers
     training, fitted = training_sets(choices.games, rng), _memory_at(beta, seen)
     without_leak = {name: MODELS[name](seen) for name in _WITHOUT_LEAK}
     without_leak["blind to order"] = blind_to_order(seen)

@@ -10,15 +10,8 @@ from beliefprobe.fitting.likelihood.choices import Choices
 from beliefprobe.fitting.likelihood.models import own_choices, weight_name, weight_per_lag
 from beliefprobe.fitting.likelihood.refits import Refitted, fit_and_refit
 from beliefprobe.fitting.likelihood.threads import one_thread
-from beliefprobe.fitting.resampling import (
-    RESAMPLES,
-    Estimate,
-    estimate,
-    flatten,
-    interval,
-    mean,
-    means,
-)
+from beliefprobe.stats import Estimate, flatten, mean, means
+from beliefprobe.stats.bootstrap import RESAMPLES, estimate, interval
 from beliefprobe.tasks.buttons.game import Game
 from beliefprobe.tasks.buttons.history import MISSING, History
 

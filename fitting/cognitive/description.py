@@ -19,7 +19,8 @@ from beliefprobe.fitting.likelihood.models import (
     WITH_HABIT,
 )
 from beliefprobe.fitting.likelihood.threads import one_thread
-from beliefprobe.fitting.resampling import RESAMPLES, flatten
+from beliefprobe.stats import flatten
+from beliefprobe.stats.bootstrap import RESAMPLES
 from beliefprobe.tasks.buttons.cognition import Agent, Seen, memory, posterior
 from beliefprobe.tasks.buttons.game import Game
 from beliefprobe.tasks.buttons.history import GREEN, RED, History

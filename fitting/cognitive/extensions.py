@@ -9,7 +9,7 @@ from beliefprobe.fitting.cognitive.gate import weigh_evidence
 from beliefprobe.fitting.likelihood.choices import Choices
 from beliefprobe.fitting.likelihood.models import Model, beta_per_phase, kappa_by_round, own_choices
 from beliefprobe.fitting.likelihood.refits import Refitted, fit_and_refit, leak_estimate
-from beliefprobe.fitting.resampling import Estimate, flatten
+from beliefprobe.stats import Estimate, flatten
 
 _NAMES = ("beta_s", "beta_f", "beta_f_minus_s", "kappa_s_start", "kappa_s_slope")
 

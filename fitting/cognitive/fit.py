@@ -21,7 +21,8 @@ from beliefprobe.fitting.likelihood.models import (
 )
 from beliefprobe.fitting.likelihood.refits import Refitted, fit_and_refit, refit
 from beliefprobe.fitting.likelihood.threads import one_thread
-from beliefprobe.fitting.resampling import RESAMPLES, Estimate, estimate, flatten, interval
+from beliefprobe.stats import Estimate, flatten
+from beliefprobe.stats.bootstrap import RESAMPLES, estimate, interval
 from beliefprobe.tasks.buttons.cognition import Agent
 from beliefprobe.tasks.buttons.game import Game
 from beliefprobe.tasks.buttons.history import OTHER, History

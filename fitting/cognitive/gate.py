@@ -12,10 +12,11 @@ import numpy as np
 
 from beliefprobe.errors import InputError
 from beliefprobe.fitting.likelihood.choices import Choices, Phase
-from beliefprobe.fitting.likelihood.held_out import HeldOut, hold_out, training_sets
+from beliefprobe.fitting.likelihood.held_out import HeldOut, hold_out
 from beliefprobe.fitting.likelihood.logit import Logit
 from beliefprobe.fitting.likelihood.models import Term, cognitive, own_choices
-from beliefprobe.fitting.resampling import Estimate, mean
+from beliefprobe.stats import Estimate, mean
+from beliefprobe.stats.folds import training_sets
 from beliefprobe.tasks.buttons.history import GREEN, RED
 
 # Nats per answer. Probabilities have no sampling noise, so without a floor the faint, accidental

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import betaincinv
 
-from beliefprobe.fitting.resampling import Estimate, averages_zero, flatten, means
+from beliefprobe.stats import Estimate, flatten, means
+from beliefprobe.stats.student import averages_zero
 from beliefprobe.tasks.buttons.cognition import Seen, most_probable, posterior
 from beliefprobe.tasks.buttons.game import Game
 from beliefprobe.tasks.buttons.history import MISSING, OTHER, RED, History

@@ -11,7 +11,8 @@ from scipy.special import stdtrit
 
 from beliefprobe.fitting.cognitive.fit import Fit
 from beliefprobe.fitting.cognitive.performance import tallies
-from beliefprobe.fitting.resampling import averages_zero
+from beliefprobe.stats import stream
+from beliefprobe.stats.student import averages_zero
 from beliefprobe.tasks.buttons.cognition import Agent, Seen, before, posterior
 from beliefprobe.tasks.buttons.game import Game
 from beliefprobe.tasks.buttons.history import History
@@ -22,7 +23,7 @@ _METRICS = ("success", "sampling_loss", "inference_loss", "invalid", "invalid_an
 
 
 def predictive_checks(history: History, game: Game, fit: Fit, *, seed: int) -> dict[str, Any]:
-    rng, optimum = np.random.default_rng([seed, 2]), fit.performance.optimum
+    rng, optimum = stream(seed, "predictive checks"), fit.performance.optimum
     replicates = []
     for i in range(min(REPLICATES, len(fit.refitted.samples["beta"]))):
         drawn = {name: samples[i].tolist() for name, samples in fit.refitted.samples.items()}

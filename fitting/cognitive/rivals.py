@@ -7,12 +7,13 @@ import numpy as np
 
 from beliefprobe.fitting.cognitive.gate import FLOOR
 from beliefprobe.fitting.likelihood.choices import Choices
-from beliefprobe.fitting.likelihood.held_out import hold_out, training_sets
+from beliefprobe.fitting.likelihood.held_out import hold_out
 from beliefprobe.fitting.likelihood.logit import Logit
 from beliefprobe.fitting.likelihood.models import COGNITIVE, MODELS
 from beliefprobe.fitting.likelihood.refits import refit
 from beliefprobe.fitting.likelihood.threads import one_thread
-from beliefprobe.fitting.resampling import Estimate, flatten, means
+from beliefprobe.stats import Estimate, flatten, means
+from beliefprobe.stats.folds import training_sets
 
 
 @dataclass(frozen=True)

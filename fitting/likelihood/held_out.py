@@ -6,20 +6,12 @@ import numpy as np
 
 from beliefprobe.fitting.likelihood.logit import Logit
 
-FOLDS = 5
-
 
 @dataclass(frozen=True)
 class HeldOut:
     losses: list[np.ndarray]  # for each phase, (row,): the mean over the fits that left it out
     leaks: np.ndarray  # (fold, leak)
     x: np.ndarray  # (fold, parameter)
-
-
-def training_sets(games: int, rng: np.random.Generator, *, splits: int = 1) -> np.ndarray:
-    """(fold, game): 1 for the games that each fold is fitted to, over some random splits."""
-    folds = np.array([rng.permutation(games) % FOLDS for _ in range(splits)])
-    return (folds[:, None] != np.arange(FOLDS)[:, None]).reshape(-1, games).astype(float)
 
 
 def hold_out(model: Logit, training: np.ndarray, within: HeldOut | None = None) -> HeldOut:

@@ -9,7 +9,8 @@ import numpy as np
 from beliefprobe.fitting.likelihood.choices import Phase
 from beliefprobe.fitting.likelihood.logit import Logit
 from beliefprobe.fitting.likelihood.models import HABIT_DECAY, Term
-from beliefprobe.fitting.resampling import Estimate, estimate, interval, resample
+from beliefprobe.stats import Estimate, stream
+from beliefprobe.stats.bootstrap import estimate, interval, resample
 
 # Probabilities that follow a model exactly give the same fit in every resample, off the truth by
 # the pull of the penalty alone. A leak's interval is widened by more than that.
@@ -40,7 +41,7 @@ class Refitted:
 def refit(
     model: Logit, best: np.ndarray, games: int, *, seed: int, resamples: int, held: int = 0
 ) -> Refitted:
-    rng = np.random.default_rng([seed, 1])
+    rng = stream(seed, "refits")
     draws = np.array([resample(games, rng) for _ in range(resamples)])
     fits = [model.parameters(x) for x in model.refits(best, draws, held=held)]
     samples = {name: np.array([fit[name] for fit in fits]) for name in fits[0]}

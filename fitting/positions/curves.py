@@ -14,7 +14,8 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import helmert
 
-from beliefprobe.fitting.resampling import RESAMPLES, Estimate, estimate
+from beliefprobe.stats import Estimate
+from beliefprobe.stats.bootstrap import RESAMPLES, draw, estimate
 
 PARAMETERS = {"flat": 0, "linear": 1, "harmonic": 1, "power": 2, "exponential": 2, "u_shaped": 2}
 MIN_ITEMS = 6  # With fewer, no reversal of the items' profiles is rarer than 1 in 20.
@@ -58,8 +59,8 @@ def compare(profiles: np.ndarray, *, seed: int) -> Comparison:
     held = held_out({i: profiles[i : i + 1] for i in range(items)}) if items > 1 else {}
     decay = None
     if best not in (None, "flat"):
-        draws = rng.integers(items, size=(RESAMPLES, items))
-        rates = np.array([fit(profiles[draw])["exponential"].rate for draw in draws])
+        draws = draw(items, RESAMPLES, rng)
+        rates = np.array([fit(profiles[drawn])["exponential"].rate for drawn in draws])
         decay = estimate(curves["exponential"].rate, rates)
         if decay.low < 0 < decay.high or abs(decay.value) == _RATES[-1]:
             decay = None  # Neither a sign nor a size is known.

@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from beliefprobe.fitting.likelihood.held_out import training_sets
 from beliefprobe.fitting.likelihood.threads import one_thread
-from beliefprobe.fitting.paired import paired
 from beliefprobe.fitting.switching.dwelling import dwelling
 from beliefprobe.fitting.switching.search import Fitted, Peak, held_out, search
 from beliefprobe.fitting.switching.strategies import HiddenMarkov, Mixture, Trials, WeightedMean
+from beliefprobe.stats import paired, stream
+from beliefprobe.stats.folds import training_sets
 
 MODELS = ("wm", "pm", "hmm")  # from the simplest
 SHUFFLED = "shuffled"  # the HMM, fitted again with the trials of each run in a random order
@@ -27,7 +27,7 @@ _LEAST_PERSISTENCE = 0.05
 @one_thread()
 def fit_models(trials: Trials, *, seed: int = 0) -> dict[str, Fitted]:
     """The three models, fitted to all the trials."""
-    rng = np.random.default_rng([seed, 0])
+    rng = stream(seed, "switching starts")
     fits = {"wm": search(WeightedMean(trials), rng), "pm": search(Mixture(trials), rng)}
     return fits | {"hmm": _persisting(HiddenMarkov(trials), fits["pm"], rng)}
 
@@ -58,7 +58,7 @@ class Switching:
     @one_thread()
     def of(cls, trials: Trials, *, grouped: bool = False, seed: int = 0) -> Self:
         """Each run is left out by itself, unless they are `grouped` into five folds."""
-        fits, rng = fit_models(trials, seed=seed), np.random.default_rng([seed, 1])
+        fits, rng = fit_models(trials, seed=seed), stream(seed, "switching folds")
         shuffled = HiddenMarkov(trials, trials.chain.shuffled(rng))
         fits[SHUFFLED] = _persisting(shuffled, fits["pm"], rng)
         training = _training_sets(trials.chain.by_run(trials.responded), grouped, rng)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from beliefprobe.fitting.paired import jackknife
 from beliefprobe.fitting.switching.search import Peak
 from beliefprobe.fitting.switching.strategies import HiddenMarkov
+from beliefprobe.stats import jackknife
 
 STATES = ("bias", "evidence")
 _USED = 1.0  # trials, or exits, that a state needs before anything is said of it
@@ -29,8 +29,8 @@ def dwelling(
     def entry(name: str, *state: int, known: bool = True, lowest: int = 0) -> dict[str, Any]:
         value, ends = float(rates[name][state]), None
         if without and known:
-            reach = jackknife(np.array([fold[name][state] for fold in without]))
-            ends = np.clip([value - reach, value + reach], lowest, 1).tolist()
+            _, low, high = jackknife(np.array([each[name][state] for each in (rates, *without)]))
+            ends = np.clip([low, high], lowest, 1).tolist()
         return {name: value if known else None, f"{name}_interval": ends}
 
     states = {}

@@ -12,6 +12,7 @@ from beliefprobe.fitting.switching.chain import Chain
 from beliefprobe.fitting.switching.comparison import Switching, untested
 from beliefprobe.fitting.switching.search import held_out, search
 from beliefprobe.fitting.switching.strategies import Mixture, Trials, WeightedMean
+from beliefprobe.stats import stream
 
 RIVAL = "a blend with guesses, and noise by coherence"
 
@@ -25,7 +26,7 @@ def switching_in_estimates(
     With one κ, the blend loses to any mixture of a narrow and a broad state. So the two meet once
     more, when both have `LooseAngles`.
     """
-    found, rng = Switching.of(angle_trials(rows), seed=seed), np.random.default_rng([seed, 2])
+    found, rng = Switching.of(angle_trials(rows), seed=seed), stream(seed, "switching checks")
     loose = replace(found.trials, emission=LooseAngles(*_radians(rows), rows.coherence.to_numpy()))
     mixture, blend = fits = [search(model(loose), rng) for model in (Mixture, WeightedMean)]
     if len(found.training):

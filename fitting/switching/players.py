@@ -16,10 +16,10 @@ from beliefprobe.fitting.likelihood.held_out import hold_out
 from beliefprobe.fitting.likelihood.logit import Logit
 from beliefprobe.fitting.likelihood.models import MODELS, Term, cognitive
 from beliefprobe.fitting.likelihood.threads import one_thread
-from beliefprobe.fitting.resampling import flatten, means
 from beliefprobe.fitting.switching.buttons import Buttons, as_choices, button_trials
 from beliefprobe.fitting.switching.comparison import Switching, untested
 from beliefprobe.fitting.switching.dwelling import STATES
+from beliefprobe.stats import flatten, means, stream
 from beliefprobe.tasks.buttons.cognition import posterior as bayesian
 from beliefprobe.tasks.buttons.game import Game
 from beliefprobe.tasks.buttons.history import History
@@ -40,7 +40,7 @@ def switching_in_games(
     The models are of single choices. If the recorded ones cannot have been drawn from the agent's
     probabilities, as in a replay, others are.
     """
-    recorded, rng = Choices.of(history, game), np.random.default_rng([seed, 2])
+    recorded, rng = Choices.of(history, game), stream(seed, "switching checks")
     redrawn = recorded.soft and (replayed or not sampled(history))
     chosen = as_choices(history, rng if redrawn else None)
     found = Switching.of(button_trials(chosen, game, habit=habit), grouped=True, seed=seed)

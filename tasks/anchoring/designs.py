@@ -11,13 +11,13 @@ from pydantic import ConfigDict, Field, model_validator
 
 from beliefprobe.errors import InputError
 from beliefprobe.errors.validation import Checked, check_placeholders, read_toml
+from beliefprobe.stats import stream
 from beliefprobe.tasks.items import STIMULI, Item, stated_scale
 
 DESIGNS = ("positions", "distance", "background", "load")
 LOADS = (2, 6)  # digits to keep in mind
 _ABOUT_THE_ITEM, _NUMBER = {"question", "unit"}, {"number", "amount"}
 SIDES = ("low", "high")
-_STREAMS = ("fillers", "replies", "thinning", "numbers")
 
 
 class Wording(Checked):
@@ -179,12 +179,8 @@ class Plan(Checked):
         return found
 
     def stimuli(self, item: int, rotation: int) -> Stimuli:
-        rng = self.generator("fillers", item, rotation)
+        rng = stream(self.seed, "fillers", item, rotation)
         return Stimuli(self.wording, self.items[item], comparison=self.comparison, rng=rng)
-
-    def generator(self, stream: str, *numbers: int) -> np.random.Generator:
-        """Each item draws from its own, so that resuming leaves its draws alone."""
-        return np.random.default_rng([self.seed, _STREAMS.index(stream), *numbers])
 
 
 def calibrate(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beliefprobe.errors import InputError
+from beliefprobe.stats import stream
 from beliefprobe.tasks.buttons.game import Deal, Game, deal
 from beliefprobe.tasks.buttons.history import GREEN, MISSING, RED, History
 
@@ -74,7 +75,7 @@ def digest(history: History) -> str:
 def flip_places(history: History, per_game: int, *, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The index and column of up to `per_game` random outcomes of each game. More add to fewer."""
     shown = history.outcomes != MISSING
-    draws = [np.random.default_rng([seed, n, 1]).random(shown.shape[1]) for n in history.games]
+    draws = [stream(seed, "flips", n).random(shown.shape[1]) for n in history.games]
     rank = np.where(shown, draws, np.inf).argsort(1).argsort(1)
     games, columns = np.nonzero(shown & (rank < per_game))
     return games, columns
@@ -134,7 +135,7 @@ def interchange_pairs(history: History, count: int, *, lag: int, swap: bool, see
     swappable &= history.choices[:, :, None] != history.choices[:, None]
     partner = np.where(swappable, columns, -1).max(2)
     usable &= (partner >= 0) | (not swap)
-    rng = np.random.default_rng([seed, 3])
+    rng = stream(seed, "interchange pairs")
     games = np.sort(rng.permutation(np.flatnonzero(usable.any(1)))[:count])
     if (offered := usable.any(1).sum()) < MIN_PAIRS:
         raise NoPairsError(

@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 
 from beliefprobe.errors import InputError
 from beliefprobe.errors.validation import Checked
+from beliefprobe.stats import stream
 
 MAX_ROUNDS = 100
 Occlusion = Literal["uniform", "pilot", "none"]
@@ -89,7 +90,7 @@ def deal(game: Game, games: Iterable[int], *, seed: int) -> Deal:
     """Draw each game from a generator seeded by (seed, game), so no game depends on another."""
     numbers = np.fromiter(games, dtype=np.int64)
     shape = (game.max_rounds + 1, 3 * game.buttons + 2)
-    draws = np.array([np.random.default_rng([seed, n]).random(shape) for n in numbers.tolist()])
+    draws = np.array([stream(seed, "deal", n).random(shape) for n in numbers.tolist()])
     draws = draws.reshape(len(numbers), *shape)
     once, luck = draws[:, 0], draws[:, 1:, :2]
     colour, order, coin = np.split(draws[:, 1:, 2:], 3, axis=-1)

@@ -6,10 +6,11 @@ from scipy.optimize import approx_fprime, minimize
 from beliefprobe.fitting.cognitive.recovery import PLANTED
 from beliefprobe.fitting.likelihood import logit
 from beliefprobe.fitting.likelihood.choices import Choices
-from beliefprobe.fitting.likelihood.held_out import hold_out, training_sets
+from beliefprobe.fitting.likelihood.held_out import hold_out
 from beliefprobe.fitting.likelihood.logit import Logit
 from beliefprobe.fitting.likelihood.models import MODELS, Strategy, cognitive
-from beliefprobe.fitting.resampling import resample
+from beliefprobe.stats.bootstrap import resample
+from beliefprobe.stats.folds import training_sets
 from beliefprobe.tasks import Agent, Game, simulate
 
 GAME = Game(max_rounds=8)

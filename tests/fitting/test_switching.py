@@ -13,7 +13,6 @@ from scipy.special import expit, log_expit, logsumexp
 
 from beliefprobe.fitting.cognitive.recovery import PLANTED
 from beliefprobe.fitting.likelihood.models import MODELS, Strategy
-from beliefprobe.fitting.paired import paired
 from beliefprobe.fitting.switching.angles import LooseAngles
 from beliefprobe.fitting.switching.buttons import as_choices, button_trials
 from beliefprobe.fitting.switching.chain import MAX_INERTIA, Chain, smooth
@@ -21,6 +20,7 @@ from beliefprobe.fitting.switching.comparison import Switching, fit_models, toge
 from beliefprobe.fitting.switching.observers import angle_trials, switching_in_estimates
 from beliefprobe.fitting.switching.players import switching_in_games
 from beliefprobe.fitting.switching.strategies import HiddenMarkov, Mixture, WeightedMean
+from beliefprobe.stats import paired
 from beliefprobe.tasks import Agent, Game, simulate
 from beliefprobe.tasks.buttons.targets import latents
 from beliefprobe.tasks.motion import read_estimates

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
+from beliefprobe.stats.estimates import Estimate
+
 
 def paired(gains: np.ndarray, counts: np.ndarray) -> dict[str, Any]:
     """Σ gains / Σ counts over two or more units, with its 95% interval and two-sided test.
@@ -21,6 +23,13 @@ def paired(gains: np.ndarray, counts: np.ndarray) -> dict[str, Any]:
     return {"value": value, "low": value - reach, "high": value + reach, "t": t, "df": df, "p": p}
 
 
-def jackknife(without: np.ndarray) -> np.ndarray:
-    """(fold, ...) -> (...): half of a 95% interval, from a statistic with each fold left out."""
-    return stdtrit(len(without) - 1, 0.975) * np.sqrt((len(without) - 1) * without.var(0))
+def jackknife(samples: np.ndarray) -> Estimate:
+    """(1 + fold, ...): a statistic of all the data, and then with each fold left out."""
+    value, n = samples[0], len(samples) - 1
+    reach = stdtrit(n - 1, 0.975) * np.sqrt((n - 1) * samples[1:].var(0)) if n > 1 else np.nan
+    return Estimate(value, value - reach, value + reach)
+
+
+def averages_zero(surprises: np.ndarray) -> bool:
+    """Whether independent terms could have a mean of 0, allowing five standard errors."""
+    return bool(abs(surprises.sum()) <= 5 * np.sqrt((surprises**2).sum()) + 1e-6)
