@@ -50,7 +50,7 @@ def _inner(outer: Any, key: str | int) -> Any:
 
 
 def read_json(path: Path, *, named: bool = True) -> Any:
-    """Content that cannot be read is a ValueError, which names the file if `named`."""
+    """Content that cannot be read is an InputError, which names the file if `named`."""
     fault = f"{path if named else 'it'} is not JSON"
     return _parsed(lambda: json.loads(path.read_bytes()), fault)
 
@@ -72,7 +72,7 @@ def _parsed(parse: Callable[[], Any], fault: str) -> Any:
         return _shallow(parse())
     except RecursionError:
         raise InputError(f"{fault} that can be read: it nests over {MAX_DEPTH} deep.") from None
-    except ValueError as error:
+    except ValueError as error:  # Its syntax, its encoding, or an integer too long to convert.
         raise InputError(f"{fault}: {error}.") from error
 
 

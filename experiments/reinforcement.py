@@ -8,6 +8,7 @@ import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 
+from beliefprobe.errors import InputError
 from beliefprobe.tasks.buttons.game import Game
 from beliefprobe.tasks.buttons.samplers import Learned
 from beliefprobe.tasks.environment import Buttons
@@ -30,6 +31,8 @@ APPENDIX_C: dict[str, Any] = {
 
 def train(game: Game, *, steps: int, seed: int, advance: Callable[[int], None]) -> PPO:
     """Train for `steps`, rounded up to whole updates, on one thread: the network is tiny."""
+    if not 0 <= seed < 2**32:
+        raise InputError(f"PPO needs a seed from 0 to {2**32 - 1}, not {seed}.")
 
     def keep_going(*_: object) -> bool:
         advance(_GAMES_AT_ONCE)

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from beliefprobe.errors import InputError
+from beliefprobe.errors import InputError, check_seed
 from beliefprobe.stats import FOLDS, stream
 
 FIRST_ROUND = 3  # Earlier prefixes repeat across games, so held-out rows would not be new.
@@ -64,6 +64,7 @@ class Design:
 
 def assign_folds(groups: np.ndarray, *, seed: int = 0) -> np.ndarray:
     """(row,): each row's fold. Rounds of one game share their history, so games stay whole."""
+    check_seed(seed)
     return by_length(groups, np.random.default_rng(seed)) % FOLDS
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from beliefprobe.errors import InputError
+from beliefprobe.errors import as_input_error
 from beliefprobe.probes.design import other_games
 
 PERMUTATIONS = 19  # The fewest that can give p = 0.05.
@@ -60,10 +60,8 @@ class Subspace(NamedTuple):
 
 def leace(x: np.ndarray, y: np.ndarray, rounds: np.ndarray) -> Eraser:
     """The least change to x after which no linear probe reads y (Belrose and others, 2023)."""
-    try:
+    with as_input_error("LEACE needs an extra: pip install '.[erase]'.", ModuleNotFoundError):
         from concept_erasure import LeaceEraser
-    except ModuleNotFoundError as error:
-        raise InputError("LEACE needs an extra: pip install '.[erase]'.") from error
     # Its limit on the variance would trade some of the erasure away.
     fitted = LeaceEraser.fit(
         torch.tensor(x).double(), torch.tensor(_scaled(y, rounds)), constrain_cov_trace=False

@@ -19,8 +19,9 @@ from typing import Literal
 
 import numpy as np
 
+from beliefprobe.errors import InputError
 from beliefprobe.probes.design import TooFewGamesError
-from beliefprobe.probes.inputs import matrix
+from beliefprobe.probes.inputs import labels, matrix
 from beliefprobe.probes.kernels import MAX_MISFIT, Kernel, kept_rows
 from beliefprobe.stats import Estimate, jackknife
 
@@ -69,6 +70,10 @@ class Encoder:
         seed: int = 0,
     ) -> None:
         """`inputs` and `nuisance` are (row, position, feature); a row sees positions 1..round."""
+        groups, rounds = labels(groups, rounds)
+        for name, x in (("inputs", inputs), ("nuisance", nuisance)):
+            if x is not None and (x.ndim != 3 or len(x) != len(rounds) or x.shape[1] < max(rounds)):
+                raise InputError(f"{name} must be (row, position, feature), up to the last round.")
         self._rounds, self._kept = rounds, kept_rows(groups, seed=seed)
         self._inputs = _whitened(inputs, np.arange(inputs.shape[1]) < rounds[:, None])
         self._nuisance = inputs[..., :0] if nuisance is None else nuisance

@@ -15,13 +15,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 from torch import Tensor
 
-from beliefprobe.errors import InputError
+from beliefprobe.errors import InputError, as_input_error
 from beliefprobe.probes.design import Design
 from beliefprobe.probes.inputs import labels, matrix
 from beliefprobe.probes.linear import Linear
 from beliefprobe.probes.nested import ALPHAS, Nested
 
 _FORMAT, _KEY = 1, "beliefprobe"
+_UNUSABLE = "The probe cannot use these arrays"
 
 
 class _Ridge(BaseEstimator):
@@ -58,7 +59,7 @@ class _Ridge(BaseEstimator):
         if Path(path).exists() and Path(path).stat().st_size:
             try:
                 load(path)
-            except ValueError as error:
+            except InputError as error:
                 raise FileExistsError(f"{error} Choose another name.") from error
         arrays = {name: x for name, x in vars(self.linear_).items() if x is not None}
         settings = self.get_params() | {"alphas": list(map(float, self.alphas)), "device": "auto"}
@@ -73,7 +74,10 @@ class _Ridge(BaseEstimator):
         raise NotImplementedError
 
     def _validated(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
-        return validate_data(self, _plain(X), _plain(y), multi_output=True, ensure_min_samples=2)
+        with as_input_error(_UNUSABLE, ValueError, quote=True):
+            return validate_data(
+                self, _plain(X), _plain(y), multi_output=True, ensure_min_samples=2
+            )
 
     def _fit(self, x: np.ndarray, y: Any, groups: Any, rounds: Any) -> Self:
         groups, rounds = labels(np.arange(len(x)) if groups is None else groups, rounds)
@@ -85,10 +89,11 @@ class _Ridge(BaseEstimator):
 
     def _apply(self, X: Any, rounds: Any) -> np.ndarray:
         check_is_fitted(self)
-        x, known = validate_data(self, _plain(X), reset=False), self.linear_.rounds
-        if known is None:
+        with as_input_error(_UNUSABLE, ValueError, quote=True):
+            x = validate_data(self, _plain(X), reset=False)
+        if (known := self.linear_.rounds) is None:
             return self.linear_(x)
-        if rounds is None or not np.isin(rounds := np.broadcast_to(rounds, len(x)), known).all():
+        if rounds is None or not np.isin(rounds := _by_row(rounds, len(x)), known).all():
             raise InputError(
                 f"This probe was fitted on rounds {known.min()} to {known.max()}. Give `rounds`, "
                 "and only rows of those; or use `coef_`, which needs no round."
@@ -110,9 +115,9 @@ class Probe(MultiOutputMixin, RegressorMixin, _Ridge):
     def score(self, X: Any, y: Any, rounds: Any = None) -> float:
         """R² with the columns pooled: within each round in which y varies, then averaged."""
         truth, guesses = matrix("y", y, len(X)), self._apply(X, rounds)
-        within = pd.DataFrame(truth).groupby(
-            np.broadcast_to(0 if rounds is None else rounds, len(X))
-        )
+        within = pd.DataFrame(truth).groupby(_by_row(0 if rounds is None else rounds, len(X)))
+        if truth.shape != guesses.shape:
+            raise InputError(f"y has {truth.shape[1]} columns, not {guesses.shape[1]}.")
         scores = [
             r2_score(truth[rows], guesses[rows], multioutput="variance_weighted")
             for rows in within.indices.values()
@@ -131,7 +136,8 @@ class Classifier(ClassifierMixin, _Ridge):
         """`y` is labels; or (row, class) shares, which allow ties, named by their columns."""
         x, values = self._validated(X, y)
         if values.ndim == 1 or values.shape[1] == 1:
-            check_classification_targets(values)
+            with as_input_error(_UNUSABLE, ValueError, quote=True):
+                check_classification_targets(values)
             shares = pd.get_dummies(column_or_1d(values, warn=True))
         else:
             shares = pd.DataFrame(values, columns=getattr(y, "columns", None))
@@ -150,12 +156,20 @@ class Classifier(ClassifierMixin, _Ridge):
     def score(self, X: Any, y: Any, rounds: Any = None) -> float:
         """The share of rows that are right. Of tied classes, any is right."""
         best = self._apply(X, rounds).argmax(1)
-        truth = np.asarray(y).reshape(len(X), -1)
+        truth = np.asarray(y)
+        if truth.shape not in [(len(X),), (len(X), 1), (len(X), len(self.classes_))]:
+            raise InputError(f"y has shape {truth.shape}; give a label, or shares, for each row.")
+        truth = truth.reshape(len(X), -1)
         right = truth == self.classes_ if truth.shape[1] == 1 else truth > 0
         return float(right[np.arange(len(X)), best].mean())
 
     def _facts(self) -> dict[str, Any]:
         return {"classes": self.classes_.tolist()}
+
+
+def _by_row(rounds: Any, rows: int) -> np.ndarray:
+    with as_input_error(f"rounds needs one label, or one for each of the {rows} rows.", ValueError):
+        return np.broadcast_to(rounds, rows)
 
 
 def _plain(values: Any) -> Any:
@@ -165,21 +179,18 @@ def _plain(values: Any) -> Any:
 
 def load(path: str | Path) -> Probe | Classifier:
     """What `save` wrote."""
-    try:
+    cause = f"{path} is not a probe that beliefprobe saved."
+    with as_input_error(cause, SafetensorError, LookupError, TypeError, ValueError):
         with safe_open(path, "np") as file:
             facts = json.loads(file.metadata()[_KEY])
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        if facts["format"] != _FORMAT:
-            raise NotImplementedError
-        probe = (Classifier if "classes" in facts else Probe)(**facts["settings"])
-        probe.linear_ = Linear(rounds=arrays.pop("rounds", None), **arrays)
-    except NotImplementedError:
-        raise InputError(f"{path} has format {facts['format']}; upgrade beliefprobe.") from None
-    except (SafetensorError, LookupError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is not a probe that beliefprobe saved.") from error
-    probe.n_features_in_ = len(probe.linear_.weights)
-    if "classes" in facts:
-        probe.classes_ = np.array(facts["classes"])
-    else:
-        probe.flat_ = facts["flat"]
-    return probe
+        if facts["format"] == _FORMAT:
+            probe = (Classifier if "classes" in facts else Probe)(**facts["settings"])
+            probe.linear_ = Linear(rounds=arrays.pop("rounds", None), **arrays)
+            probe.n_features_in_ = len(probe.linear_.weights)
+            if "classes" in facts:
+                probe.classes_ = np.array(facts["classes"])
+            else:
+                probe.flat_ = facts["flat"]
+            return probe
+    raise InputError(f"{path} has format {facts['format']}; upgrade beliefprobe.")

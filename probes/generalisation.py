@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from beliefprobe.errors import InputError
+from beliefprobe.errors import InputError, check_seed
 from beliefprobe.probes.design import Design, TooFewGamesError, assign_folds, by_length
 from beliefprobe.probes.inputs import labels, matrix
 from beliefprobe.probes.linear import Linear
@@ -45,9 +45,8 @@ class _Condition:
         self.scorer = Scorer(design, self.nested.totals, self.nested.varies, seed=seed)
 
     def x(self) -> np.ndarray:
-        return matrix("x", self._x() if callable(self._x) else self._x, self._rows)[
-            self.design.rows
-        ]
+        x = self._x() if callable(self._x) else self._x
+        return matrix("x", x, self._rows)[self.design.rows]
 
     def predict(self, probes: list[Linear], x: np.ndarray) -> np.ndarray:
         """Each fold's rows, by the probe that has not seen it."""
@@ -81,7 +80,7 @@ def transfer(
     """
     if len({sample.rounds is None for sample in samples.values()}) != 1:
         raise InputError("Give at least one sample, and rounds for all or for none.")
-    groups = np.concatenate([np.asarray(sample.groups) for sample in samples.values()])
+    groups = np.concatenate([labels(sample.groups, None)[0] for sample in samples.values()])
     fold = pd.Series(assign_folds(groups, seed=seed)).groupby(groups).first()
     conditions = {name: _Condition(sample, fold, device, seed) for name, sample in samples.items()}
     probes = {name: own.nested.fit(own.x()).probes for name, own in conditions.items()}
@@ -152,6 +151,9 @@ def twin_slope(decoded: np.ndarray, predicted: np.ndarray, *, seed: int = 0) -> 
 
     Both are (pair, k), with one pair for each game. A code blind to the difference gives 0.
     """
+    check_seed(seed)
+    if np.ndim(decoded) != 2 or np.shape(decoded) != np.shape(predicted) or not len(decoded):
+        raise InputError("decoded and predicted must both be (pair, k), with at least one pair.")
     counts = shared_resamples(len(decoded), seed)
     slopes = counts @ np.vecdot(decoded, predicted) / (counts @ np.vecdot(predicted, predicted))
     return {name: float(x) for name, x in columns(["slope", "low", "high"], slopes).items()}

@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from beliefprobe.errors import InputError
+from beliefprobe.errors import InputError, as_input_error
 
 Layers = np.ndarray | torch.Tensor | Iterable[Any]
 
@@ -39,13 +39,10 @@ def from_cache(
     batched = getattr(cache, "has_batch_dim", True)
     layers = [cache[names[i]] if batched else cache[names[i]][None] for i in range(len(names))]
     batch, length = layers[0].shape[:2]
-    try:
+    cause = f"The cache has {batch} texts of {length} tokens, which these positions do not fit."
+    with as_input_error(cause, IndexError, ValueError):
         entries, at = np.broadcast_arrays(np.arange(batch) if texts is None else texts, positions)
         entries, at = np.arange(batch)[entries.ravel()], np.arange(length)[at.ravel()]
-    except (IndexError, ValueError) as error:
-        raise InputError(
-            f"The cache has {batch} texts of {length} tokens, which these positions do not fit."
-        ) from error
     return torch.stack([x[entries, at].detach().flatten(1).float().cpu() for x in layers], 1)
 
 
@@ -54,7 +51,8 @@ def matrix(name: str, values: Any, rows: int, *, widen: bool = True) -> np.ndarr
     if isinstance(values, torch.Tensor):
         values = values.detach().cpu().to(torch.promote_types(values.dtype, torch.float32))
     narrow = not widen and getattr(values, "dtype", None) in (np.float32, torch.float32)
-    values = np.asarray(values, dtype=np.float32 if narrow else float)
+    with as_input_error(f"{name} is not an array of numbers", ValueError, TypeError, quote=True):
+        values = np.asarray(values, dtype=np.float32 if narrow else float)
     if values.ndim not in (1, 2) or len(values) != rows:
         raise InputError(f"{name} has shape {values.shape}, but groups has {rows} rows.")
     if not np.isfinite(values).all():
@@ -66,9 +64,11 @@ def labels(groups: Any, rounds: Any) -> tuple[np.ndarray, Any]:
     """Each row's game, and its round if there are rounds."""
 
     def checked(name: str, values: Any) -> np.ndarray:
-        values = np.asarray(values)
+        cause = f"{name} needs one label for each of the {len(groups)} rows."
+        with as_input_error(cause, ValueError):
+            values = np.asarray(values)
         if values.shape != (len(groups),) or pd.isna(values).any():
-            raise InputError(f"{name} needs one label for each of the {len(groups)} rows.")
+            raise InputError(cause)
         return values
 
     return checked("groups", groups), None if rounds is None else checked("rounds", rounds)

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import optimize
 
+from beliefprobe.errors import check_seed
 from beliefprobe.probes.design import by_length
 from beliefprobe.stats import Estimate, jackknife, stream
 
@@ -22,6 +23,7 @@ MAX_MISFIT = 0.1  # beyond which no leak describes a kernel
 
 def kept_rows(groups: np.ndarray, *, seed: int) -> np.ndarray:
     """(1 + sample, row): all rows, then all but those of one group of games."""
+    check_seed(seed)
     group = by_length(groups, stream(seed, "jackknife groups")) % _GROUPS
     return np.arange(-1, group.max() + 1)[:, None] != group
 

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from beliefprobe.errors import InputError, check_seed
 from beliefprobe.probes.scores import resampled_means
 from beliefprobe.stats.bootstrap import with_interval
 
@@ -43,11 +44,16 @@ def privilege(
     Each layer is `received` (row, head, span) and `uniform` (row, span). In a row, spans
     1..length are the rounds in order; any others are context, such as the rules.
     """
+    check_seed(seed)
     distinct, which, counts = np.unique(lengths, return_inverse=True, return_counts=True)
     mean_by_length = sparse.csr_array((1 / counts[which], (which, np.arange(len(which)))))
+    if len(groups) != len(lengths):
+        raise InputError(f"groups needs one label for each of the {len(lengths)} rows.")
     group = pd.factorize(groups, sort=True)[0]
     tables, leanings, phi, null = [], [], np.zeros(()), np.zeros(())
     for layer, (received, uniform) in enumerate(layers):
+        if not (len(lengths), *received.shape[2:]) == received.shape[::2] == uniform.shape:
+            raise InputError(f"Layer {layer} must be (row, head, span) and (row, span).")
         phi, null = phi + received.mean(1, dtype=float), null + uniform
         means = (mean_by_length @ received.reshape(len(which), -1)).reshape(-1, *received.shape[1:])
         expected = mean_by_length @ uniform

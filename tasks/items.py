@@ -158,7 +158,7 @@ def _table_rows(path: Path) -> dict[str, Any]:
     if separator == ",":
         _check_commas(short_rows(path, table), list(table.columns))
     rows = {
-        f"row {number}": {k: x for k, x in cells.dropna().items() if x != ""}
+        f"row {number}": {k: x for k, x in cells.dropna().items() if str(x)}
         for number, cells in known.iterrows()
     }
     _settle_marks(rows, separator)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
+from pyarrow import ArrowException
 
 from beliefprobe.errors import InputError
 from beliefprobe.tasks.buttons import table
@@ -54,7 +55,7 @@ def _first_cells(path: Path) -> list[str]:
             return pq.read_schema(path).names
         with path.open(encoding="utf-8-sig") as file:
             return re.split(r"[,;\t|\n]", file.read(_OPENING))
-    except ValueError:
+    except (UnicodeDecodeError, ArrowException):
         return []
 
 

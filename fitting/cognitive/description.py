@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from beliefprobe.errors import InputError
 from beliefprobe.fitting.cognitive.extensions import extensions
 from beliefprobe.fitting.cognitive.fit import fit_agent, profile
 from beliefprobe.fitting.cognitive.gate import FLOOR
@@ -68,6 +69,8 @@ def describe(
 def _one_game(history: History, game: Game, agent: Agent, name: object) -> dict[str, Any]:
     """The latents after each round of a game (Fig. 4B): by default, the first of the longest."""
     names = history.games.astype(str).tolist()
+    if name is not None and str(name) not in names:
+        raise InputError(f"There is no game '{name}'. The first is '{names[0]}'.")
     at = int(history.rounds.argmax()) if name is None else names.index(str(name))
     seen = Seen.of(history, game, np.s_[at : at + 1, : history.rounds[at]])
     h, letters = memory(seen.dh, beta=agent.beta), dict(enumerate(game.letters))

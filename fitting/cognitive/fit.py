@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import entr
 
-from beliefprobe.errors import InputError
+from beliefprobe.errors import InputError, check_seed
 from beliefprobe.fitting.cognitive.adequacy import Shortfall, order_needed, shortfall
 from beliefprobe.fitting.cognitive.gate import FLOOR, Gate, weigh_evidence
 from beliefprobe.fitting.cognitive.performance import Performance, performance
@@ -152,6 +152,7 @@ def fit_agent(
     `allow_misfit` keeps a β although a rival predicts better. That β sums up the weights of the
     rounds, as is wanted after an edit, but is not the leak of a memory.
     """
+    check_seed(seed)
     choices = _choices(history, game)
     gate = weigh_evidence(choices, choices.answers, floor=floor, seed=seed)
     model, games = Logit.of(choices, cognitive), choices.games

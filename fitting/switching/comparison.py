@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from beliefprobe.errors import check_seed
 from beliefprobe.fitting.likelihood.threads import one_thread
 from beliefprobe.fitting.switching.dwelling import dwelling
 from beliefprobe.fitting.switching.search import Fitted, Peak, held_out, search
@@ -27,6 +28,7 @@ _LEAST_PERSISTENCE = 0.05
 @one_thread()
 def fit_models(trials: Trials, *, seed: int = 0) -> dict[str, Fitted]:
     """The three models, fitted to all the trials."""
+    check_seed(seed)
     rng = stream(seed, "switching starts")
     fits = {"wm": search(WeightedMean(trials), rng), "pm": search(Mixture(trials), rng)}
     return fits | {"hmm": _persisting(HiddenMarkov(trials), fits["pm"], rng)}

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from beliefprobe.errors import check_seed
 from beliefprobe.fitting.cognitive.gate import FLOOR, weigh_evidence
 from beliefprobe.fitting.cognitive.predictive import sampled
 from beliefprobe.fitting.likelihood.choices import Choices
@@ -40,6 +41,7 @@ def switching_in_games(
     The models are of single choices. If the recorded ones cannot have been drawn from the agent's
     probabilities, as in a replay, others are.
     """
+    check_seed(seed)
     recorded, rng = Choices.of(history, game), stream(seed, "switching checks")
     redrawn = recorded.soft and (replayed or not sampled(history))
     chosen = as_choices(history, rng if redrawn else None)

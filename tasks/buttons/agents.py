@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
-from beliefprobe.errors import InputError
+from beliefprobe.errors import InputError, as_input_error
 from beliefprobe.errors.validation import Checked, read_json
 from beliefprobe.tasks.buttons.cognition import Agent
 from beliefprobe.tasks.buttons.game import Game
@@ -113,11 +113,10 @@ def _proper_name(name: str) -> str:
 def _read_parameters(path: Path, game: Game) -> Agent:
     """The parameters alone, or what `fit --json` prints for one agent."""
     values = read_json(path)
-    try:
+    cause = f"{path} must hold the parameters, or the fit, of one agent."
+    with as_input_error(cause, ValueError, LookupError, TypeError, AttributeError):
         if "agents" in values:
             [values] = values["agents"].values()
         if "identified" in values:
             values = vars(agent_from(values))
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise InputError(f"{path} must hold the parameters, or the fit, of one agent.") from error
     return agent_with(values, game, path)

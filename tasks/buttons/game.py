@@ -9,7 +9,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from beliefprobe.errors import InputError
+from beliefprobe.errors import InputError, check_seed
 from beliefprobe.errors.validation import Checked
 from beliefprobe.stats import stream
 
@@ -88,6 +88,7 @@ class Deal:
 
 def deal(game: Game, games: Iterable[int], *, seed: int) -> Deal:
     """Draw each game from a generator seeded by (seed, game), so no game depends on another."""
+    check_seed(seed)
     numbers = np.fromiter(games, dtype=np.int64)
     shape = (game.max_rounds + 1, 3 * game.buttons + 2)
     draws = np.array([stream(seed, "deal", n).random(shape) for n in numbers.tolist()])

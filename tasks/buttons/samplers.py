@@ -8,7 +8,7 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from beliefprobe.errors import InputError
+from beliefprobe.errors import InputError, as_input_error
 from beliefprobe.tasks.buttons.cognition import Seen, most_probable
 from beliefprobe.tasks.buttons.game import Game
 
@@ -45,10 +45,12 @@ class Learned(Sampler):
     layers: list[tuple[np.ndarray, np.ndarray]]  # weight (out, in) and bias
 
     def press(self, seen: Seen, available: np.ndarray) -> np.ndarray:
-        x = observe(seen, available)
+        return np.eye(seen.game.buttons)[self._logits(observe(seen, available)).argmax(-1)]
+
+    def _logits(self, x: np.ndarray) -> np.ndarray:
         for weight, bias in self.layers:  # The observation has no negative entry to lose.
             x = np.maximum(x, 0) @ weight.T + bias
-        return np.eye(seen.game.buttons)[x.argmax(-1)]
+        return x
 
     def to_bytes(self) -> bytes:
         named = (dict(zip(_names(i), layer, strict=True)) for i, layer in enumerate(self.layers))
@@ -56,12 +58,12 @@ class Learned(Sampler):
 
     @classmethod
     def load(cls, path: Path, game: Game) -> Self:
-        try:
+        cause = f"{path} is not a policy that `ppo` wrote."
+        with as_input_error(cause, SafetensorError, LookupError, TypeError, ValueError):
             tensors = load_file(path)
             layers = [(tensors[w], tensors[b]) for w, b in map(_names, range(len(tensors) // 2))]
             buttons = len(layers[-1][1])
-        except (SafetensorError, LookupError, TypeError) as error:
-            raise InputError(f"{path} is not a policy that `ppo` wrote.") from error
+            cls(layers)._logits(np.zeros((1, 3 * buttons)))  # The layers must fit together.
         if buttons != game.buttons:
             raise InputError(f"{path} was trained on {buttons} buttons, not {game.buttons}.")
         return cls(layers)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from beliefprobe.errors import InputError
+from beliefprobe.errors import InputError, as_input_error
 from beliefprobe.tasks.reading.sheets import column_name
 
 
@@ -30,7 +30,8 @@ def with_columns(table: pd.DataFrame, required: Sequence[str]) -> pd.DataFrame:
 def text(rows: pd.DataFrame, column: str) -> pd.Series:
     if column not in rows:
         return pd.Series("", index=rows.index, dtype="string")
-    return rows[column].astype("string").fillna("").str.strip()
+    with as_input_error(f"the column '{column}' is not UTF-8 text.", UnicodeError):
+        return rows[column].astype("string").fillna("").str.strip()
 
 
 def labels(rows: pd.DataFrame, column: str) -> np.ndarray:

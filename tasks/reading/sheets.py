@@ -9,9 +9,11 @@ from itertools import islice
 from pathlib import Path
 
 import pandas as pd
+from pyarrow import ArrowException
 
-from beliefprobe.errors import InputError
+from beliefprobe.errors import InputError, as_input_error
 
+_PARQUET_FAULTS = (ArrowException, ValueError, LookupError, TypeError)  # also in pandas's metadata
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 20
 
@@ -30,7 +32,7 @@ def reading(path: Path, *, max_bytes: int, fix: str) -> Iterator[None]:
         raise InputError(
             f"{path}: {cause}. Put a cell that holds the separator in quotes."
         ) from error
-    except (ValueError, csv.Error) as error:
+    except (InputError, csv.Error, pd.errors.EmptyDataError) as error:
         raise InputError(f"{path}: {error}") from error
 
 
@@ -40,7 +42,8 @@ def read_table(path: Path, *kinds: Collection[str]) -> pd.DataFrame:
     Its header is the line that has most of one kind's columns. A CSV's separator is in `attrs`.
     """
     if path.suffix.lower() == ".parquet":
-        table = pd.read_parquet(path)
+        with as_input_error("it is not a Parquet table", *_PARQUET_FAULTS, quote=True):
+            table = pd.read_parquet(path)
         return table.set_axis(range(1, len(table) + 1))
 
     text = path.read_text(encoding="utf-8-sig")

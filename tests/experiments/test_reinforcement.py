@@ -5,6 +5,7 @@ from gymnasium.utils.env_checker import check_env
 from numpy.testing import assert_array_equal
 
 from beliefprobe import study
+from beliefprobe.errors import InputError
 from beliefprobe.experiments.reinforcement import APPENDIX_C, actor, train
 from beliefprobe.study.reference import against_optimum
 from beliefprobe.tasks import Agent, Game, environment, simulate
@@ -56,7 +57,7 @@ def test_a_little_training_teaches_it_to_avoid_occluded_buttons(tmp_path, monkey
     assert replayed["success"] == pytest.approx(result["success"], abs=0.025)
     with pytest.raises(FileExistsError):
         study.ppo(result["policy"], steps=1)
-    with pytest.raises(ValueError, match="trained on 4 buttons"):
+    with pytest.raises(InputError, match="trained on 4 buttons"):
         study.simulate(result["policy"], game=Game(buttons=3))
 
 

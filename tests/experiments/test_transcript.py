@@ -7,6 +7,7 @@ import pytest
 import tiny
 from transformers.utils import chat_template_utils
 
+from beliefprobe.errors import InputError
 from beliefprobe.experiments.transcript import Transcripts
 from beliefprobe.hooks import Dialogue
 from beliefprobe.tasks import Game, Prompt
@@ -83,7 +84,7 @@ def test_a_template_that_prints_the_date_gives_the_same_ids_on_any_day(monkeypat
 
 def test_labels_of_several_tokens_are_refused():
     prompt = Prompt.load("standard").model_copy(update={"labels": ("A", "B", "C", "Zyxw")})
-    with pytest.raises(ValueError, match="one token each"):
+    with pytest.raises(InputError, match="one token each"):
         setup(tiny.tokenizer(), prompt)
 
 
@@ -91,5 +92,5 @@ def test_a_template_that_drops_earlier_turns_is_refused():
     _, transcripts, past = setup(
         tiny.tokenizer(template=tiny.CHAT.replace("messages", "messages[-2:]"))
     )
-    with pytest.raises(ValueError, match="drops or alters"):
+    with pytest.raises(InputError, match="drops or alters"):
         transcripts.answer(past)

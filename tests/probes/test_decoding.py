@@ -9,6 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from beliefprobe import probes
+from beliefprobe.errors import InputError
 from beliefprobe.probes.design import other_games
 from beliefprobe.tasks import Agent, Game, simulate
 from beliefprobe.tasks.buttons.targets import baseline_features, latents
@@ -173,5 +174,5 @@ def test_layers_are_held_one_at_a_time():
     ],
 )
 def test_bad_input_is_refused(change, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(InputError, match=message):
         probes.sweep(*change(*problem(10)))

@@ -11,6 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from beliefprobe import probes
+from beliefprobe.errors import InputError
 
 
 @pytest.fixture
@@ -53,7 +54,7 @@ def test_each_round_gets_its_own_gain(rows):
     probe = probes.Probe().fit(torch.tensor(x, requires_grad=True), y, games, rounds)
     assert probe.score(x, y, rounds) > 0.85
     for unknown in (None, 9):
-        with pytest.raises(ValueError, match="rounds 3 to 6"):
+        with pytest.raises(InputError, match="rounds 3 to 6"):
             probe.predict(x, unknown)
 
 
@@ -67,7 +68,7 @@ def test_a_saved_probe_predicts_the_same(rows, tmp_path, kind, with_rounds):
     loaded = probes.load(tmp_path / "probe.safetensors")
     assert (type(loaded), loaded.about) == (kind, {"layer": 3})
     assert_array_equal(loaded.predict(x, rounds), probe.predict(x, rounds))
-    with pytest.raises(ValueError, match="expecting 12 features"):
+    with pytest.raises(InputError, match="expecting 12 features"):
         loaded.predict(x[:, 1:], rounds)
 
 
@@ -75,7 +76,7 @@ def test_other_files_are_neither_loaded_nor_replaced(rows, tmp_path):
     (tmp_path / "text").write_text("not tensors")
     save_file({"weights": np.ones(3)}, tmp_path / "model")
     for path in list(tmp_path.iterdir()):
-        with pytest.raises(ValueError, match="not a probe"):
+        with pytest.raises(InputError, match="not a probe"):
             probes.load(path)
         with pytest.raises(FileExistsError, match="not a probe"):
             probes.Probe().fit(*rows).save(path)

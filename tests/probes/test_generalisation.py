@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from beliefprobe import probes
+from beliefprobe.errors import InputError
 from beliefprobe.probes import Sample
 
 GAMES, ROUNDS = np.repeat(np.arange(100), 5), np.tile(np.arange(3, 8), 100)
@@ -64,7 +65,7 @@ def test_a_control_is_matched_by_layer_and_gets_its_own_best(rng):
     decoding = probes.decode(x, {"y": y}, GAMES, controls={"mirror": x[:, ::-1]})
     assert_allclose(decoding.layers.mirror, decoding.layers.r2[::-1])
     assert_allclose(decoding.best[["gain_mirror_low", "gain_mirror_high"]], 0, atol=1e-12)
-    with pytest.raises(ValueError, match="short has 1 layers"):
+    with pytest.raises(InputError, match="short has 1 layers"):
         probes.decode(x, {"y": y}, GAMES, controls={"short": x[:, :1]})
 
 

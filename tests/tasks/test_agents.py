@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from beliefprobe.errors import InputError
 from beliefprobe.fitting.cognitive.performance import nll
 from beliefprobe.tasks import Agent, Game, load_agent, published_agents, simulate
 from beliefprobe.tasks.buttons.cognition import Seen, posterior
@@ -119,7 +120,7 @@ def test_an_agent_that_gives_no_probabilities_is_refused(policy):
         def answer(self, seen):
             return np.tile(policy, (len(seen.choices), 1))
 
-    with pytest.raises(ValueError, match="summing to 1"):
+    with pytest.raises(InputError, match="summing to 1"):
         simulate(Faulty(), GAME, games=5)
 
 
@@ -143,5 +144,5 @@ def test_parameters_come_from_json(tmp_path):
 def test_bad_parameters_are_refused(tmp_path, change, message):
     path = tmp_path / "mine.json"
     path.write_text(json.dumps({"beta": 0, "kappa_s": 0, "kappa_f": 1} | change))
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(InputError, match=message):
         load_agent(path, GAME)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from beliefprobe.errors import InputError
 from beliefprobe.tasks import Agent, Game, simulate
 from beliefprobe.tasks.buttons import counterfactuals as what_if
 from beliefprobe.tasks.buttons.cognition import Seen
@@ -78,5 +79,5 @@ def test_a_pair_differs_last_in_its_round_and_ends_lag_rounds_later(history, swa
 )
 def test_games_that_no_transcript_could_show_are_refused(history, change, message):
     what_if.check_replayable(history, GAME)
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(InputError, match=message):
         what_if.check_replayable(change(history), GAME)

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from beliefprobe import study
+from beliefprobe.errors import InputError
 from beliefprobe.study.planning import Plan
 from beliefprobe.tasks import Game, read_games, simulate, to_table
 from beliefprobe.tasks.buttons.agents import agent_with
@@ -108,7 +109,7 @@ def test_a_faulty_log_is_refused_with_its_place(tmp_path, where, change, message
         "round": trials[3]["rounds"][1],
     }
     parts[where].update(change)
-    with pytest.raises(ValueError, match=f"log.json: .*{message}"):
+    with pytest.raises(InputError, match=f"log.json: .*{message}"):
         read_games(saved(tmp_path / "log.json", log), GAME)
 
 
@@ -140,14 +141,14 @@ def test_each_agent_and_number_of_buttons_gets_a_fit(mixed):
     sizes = {name: len(fit["omega_f"]) for name, fit in fits.items()}
     assert sizes == {"x (2 buttons)": 2, "x (4 buttons)": 4, "y": 3}
     assert list(read_all([mixed], Game(buttons=2))) == list(fits)
-    with pytest.raises(ValueError, match="No log here has 5 buttons"):
+    with pytest.raises(InputError, match="No log here has 5 buttons"):
         study.fit(mixed, game=Game(buttons=5))
 
 
 def test_a_log_is_replayed_with_its_own_buttons(mixed, tmp_path):
     plan = Plan.of("model", tmp_path / "run", replay=mixed / "c.json")
     assert plan.settings.game.buttons == plan.fixed.buttons == 3
-    with pytest.raises(ValueError, match="different game settings"):
+    with pytest.raises(InputError, match="different game settings"):
         Plan.of("model", tmp_path / "run", replay=mixed)
 
 
@@ -155,13 +156,13 @@ def test_a_log_is_replayed_with_its_own_buttons(mixed, tmp_path):
 def test_two_spellings_of_an_agent_are_refused_across_files(tmp_path, other):
     for seed, agent in enumerate(["GPT", other]):
         saved(tmp_path / f"{seed}.json", log_of(agent=agent, seed=seed)[1])
-    with pytest.raises(ValueError, match=f"1.json: agent '{other}' is also spelt 'GPT'"):
+    with pytest.raises(InputError, match=f"1.json: agent '{other}' is also spelt 'GPT'"):
         read_all([tmp_path], GAME)
 
 
 def test_a_copy_of_a_file_is_refused(tmp_path):
     shutil.copy(saved(tmp_path / "log.json", log_of()[1]), tmp_path / "log (1).json")
-    with pytest.raises(ValueError, match="the same games of x"):
+    with pytest.raises(InputError, match="the same games of x"):
         read_all([tmp_path], GAME)
 
 
@@ -169,7 +170,7 @@ def test_a_log_and_its_renumbered_table_are_refused(tmp_path):
     history, log, _ = log_of()
     saved(tmp_path / "log.json", log)
     to_table(history, GAME, agent="x").to_csv(tmp_path / "games.csv")
-    with pytest.raises(ValueError, match="the same games of x"):
+    with pytest.raises(InputError, match="the same games of x"):
         read_all([tmp_path], GAME)
 
 

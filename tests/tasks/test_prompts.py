@@ -2,6 +2,7 @@ from importlib.resources import files
 
 import pytest
 
+from beliefprobe.errors import InputError
 from beliefprobe.tasks import Game, Prompt
 from beliefprobe.tasks.buttons.history import RED
 from beliefprobe.tasks.buttons.prompts import Script, wordings
@@ -41,5 +42,5 @@ def test_a_users_file_can_relabel_buttons_and_swap_colours(tmp_path):
 )
 def test_a_faulty_prompt_is_refused_with_its_cause(tmp_path, old, new, message):
     (tmp_path / "mine.toml").write_text(STANDARD.replace(old, new))
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(InputError, match=message):
         Script(Prompt.load(tmp_path / "mine.toml"), Game())

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import tiny
 
+from beliefprobe.errors import InputError
 from beliefprobe.tasks.anchoring.designs import Wording, calibrate
 from beliefprobe.tasks.anchoring.lists import load_lists
 from beliefprobe.tasks.items import STIMULI, Item, load_items
@@ -90,7 +91,7 @@ def test_a_point_is_a_decimal_point_where_commas_separate_the_cells(tmp_path):
     ],
 )
 def test_a_malformed_file_is_refused_with_its_row_and_cause(tmp_path, text, message):
-    with pytest.raises(ValueError, match=f"items.csv.*{message}"):
+    with pytest.raises(InputError, match=f"items.csv.*{message}"):
         load_items(written(tmp_path, text))
 
 
@@ -102,7 +103,7 @@ def test_a_malformed_toml_file_names_the_item(tmp_path):
         good.replace("items", "item"): r"\[\[items\]\]",
         good + "=": "line 5",
     }.items():
-        with pytest.raises(ValueError, match=message):
+        with pytest.raises(InputError, match=message):
             load_items(written(tmp_path, text, "items.toml"))
 
 
@@ -125,7 +126,7 @@ def test_a_scale_that_is_not_multiplied_out_is_refused(scale):
         {"question": f"Sales {scale}", "unit": "millions of cars"},
         {"unit": f"cars {scale}"},
     ):
-        with pytest.raises(ValueError, match=r"item 1: .*scale"):
+        with pytest.raises(InputError, match=r"item 1: .*scale"):
             load_items([given | change])
 
 
@@ -156,7 +157,7 @@ def test_a_short_row_of_motion_estimates_is_refused(tmp_path):
     header = "run_id,trial_index,motion_direction,motion_coherence,prior_mean,estimate_deg\n"
     path = written(tmp_path, f"{header}1,1,215,0.06,225,220\n1,2,235,0.12,225,\n\n")
     assert read_estimates(path)["1"].response.count() == 1
-    with pytest.raises(ValueError, match="row 3 has fewer cells"):
+    with pytest.raises(InputError, match="row 3 has fewer cells"):
         read_estimates(written(tmp_path, f"{header}1,1,215,0.06,225,220\n1,2,235,225,230\n"))
 
 
@@ -188,7 +189,7 @@ def test_a_wording_file_replaces_only_what_it_names(tmp_path):
         'reply = "In millions, it is"': "reply has a scale",
         'replay = "x"': "no such key",
     }.items():
-        with pytest.raises(ValueError, match=message):
+        with pytest.raises(InputError, match=message):
             Wording.load_from(written(tmp_path, text, "w.toml"))
 
 
@@ -229,5 +230,5 @@ def test_lists_share_what_stands_above_them(tmp_path):
     ],
 )
 def test_a_malformed_list_is_refused(fields, message):
-    with pytest.raises(ValueError, match=f"list 1: .*{message}"):
+    with pytest.raises(InputError, match=f"list 1: .*{message}"):
         load_lists([{"question": "Q"} | fields])

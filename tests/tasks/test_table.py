@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from beliefprobe.errors import InputError
 from beliefprobe.tasks import Agent, Game, from_table, read_games, simulate, to_table
 
 GAME = Game()
@@ -75,7 +76,7 @@ def test_parquet_reads_the_same(tmp_path, history):
 )
 def test_faults_are_refused_with_their_row(tmp_path, old, new, message):
     (tmp_path / "games.csv").write_text(CLEAN.replace(old, new))
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(InputError, match=message):
         read_games(tmp_path / "games.csv", GAME)
 
 
@@ -89,7 +90,7 @@ def test_replies_that_name_no_button_survive_the_table(history):
 def test_two_spellings_of_an_agent_are_refused(history):
     table = to_table(history, GAME, agent="Smol")
     table.loc[table.game > 30, "agent"] = "SMOL"
-    with pytest.raises(ValueError, match="'SMOL' is also spelt 'Smol'"):
+    with pytest.raises(InputError, match="'SMOL' is also spelt 'Smol'"):
         from_table(table, GAME)
 
 

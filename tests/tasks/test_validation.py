@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 
+from beliefprobe.errors import InputError
 from beliefprobe.errors.validation import MAX_DEPTH, read_json, read_toml
 from beliefprobe.tasks import Game, Prompt, load_agent, read_games
 from beliefprobe.tasks.anchoring.designs import Wording
@@ -18,7 +19,7 @@ DEPTHS = [MAX_DEPTH + 1, 400, 100_000]  # Python's parsers give up on the last o
 
 def assert_refused(readers, path, cause):
     for read in readers:
-        with pytest.raises(ValueError, match=f"{re.escape(str(path))}.*{cause}") as raised:
+        with pytest.raises(InputError, match=f"{re.escape(str(path))}.*{cause}") as raised:
             read(path)
         assert str(raised.value).count(path.name) == 1
 
