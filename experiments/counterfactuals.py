@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from beliefprobe.experiments.play import Played, Player
+from beliefprobe.tasks import History
 from beliefprobe.tasks.buttons.counterfactuals import replayed
-from beliefprobe.tasks.buttons.history import RED, History, Match
+from beliefprobe.tasks.buttons.history import RED, Match
 
 
 def answer_all(player: Player, variants: History, *, seed: int) -> Iterator[dict[int, Played]]:

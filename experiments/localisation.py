@@ -40,6 +40,8 @@ def edit_effects(
 ) -> pd.DataFrame:
     """edit, position, layer, last_layer, head, value. `stored` is what `measure` gave."""
     anchors, plan = stored["anchors"].iloc[0], estimator.plan
+    if not anchors.usable:
+        return _effects_table([])
     pairs = {
         place.position: [estimator.text(item, place, anchors[f"{side}_text"]) for side in SIDES]
         for place in plan.conditions(item)[: plan.sentences]
@@ -48,7 +50,7 @@ def edit_effects(
     candidates = _thinned(stored, stream(plan.seed, "thinning", item))
     answers = estimator.candidates(pairs[1][0], candidates.answer.tolist())
     rows = []
-    for position, (low, high) in pairs.items() if anchors.usable else ():
+    for position, (low, high) in pairs.items():
         trials = [({"edit": "none"}, low.stem(), high.stem())]
         if targets.windows:
             trials.append(_direct(low, high, estimator.engine.attention_layers))
@@ -66,6 +68,10 @@ def edit_effects(
             labels | {"position": position, "value": shift(found[one], found[other])}
             for labels, one, other in trials
         ]
+    return _effects_table(rows)
+
+
+def _effects_table(rows: list[dict[str, Any]]) -> pd.DataFrame:
     columns = ["edit", "position", "layer", "last_layer", "head", "value"]
     return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(columns[2:5], "Int64"))
 

@@ -53,7 +53,7 @@ class Places:
         return Query(self.tokens, self.letters, self.spans, edits=edits(self) if edits else ())
 
     def _read_if(self, site: Site) -> np.ndarray:
-        return np.array([len(self.tokens) - 1] * (self.site == site), dtype=int)
+        return np.array([len(self.tokens) - 1] if self.site == site else [], dtype=int)
 
 
 # What to do to a game. It is asked afresh for every query, from the game's start. As long as it

@@ -13,9 +13,10 @@ from beliefprobe.experiments.places import Edits
 from beliefprobe.experiments.transcript import Round, Transcripts
 from beliefprobe.hooks import Context, Dialogue, Engine, Query, Reader, Reading
 from beliefprobe.hooks.pool import Task, one, pooled, together
-from beliefprobe.tasks.buttons.game import Deal, Game
-from beliefprobe.tasks.buttons.history import History, Match
-from beliefprobe.tasks.buttons.prompts import Prompt, Script
+from beliefprobe.tasks import Game, History, Prompt
+from beliefprobe.tasks.buttons.game import Deal
+from beliefprobe.tasks.buttons.history import Match
+from beliefprobe.tasks.buttons.prompts import Script
 from beliefprobe.tasks.buttons.reasoning import Trace
 from beliefprobe.tasks.buttons.targets import Site, average_readouts
 

@@ -16,10 +16,10 @@ from beliefprobe.hooks import Dialogue, Engine, Query, Reader, Reading
 from beliefprobe.hooks.generation import Draw, write
 from beliefprobe.hooks.pool import Task
 from beliefprobe.hooks.thinking import STEPS, Thought
-from beliefprobe.tasks.buttons.game import Game
+from beliefprobe.tasks import Game, Prompt, Reasoning
 from beliefprobe.tasks.buttons.history import OTHER
-from beliefprobe.tasks.buttons.prompts import Prompt, Script
-from beliefprobe.tasks.buttons.reasoning import Ending, Reasoning, Trace
+from beliefprobe.tasks.buttons.prompts import Script
+from beliefprobe.tasks.buttons.reasoning import Ending, Trace
 from beliefprobe.tasks.buttons.replies import Listener, sentence_ends
 from beliefprobe.tasks.buttons.targets import CHOOSING, Site, average_readouts
 

@@ -9,7 +9,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from beliefprobe.errors import InputError
-from beliefprobe.tasks.buttons.game import Game
+from beliefprobe.tasks import Game
 from beliefprobe.tasks.buttons.samplers import Learned
 from beliefprobe.tasks.environment import Buttons
 

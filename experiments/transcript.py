@@ -13,8 +13,8 @@ import numpy as np
 from beliefprobe.errors import InputError
 from beliefprobe.experiments.places import Edits, Places
 from beliefprobe.hooks import Dialogue, Query
-from beliefprobe.tasks.buttons.game import Game
-from beliefprobe.tasks.buttons.history import GREEN, MISSING, RED, History
+from beliefprobe.tasks import Game, History
+from beliefprobe.tasks.buttons.history import GREEN, MISSING, RED
 from beliefprobe.tasks.buttons.prompts import Script
 from beliefprobe.tasks.buttons.targets import Site
 

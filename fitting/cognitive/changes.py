@@ -12,8 +12,8 @@ from beliefprobe.fitting.likelihood.refits import Refitted, fit_and_refit
 from beliefprobe.fitting.likelihood.threads import one_thread
 from beliefprobe.stats import Estimate, flatten, mean, means
 from beliefprobe.stats.bootstrap import RESAMPLES, estimate, interval
-from beliefprobe.tasks.buttons.game import Game
-from beliefprobe.tasks.buttons.history import MISSING, History
+from beliefprobe.tasks import Game, History
+from beliefprobe.tasks.buttons.history import MISSING
 
 _WEIGHTS = ("kappa_s", "kappa_f")
 _PARAMETERS = ("identified", "beta", *_WEIGHTS, "omega_s", "omega_f", "evidence_gain", "floor")

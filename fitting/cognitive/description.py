@@ -22,9 +22,9 @@ from beliefprobe.fitting.likelihood.models import (
 from beliefprobe.fitting.likelihood.threads import one_thread
 from beliefprobe.stats import flatten
 from beliefprobe.stats.bootstrap import RESAMPLES
-from beliefprobe.tasks.buttons.cognition import Agent, Seen, memory, posterior
-from beliefprobe.tasks.buttons.game import Game
-from beliefprobe.tasks.buttons.history import GREEN, RED, History
+from beliefprobe.tasks import Agent, Game, History
+from beliefprobe.tasks.buttons.cognition import Seen, memory, posterior
+from beliefprobe.tasks.buttons.history import GREEN, RED
 
 _REPORTED_ANYWAY = (BIAS_ONLY, PERFECT_MEMORY, COGNITIVE, PER_PHASE, BY_ROUND)
 

@@ -23,9 +23,8 @@ from beliefprobe.fitting.likelihood.refits import Refitted, fit_and_refit, refit
 from beliefprobe.fitting.likelihood.threads import one_thread
 from beliefprobe.stats import Estimate, flatten
 from beliefprobe.stats.bootstrap import RESAMPLES, estimate, interval
-from beliefprobe.tasks.buttons.cognition import Agent
-from beliefprobe.tasks.buttons.game import Game
-from beliefprobe.tasks.buttons.history import OTHER, History
+from beliefprobe.tasks import Agent, Game, History
+from beliefprobe.tasks.buttons.history import OTHER
 
 MIN_GAMES = 10
 MAX_WIDTH = 0.5  # of the interval of a β that is identified: a quarter of all that β can be

@@ -8,9 +8,9 @@ from scipy.special import betaincinv
 
 from beliefprobe.stats import Estimate, flatten, means
 from beliefprobe.stats.student import averages_zero
+from beliefprobe.tasks import Game, History
 from beliefprobe.tasks.buttons.cognition import Seen, most_probable, posterior
-from beliefprobe.tasks.buttons.game import Game
-from beliefprobe.tasks.buttons.history import MISSING, OTHER, RED, History
+from beliefprobe.tasks.buttons.history import MISSING, OTHER, RED
 from beliefprobe.tasks.buttons.optimal import Optimal, TooManyStatesError
 
 Tally = tuple[np.ndarray, np.ndarray]  # by game: a total, and what it is out of

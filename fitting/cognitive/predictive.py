@@ -13,9 +13,8 @@ from beliefprobe.fitting.cognitive.fit import Fit
 from beliefprobe.fitting.cognitive.performance import tallies
 from beliefprobe.stats import stream
 from beliefprobe.stats.student import averages_zero
-from beliefprobe.tasks.buttons.cognition import Agent, Seen, before, posterior
-from beliefprobe.tasks.buttons.game import Game
-from beliefprobe.tasks.buttons.history import History
+from beliefprobe.tasks import Agent, Game, History
+from beliefprobe.tasks.buttons.cognition import Seen, before, posterior
 from beliefprobe.tasks.buttons.simulation import play_out, redeal
 
 REPLICATES = 30

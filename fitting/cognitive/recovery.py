@@ -10,9 +10,7 @@ from beliefprobe.fitting.cognitive.fit import fit_agent
 from beliefprobe.fitting.cognitive.rivals import compare
 from beliefprobe.fitting.likelihood.choices import Choices
 from beliefprobe.fitting.likelihood.models import MAX_LAGS, MODELS, Strategy
-from beliefprobe.tasks.buttons.cognition import Agent
-from beliefprobe.tasks.buttons.game import Game
-from beliefprobe.tasks.buttons.simulation import simulate
+from beliefprobe.tasks import Agent, Game, simulate
 
 PARAMETERS = ("beta", "kappa_s", "kappa_f", "log_theta", "omega_s", "omega_f")
 _KAPPA = {"kappa_s": 0.4, "kappa_f": 1.2}  # about those of the paper's people

@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from beliefprobe.tasks import Game, simulate
 from beliefprobe.tasks.buttons.cognition import Seen, memory, posterior
-from beliefprobe.tasks.buttons.game import Game
 from beliefprobe.tasks.buttons.samplers import Random
-from beliefprobe.tasks.buttons.simulation import simulate
 
 _GAMES = 4000
 

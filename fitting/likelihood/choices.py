@@ -7,9 +7,8 @@ from typing import Self
 import numpy as np
 
 from beliefprobe.fitting.likelihood.models import PhaseName
+from beliefprobe.tasks import Game, History
 from beliefprobe.tasks.buttons.cognition import Seen
-from beliefprobe.tasks.buttons.game import Game
-from beliefprobe.tasks.buttons.history import History
 
 
 @dataclass(frozen=True)

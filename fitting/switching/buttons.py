@@ -18,9 +18,9 @@ from beliefprobe.fitting.likelihood.design import Trace
 from beliefprobe.fitting.likelihood.models import cognitive, own_choices
 from beliefprobe.fitting.switching.chain import Chain
 from beliefprobe.fitting.switching.strategies import Pullback, Trials
+from beliefprobe.tasks import Game, History
 from beliefprobe.tasks.buttons.cognition import Seen, before, posterior
-from beliefprobe.tasks.buttons.game import Game, choose
-from beliefprobe.tasks.buttons.history import History
+from beliefprobe.tasks.buttons.game import choose
 
 _LEAK, _GAIN, _SMALL = [-1, -0.3, 0.6, 1], [-np.inf, 0.3, 4, np.inf], [-np.inf, -0.5, 0.5, np.inf]
 
@@ -42,7 +42,7 @@ class Buttons:
         games, columns = np.meshgrid(*map(np.arange, history.played.shape), indexing="ij")
         self.seen = _by_trial(history, columns, columns + 1)
         self._cells = self.seen * len(games) + _by_trial(history, games, games)
-        terms = cognitive(seen) + own_choices(seen) * habit
+        terms = cognitive(seen) + (own_choices(seen) if habit else [])
         self._traces = [Trace(term, i, self.seen) for i, term in enumerate(terms)]
 
     def ranges(self, *, blending: bool) -> np.ndarray:

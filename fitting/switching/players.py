@@ -21,15 +21,14 @@ from beliefprobe.fitting.switching.buttons import Buttons, as_choices, button_tr
 from beliefprobe.fitting.switching.comparison import Switching, untested
 from beliefprobe.fitting.switching.dwelling import STATES
 from beliefprobe.stats import flatten, means, stream
-from beliefprobe.tasks.buttons.cognition import posterior as bayesian
-from beliefprobe.tasks.buttons.game import Game
-from beliefprobe.tasks.buttons.history import History
+from beliefprobe.tasks import Game, History
+from beliefprobe.tasks.buttons.cognition import posterior
 from beliefprobe.tasks.buttons.targets import CHOOSING, readouts
 
 SURE = 0.8  # the posterior from which a choice counts as made in a state
 _APART = 0.25  # between the leanings of two real states
 # A policy that levels off as the evidence grows is the nearest thing to a mixture.
-_RIVALS = MODELS | {"levelling off": lambda seen: [*cognitive(seen), Term("p", bayesian(seen.dh))]}
+_RIVALS = MODELS | {"levelling off": lambda seen: [*cognitive(seen), Term("p", posterior(seen.dh))]}
 
 
 @one_thread()
@@ -74,9 +73,9 @@ def switching_in_games(
     return summary, pd.concat(places, ignore_index=True).assign(evidence=found.posterior)
 
 
-def sure(posterior: np.ndarray) -> dict[str, np.ndarray]:
-    """By state: which choices count as made in it."""
-    return dict(zip(STATES, [posterior <= 1 - SURE, posterior >= SURE], strict=True))
+def sure(evidence: np.ndarray) -> dict[str, np.ndarray]:
+    """By state: which choices count as made in it, from the evidence state's posterior."""
+    return dict(zip(STATES, [evidence <= 1 - SURE, evidence >= SURE], strict=True))
 
 
 def _rival(found: Switching, choices: Choices) -> dict[str, Any]:

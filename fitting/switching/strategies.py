@@ -129,7 +129,7 @@ class HiddenMarkov(Model):
 
     def __init__(self, trials: Trials, order: np.ndarray | None = None) -> None:
         """With an `order`, that is how the trials are laid along the chain."""
-        self._parts = trials.chain.parts[: 1 + bool(len(trials.chain.parents))]
+        self._parts = trials.chain.parts if len(trials.chain.parents) else trials.chain.parts[:1]
         super().__init__(trials, ["inertia", "answer_inertia"][: len(self._parts)])
         self._order = np.s_[:] if order is None else order
         self._back = np.s_[:] if order is None else order.argsort()

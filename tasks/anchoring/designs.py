@@ -153,7 +153,7 @@ class Plan(Checked):
 
     @model_validator(mode="after")
     def _check_fillers(self) -> Self:
-        needed = (self.sentences - 1) * (1 + ("distance" in self.designs))
+        needed = (self.sentences - 1) * (2 if "distance" in self.designs else 1)
         if needed > (given := len(set(self.wording.fillers))):
             raise InputError(f"{self.sentences} sentences need {needed} fillers, not {given}")
         return self

@@ -6,8 +6,7 @@ import pytest
 from scipy import stats
 from scipy.spatial.distance import jensenshannon
 
-from beliefprobe.fitting.positions import anchoring, candidates, orders
-from beliefprobe.fitting.positions import curves as positions
+from beliefprobe.fitting.positions import anchoring, candidates, curves, orders
 from beliefprobe.fitting.positions.items import over_items
 from beliefprobe.probes import monotony
 from beliefprobe.tasks.items import STIMULI
@@ -104,33 +103,33 @@ def scatter(rng, items=24):
     ],
 )
 def test_planted_curves_are_recovered(curve, rate):
-    rng, shape = np.random.default_rng(0), positions.shape(curve, 8, rate)
+    rng, shape = np.random.default_rng(0), curves.shape(curve, 8, rate)
     data = [0.6 * shape / np.ptp(shape) + scatter(rng) for _ in range(30)]
-    assert np.mean([positions.name(x, rng)[0] == curve for x in data]) >= 0.8
+    assert np.mean([curves.name(x, rng)[0] == curve for x in data]) >= 0.8
     if rate:
-        rates = [positions.fit(x)[curve].rate for x in data]
+        rates = [curves.fit(x)[curve].rate for x in data]
         assert np.median(rates) == pytest.approx(rate, rel=0.05)
 
 
 def test_a_flat_curve_is_called_flat():
     rng = np.random.default_rng(0)
-    named = [positions.name(scatter(rng, items), rng)[0] for items in (8, 24) * 300]
+    named = [curves.name(scatter(rng, items), rng)[0] for items in (8, 24) * 300]
     assert named.count("flat") / 600 > 0.925  # 0.95, less three standard errors
-    assert positions.name(np.ones((24, 8)), rng)[0] == "flat"
-    assert positions.name(scatter(rng, 5) + np.arange(8), rng)[0] is None
+    assert curves.name(np.ones((24, 8)), rng)[0] == "flat"
+    assert curves.name(scatter(rng, 5) + np.arange(8), rng)[0] is None
 
 
 def test_a_comparison_holds_items_and_models_out():
-    rng, falling = np.random.default_rng(1), 0.5 * positions.shape("exponential", 8, 0.5)
-    found = positions.compare(falling + scatter(rng), seed=0)
+    rng, falling = np.random.default_rng(1), 0.5 * curves.shape("exponential", 8, 0.5)
+    found = curves.compare(falling + scatter(rng), seed=0)
     held = found.curves.set_index("curve").held_out
     assert found.best == held.idxmax() == "exponential"
     assert found.decay.low < 0.5 < found.decay.high
-    assert positions.compare(scatter(rng), seed=0).decay is None
+    assert curves.compare(scatter(rng), seed=0).decay is None
     alike, opposed = ({x: x * falling + scatter(rng) for x in xs} for xs in ((0.9, 1.1), (1, -1)))
-    assert positions.held_out(alike)["exponential"] > 0.9
-    assert positions.held_out(opposed)["exponential"] < 0
-    recovery = positions.recover(falling + scatter(rng), seed=0, repeats=10)
+    assert curves.held_out(alike)["exponential"] > 0.9
+    assert curves.held_out(opposed)["exponential"] < 0
+    recovery = curves.recover(falling + scatter(rng), seed=0, repeats=10)
     assert (recovery.named == recovery.planted).mean() > 0.7
 
 
