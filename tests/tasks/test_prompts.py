@@ -7,7 +7,7 @@ from beliefprobe.tasks import Game, Prompt
 from beliefprobe.tasks.buttons.history import RED
 from beliefprobe.tasks.buttons.prompts import Script, wordings
 
-STANDARD = (files("beliefprobe.tasks") / "wordings/standard.toml").read_text()
+STANDARD = (files("beliefprobe.tasks.buttons") / "wordings/standard.toml").read_text()
 
 
 @pytest.mark.parametrize("name", wordings())
