@@ -17,6 +17,7 @@ from beliefprobe.fitting.positions.candidates import by_value, thin
 from beliefprobe.hooks import Block, Engine, Query, Reader, Replace
 from beliefprobe.hooks.scoring import Stem, Tail
 from beliefprobe.probes import Decoding, decode
+from beliefprobe.stats import stream
 from beliefprobe.tasks.anchoring.designs import SIDES
 
 CANDIDATES = 32  # for each edit, drawn from the item's own
@@ -39,15 +40,17 @@ def edit_effects(
 ) -> pd.DataFrame:
     """edit, position, layer, last_layer, head, value. `stored` is what `measure` gave."""
     anchors, plan = stored["anchors"].iloc[0], estimator.plan
+    if not anchors.usable:
+        return _effects_table([])
     pairs = {
         place.position: [estimator.text(item, place, anchors[f"{side}_text"]) for side in SIDES]
         for place in plan.conditions(item)[: plan.sentences]
     }
     reader = estimator.reader([text for pair in pairs.values() for text in pair], patching=True)
-    candidates = _thinned(stored, plan.generator("thinning", item))
+    candidates = _thinned(stored, stream(plan.seed, "thinning", item))
     answers = estimator.candidates(pairs[1][0], candidates.answer.tolist())
     rows = []
-    for position, (low, high) in pairs.items() if anchors.usable else ():
+    for position, (low, high) in pairs.items():
         trials = [({"edit": "none"}, low.stem(), high.stem())]
         if targets.windows:
             trials.append(_direct(low, high, estimator.engine.attention_layers))
@@ -65,6 +68,10 @@ def edit_effects(
             labels | {"position": position, "value": shift(found[one], found[other])}
             for labels, one, other in trials
         ]
+    return _effects_table(rows)
+
+
+def _effects_table(rows: list[dict[str, Any]]) -> pd.DataFrame:
     columns = ["edit", "position", "layer", "last_layer", "head", "value"]
     return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(columns[2:5], "Int64"))
 
@@ -97,7 +104,8 @@ def probe_value(
 def _numbered(estimator: Estimator, item: int, position: int) -> tuple[list[Text], np.ndarray]:
     """Texts of one length, and the logarithms of their numbers."""
     plan, place = estimator.plan, estimator.plan.conditions(item)[position - 1]
-    drawn = np.exp(plan.generator("numbers", item).uniform(np.log(100), np.log(1000), 3 * NUMBERS))
+    rng = stream(plan.seed, "probed numbers", item)
+    drawn = np.exp(rng.uniform(np.log(100), np.log(1000), 3 * NUMBERS))
     numbers = np.array(list(dict.fromkeys(drawn.astype(int).tolist())))
     texts = [estimator.text(item, place, str(number)) for number in numbers]
     lengths = np.array([len(text.tokens) for text in texts])

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import entr
 
-from beliefprobe.errors import InputError
+from beliefprobe.errors import InputError, check_seed
 from beliefprobe.fitting.cognitive.adequacy import Shortfall, order_needed, shortfall
 from beliefprobe.fitting.cognitive.gate import FLOOR, Gate, weigh_evidence
 from beliefprobe.fitting.cognitive.performance import Performance, performance
@@ -21,10 +21,10 @@ from beliefprobe.fitting.likelihood.models import (
 )
 from beliefprobe.fitting.likelihood.refits import Refitted, fit_and_refit, refit
 from beliefprobe.fitting.likelihood.threads import one_thread
-from beliefprobe.fitting.resampling import RESAMPLES, Estimate, estimate, flatten, interval
-from beliefprobe.tasks.buttons.cognition import Agent
-from beliefprobe.tasks.buttons.game import Game
-from beliefprobe.tasks.buttons.history import OTHER, History
+from beliefprobe.stats import Estimate, flatten
+from beliefprobe.stats.bootstrap import RESAMPLES, estimate, interval
+from beliefprobe.tasks import Agent, Game, History
+from beliefprobe.tasks.buttons.history import OTHER
 
 MIN_GAMES = 10
 MAX_WIDTH = 0.5  # of the interval of a β that is identified: a quarter of all that β can be
@@ -151,6 +151,7 @@ def fit_agent(
     `allow_misfit` keeps a β although a rival predicts better. That β sums up the weights of the
     rounds, as is wanted after an edit, but is not the leak of a memory.
     """
+    check_seed(seed)
     choices = _choices(history, game)
     gate = weigh_evidence(choices, choices.answers, floor=floor, seed=seed)
     model, games = Logit.of(choices, cognitive), choices.games

@@ -11,10 +11,10 @@ from scipy.special import stdtrit
 
 from beliefprobe.fitting.cognitive.fit import Fit
 from beliefprobe.fitting.cognitive.performance import tallies
-from beliefprobe.fitting.resampling import averages_zero
-from beliefprobe.tasks.buttons.cognition import Agent, Seen, before, posterior
-from beliefprobe.tasks.buttons.game import Game
-from beliefprobe.tasks.buttons.history import History
+from beliefprobe.stats import stream
+from beliefprobe.stats.student import averages_zero
+from beliefprobe.tasks import Agent, Game, History
+from beliefprobe.tasks.buttons.cognition import Seen, before, posterior
 from beliefprobe.tasks.buttons.simulation import play_out, redeal
 
 REPLICATES = 30
@@ -22,7 +22,7 @@ _METRICS = ("success", "sampling_loss", "inference_loss", "invalid", "invalid_an
 
 
 def predictive_checks(history: History, game: Game, fit: Fit, *, seed: int) -> dict[str, Any]:
-    rng, optimum = np.random.default_rng([seed, 2]), fit.performance.optimum
+    rng, optimum = stream(seed, "predictive checks"), fit.performance.optimum
     replicates = []
     for i in range(min(REPLICATES, len(fit.refitted.samples["beta"]))):
         drawn = {name: samples[i].tolist() for name, samples in fit.refitted.samples.items()}

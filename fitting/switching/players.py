@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from beliefprobe.errors import check_seed
 from beliefprobe.fitting.cognitive.gate import FLOOR, weigh_evidence
 from beliefprobe.fitting.cognitive.predictive import sampled
 from beliefprobe.fitting.likelihood.choices import Choices
@@ -16,19 +17,18 @@ from beliefprobe.fitting.likelihood.held_out import hold_out
 from beliefprobe.fitting.likelihood.logit import Logit
 from beliefprobe.fitting.likelihood.models import MODELS, Term, cognitive
 from beliefprobe.fitting.likelihood.threads import one_thread
-from beliefprobe.fitting.resampling import flatten, means
 from beliefprobe.fitting.switching.buttons import Buttons, as_choices, button_trials
 from beliefprobe.fitting.switching.comparison import Switching, untested
 from beliefprobe.fitting.switching.dwelling import STATES
-from beliefprobe.tasks.buttons.cognition import posterior as bayesian
-from beliefprobe.tasks.buttons.game import Game
-from beliefprobe.tasks.buttons.history import History
+from beliefprobe.stats import flatten, means, stream
+from beliefprobe.tasks import Game, History
+from beliefprobe.tasks.buttons.cognition import posterior
 from beliefprobe.tasks.buttons.targets import CHOOSING, readouts
 
 SURE = 0.8  # the posterior from which a choice counts as made in a state
 _APART = 0.25  # between the leanings of two real states
 # A policy that levels off as the evidence grows is the nearest thing to a mixture.
-_RIVALS = MODELS | {"levelling off": lambda seen: [*cognitive(seen), Term("p", bayesian(seen.dh))]}
+_RIVALS = MODELS | {"levelling off": lambda seen: [*cognitive(seen), Term("p", posterior(seen.dh))]}
 
 
 @one_thread()
@@ -40,7 +40,8 @@ def switching_in_games(
     The models are of single choices. If the recorded ones cannot have been drawn from the agent's
     probabilities, as in a replay, others are.
     """
-    recorded, rng = Choices.of(history, game), np.random.default_rng([seed, 2])
+    check_seed(seed)
+    recorded, rng = Choices.of(history, game), stream(seed, "switching checks")
     redrawn = recorded.soft and (replayed or not sampled(history))
     chosen = as_choices(history, rng if redrawn else None)
     found = Switching.of(button_trials(chosen, game, habit=habit), grouped=True, seed=seed)
@@ -72,9 +73,9 @@ def switching_in_games(
     return summary, pd.concat(places, ignore_index=True).assign(evidence=found.posterior)
 
 
-def sure(posterior: np.ndarray) -> dict[str, np.ndarray]:
-    """By state: which choices count as made in it."""
-    return dict(zip(STATES, [posterior <= 1 - SURE, posterior >= SURE], strict=True))
+def sure(evidence: np.ndarray) -> dict[str, np.ndarray]:
+    """By state: which choices count as made in it, from the evidence state's posterior."""
+    return dict(zip(STATES, [evidence <= 1 - SURE, evidence >= SURE], strict=True))
 
 
 def _rival(found: Switching, choices: Choices) -> dict[str, Any]:
