@@ -11,10 +11,9 @@ from typing import Any
 
 import matplotlib as mpl
 import pandas as pd
-from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 
-from beliefprobe.study import plotted
-from beliefprobe.study.figures import STYLE
+from beliefprobe.study.figures import STYLE, Chart
 from beliefprobe.study.storage import as_csv
 
 FORMATS = ("svg", "pdf")
@@ -22,23 +21,22 @@ _UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
 class Picture:
-    """It is drawn when it is first needed."""
+    """It is drawn when it is first needed. Without a `name`, its files go by `draw`'s."""
 
-    def __init__(self, draw: Callable[..., Figure], *results: Any) -> None:
+    def __init__(self, draw: Callable[..., Chart], *results: Any, name: str | None = None) -> None:
         self._draw, self._results = draw, results
         subject = draw.__module__.rpartition(".")[2].removesuffix("figures")
-        self.name = _slug(
-            " ".join([subject, draw.__name__, *(x for x in results if isinstance(x, str))])
-        )
+        words = [subject, draw.__name__, *(x for x in results if isinstance(x, str))]
+        self.name = _slug(name or " ".join(words))
 
     @cached_property
-    def figure(self) -> Figure:
+    def figure(self) -> Chart:
         with mpl.rc_context(STYLE):
             return self._draw(*self._results)
 
     @cached_property
     def data(self) -> pd.DataFrame:
-        return plotted.table_of(self.figure)
+        return self.figure.table
 
     @cached_property
     def svg(self) -> bytes:
@@ -74,14 +72,15 @@ class Gallery:
         """What the page needs of it."""
         name = "-".join(filter(None, [self._part, picture.name]))
         self._taken[name] += 1
-        name += f".{self._taken[name]}" * (self._taken[name] > 1)
+        if self._taken[name] > 1:
+            name += f".{self._taken[name]}"
         self._pictures[name] = picture
         svg = picture.svg  # This lays it out, which the heatmaps' boxes depend on.
         return {
             "name": name,
             "svg": _address("image/svg+xml", svg),
             "csv": _address("text/csv", picture.csv),
-            "heatmaps": plotted.heatmaps_of(picture.figure),
+            "heatmaps": [_hover(*x) for panel in picture.figure.panels for x in panel.heatmaps],
         }
 
     def files(self, folder: Path, kind: str) -> dict[Path, bytes]:
@@ -91,6 +90,21 @@ class Gallery:
             files[folder / f"{name}.{kind}"] = picture.svg if kind == "svg" else picture.drawn(kind)
             files[folder / f"{name}.csv"] = picture.csv
         return files
+
+
+def _hover(cells: pd.DataFrame, image: AxesImage) -> dict[str, Any]:
+    """A heatmap's cells as text, and its `box` in shares of the drawn figure from the top left:
+    from the corner of the first cell to that of the last."""
+    left, right, bottom, top = image.get_extent()
+    first, last = (bottom, top) if image.origin == "lower" else (top, bottom)
+    to_shares = image.axes.transData + image.axes.figure.transFigure.inverted()
+    box = to_shares.transform([(left, first), (right, last)]) * [1, -1] + [0, 1]
+    return {
+        "box": box.round(5).ravel().tolist(),
+        "columns": [f"{cells.columns.name} {x}" for x in cells.columns],
+        "rows": [f"{cells.index.name} {y}" for y in cells.index],
+        "values": cells.map(lambda x: "none" if pd.isna(x) else f"{x:.3g}").to_numpy().tolist(),
+    }
 
 
 def _slug(text: str) -> str:

@@ -5,11 +5,9 @@ from itertools import cycle
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
-from beliefprobe.fitting.cognitive.space import success_surface
-from beliefprobe.study.figures import GREY, ORANGE, blank
+from beliefprobe.fitting.cognitive.space import Surface, success_surface
+from beliefprobe.study.figures import GREY, ORANGE, Chart, Panel, literal
 from beliefprobe.study.fit_sentences import fits_poorly, value
 from beliefprobe.study.sentences import Summary
 from beliefprobe.tasks import Game, published_agents
@@ -18,6 +16,9 @@ from beliefprobe.tasks.buttons.agents import EXTENDED
 _TOP = 12  # of κ_f. Beyond it, answers are as good as MAP.
 _LINEAR = 0.4  # The scale of κ_f is linear below this, and logarithmic above.
 _TICKS = (0, 0.1, 0.25, 0.5, 1, 2, 4, 10)
+_BETA = "β: below 0 early evidence counts for more, and above 0 late evidence"
+_KAPPA = "κ_f: how sharply answers follow the memory"
+_COLOURS = (ORANGE, "#c2185b", "#2e7d32", "#6a3d9a", "#b8860b")
 _NAMED = {"PPO MAP": "PPO", "Humans": "people", f"Humans{EXTENDED}": "people, extended"}
 
 
@@ -28,42 +29,43 @@ def comparable(game: Game) -> bool:
     )
 
 
-def cognitive_space(fits: Mapping[str, Summary], game: Game | None = None) -> Figure:
+def cognitive_space(fits: Mapping[str, Summary], game: Game | None = None) -> Chart:
     """`fits` is the `agents` of a fit's JSON. One whose β is not identified has no place here."""
-    game, placed = game or Game(), {name: fit for name, fit in fits.items() if fit["identified"]}
-    figure = blank(5 + 0.1 * len(placed))
-    axes = figure.subplots()
-    lowest = min([-0.05, *(1.2 * _kappa(fit)[1] for fit in placed.values())])
-    axes.set_yscale("asinh", linear_width=_LINEAR)
-    axes.set(
-        xlim=(-1.04, 1.04),
-        ylim=(max(lowest, -_TOP), _TOP),
-        ylabel="κ_f: how sharply answers follow the memory",
-    )
-    axes.set_xlabel("β: below 0 early evidence counts for more, and above 0 late evidence")
-    ticks = [x for x in sorted({*_TICKS, *(-x for x in _TICKS[1:])}) if x >= axes.get_ylim()[0]]
-    axes.set_yticks(ticks, [f"{x:g}" for x in ticks])
-    axes.minorticks_off()
+    game = game or Game()
+    return draw_space(fits, game, surface_for(fits, game))
 
-    low, high = np.arcsinh(np.divide(axes.get_ylim(), _LINEAR))
-    surface = success_surface(game, _LINEAR * np.sinh(np.linspace(low, high, 40)))
-    ground = axes.contourf(*surface, levels=10, cmap="Blues", alpha=0.55)
-    betas, kappas = (x.ravel() for x in np.meshgrid(*surface[:2]))
-    cells = {"series": "success", "x": betas, "y": kappas, "value": surface.success.ravel()}
-    axes.data = cells  # type: ignore[attr-defined]
-    axes.contour(*surface, levels=ground.levels, colors="white", linewidths=0.6)
-    figure.colorbar(ground, label="success, with random presses and no bias", pad=0.02)
+
+def surface_for(fits: Mapping[str, Summary], game: Game) -> Surface:
+    """Simulated success, over the range of κ_f that the figure of these fits shows."""
+    low, high = np.arcsinh(np.divide(_kappa_range(fits), _LINEAR))
+    return success_surface(game, _LINEAR * np.sinh(np.linspace(low, high, 40)))
+
+
+def draw_space(fits: Mapping[str, Summary], game: Game, surface: Surface) -> Chart:
+    placed = {name: fit for name, fit in fits.items() if fit["identified"]}
+    chart, limits = Chart(5 + 0.1 * len(placed)), _kappa_range(fits)
+    [panel] = chart.grid(1, 1)
+    panel.set_yscale("asinh", linear_width=_LINEAR)
+    panel.describe(x=_BETA, y=_KAPPA, xlim=(-1.04, 1.04), ylim=limits)
+    ticks = [x for x in sorted({*_TICKS, *(-x for x in _TICKS[1:])}) if x >= limits[0]]
+    panel.set_yticks(ticks, [f"{x:g}" for x in ticks])
+    panel.minorticks_off()
+
+    betas, kappas = np.meshgrid(surface.betas, surface.kappas)
+    panel.keep(series="success", x=betas.ravel(), y=kappas.ravel(), value=surface.success.ravel())
+    ground = panel.contourf(*surface, levels=10, cmap="Blues", alpha=0.55)
+    panel.contour(*surface, levels=ground.levels, colors="white", linewidths=0.6)
+    chart.colorbar(ground, label="success, with random presses and no bias", pad=0.02)
     if comparable(game):
-        _published(axes)
-    axes.set_prop_cycle(color=[ORANGE, "#c2185b", "#2e7d32", "#6a3d9a", "#b8860b"])
-    for (name, fit), marker in zip(placed.items(), cycle("osD^vP*X"), strict=False):
-        _own(axes, name, fit, marker)
-    if axes.get_legend_handles_labels()[0]:
-        figure.legend(loc="outside lower center", ncols=3)
-    return figure
+        _published(panel)
+    for (name, fit), marker, colour in zip(placed.items(), cycle("osD^vP*X"), cycle(_COLOURS)):
+        _own(panel, name, fit, marker, colour, limits)
+    if placed or comparable(game):
+        chart.legend(loc="outside lower center", ncols=3)
+    return chart
 
 
-def _published(axes: Axes) -> None:
+def _published(panel: Panel) -> None:
     points = {name: (x.agent.beta, x.agent.kappa_f) for name, x in published_agents().items()}
     extended = [point for name, point in points.items() if EXTENDED in name]
     base = [point for name, point in points.items() if EXTENDED not in name]
@@ -73,15 +75,16 @@ def _published(axes: Axes) -> None:
         ("published, extended reasoning", "o", "black", extended),
         ("published with κ_f = 0, where β means nothing", "x", GREY, [x for x in base if not x[1]]),
     ):
-        axes.plot(*np.transpose(group), marker, markerfacecolor=fill, label=label, **look)
+        betas, kappas = np.transpose(group)
+        panel.curve(betas, kappas, marker, markerfacecolor=fill, label=label, **look)
     for name, point in points.items():
         if EXTENDED in name:
             pair = np.transpose([points[name.removesuffix(EXTENDED)], point])
-            axes.plot(*pair, color=GREY, linewidth=0.5, zorder=1)
+            panel.curve(*pair, color=GREY, linewidth=0.5, zorder=1)
     for name, label in _NAMED.items():
         line = {"arrowstyle": "-", "color": "black", "linewidth": 0.5}
         place: dict[str, Any] = {"textcoords": "offset points", "ha": "right", "va": "center"}
-        axes.annotate(label, points[name], (-45, 0), arrowprops=line, **place)
+        panel.annotate(label, points[name], (-45, 0), arrowprops=line, **place)
 
 
 def _kappa(fit: Summary) -> list[float]:
@@ -90,15 +93,26 @@ def _kappa(fit: Summary) -> list[float]:
     return [fit["kappa_f"], *ends] if ends else [np.copysign(np.inf, fit["kappa_f"])] * 3
 
 
-def _own(axes: Any, name: str, fit: Summary, marker: str) -> None:
-    kappa, *ends = np.clip(_kappa(fit), *axes.get_ylim())
-    note = f" (κ_f = {value(fit, 'kappa_f')})" if kappa != fit["kappa_f"] else ""
-    note += " (the model fits poorly)" if fits_poorly(fit) else ""
-    # A zero-width space, since a legend skips labels that start with "_". A "$" would start maths.
-    label = "\u200b" * name.startswith("_") + name.replace("$", r"\$") + note
-    look = {"markersize": 8, "markeredgecolor": "white", "zorder": 4, "clip_on": False}
-    [point] = axes.plot(fit["beta"], kappa, marker, label=label, **look)
-    true = [*fit["beta_interval"], *_kappa(fit)]  # What is drawn may be cut off at the edge.
-    point.columns = dict(zip(["x_low", "x_high", "y", "y_low", "y_high"], np.c_[true], strict=True))
-    axes.hlines(kappa, *fit["beta_interval"], color=point.get_color(), zorder=3)
-    axes.vlines(fit["beta"], *ends, color=point.get_color(), zorder=3)
+def _kappa_range(fits: Mapping[str, Summary]) -> tuple[float, float]:
+    lowest = min([-0.05, *(1.2 * _kappa(fit)[1] for fit in fits.values() if fit["identified"])])
+    return max(lowest, -_TOP), _TOP
+
+
+def _own(
+    panel: Panel, name: str, fit: Summary, marker: str, colour: str, limits: tuple[float, float]
+) -> None:
+    """The table has the true κ_f, even where the mark stops at the edge."""
+    y, y_low, y_high = _kappa(fit)
+    kappa, low, high = np.clip([y, y_low, y_high], *limits)
+    # A zero-width space, since a legend skips labels that start with "_".
+    label = f"\u200b{name}" if name.startswith("_") else name
+    if kappa != fit["kappa_f"]:
+        label += f" (κ_f = {value(fit, 'kappa_f')})"
+    if fits_poorly(fit):
+        label += " (the model fits poorly)"
+    x, (x_low, x_high) = fit["beta"], fit["beta_interval"]
+    panel.keep(series=label, x=x, x_low=x_low, x_high=x_high, y=y, y_low=y_low, y_high=y_high)
+    look: dict[str, Any] = {"markersize": 8, "markeredgecolor": "white", "clip_on": False}
+    panel.plot(x, kappa, marker, color=colour, label=literal(label), zorder=4, **look)
+    panel.hlines(kappa, x_low, x_high, color=colour, zorder=3)
+    panel.vlines(x, low, high, color=colour, zorder=3)

@@ -1,27 +1,14 @@
 """Figures of switching: the models compared, the state over time, and probes by state."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.colors import LinearSegmentedColormap
-from matplotlib.figure import Figure
 
-from beliefprobe.study.figures import (
-    GREEN,
-    GREY,
-    INK,
-    ORANGE,
-    band,
-    baselines,
-    blank,
-    dots,
-    heatmap,
-    legend,
-    literal,
-    panels,
-)
+from beliefprobe.study.figures import GREEN, GREY, INK, ORANGE, Chart, Panel
 from beliefprobe.study.switching_sentences import lasts
 from beliefprobe.study.tables import Tables, where
 
@@ -32,60 +19,53 @@ _SHOWN_RUNS, _SHOWN_TRIALS, _NAMED = 50, 1000, 60
 _BASELINES = {"belief": (GREEN, "-."), "last_and_own": (GREY, ":"), "untrained": ("black", "--")}
 
 
-def comparison(subjects: Mapping[str, Any]) -> Figure:
+def comparison(subjects: Mapping[str, Any]) -> Chart:
     """A row for each subject."""
-    figure = blank(1.7 + 0.26 * min(len(subjects), _NAMED))
-    mixing, lasting, criteria, staying = grid = figure.subplots(1, 4, sharey=True)
-
-    for y, (subject_name, subject) in enumerate(subjects.items()):
-        for panel, series, value, ends, style in _compared(subject):
-            line = dots(grid[panel], y, value, ends, across=True, **style)
-            line.columns |= {"series": series, "subject": subject_name}
-
-    for axes in grid[:3]:
-        axes.axvline(0, color=GREY, linewidth=0.6)
-        axes.locator_params(axis="x", nbins=4)
-    mixing.set(title="Mixture over blend", xlabel="held-out nats per response")
-    lasting.set(title="HMM over mixture", xlabel="held-out nats per response")
-    criteria.set(title="Lead over the blend", xlabel="BIC")
-    switches = any(map(lasts, subjects.values()))
-    staying.set(
-        title="Self-transition" if switches else "No lasting states",
-        xlabel="probability",
-        xlim=(0, 1.02),
-    )
-    names = [literal(name[-30:]) for name in subjects] if 1 < len(subjects) <= _NAMED else []
-    mixing.set_yticks(range(len(names)), names)
+    chart = Chart(1.7 + 0.26 * min(len(subjects), _NAMED))
+    mixing, lasting, criteria, staying = grid = chart.grid(1, 4, sharey=True)
+    for y, (name, subject) in enumerate(subjects.items()):
+        _compared(grid, y, name, subject)
+    for panel in (mixing, lasting, criteria):
+        panel.axvline(0, color=GREY, linewidth=0.6)
+        panel.locator_params(axis="x", nbins=4)
+    mixing.describe("Mixture over blend", "held-out nats per response")
+    lasting.describe("HMM over mixture", "held-out nats per response")
+    criteria.describe("Lead over the blend", "BIC")
+    title = "Self-transition" if any(map(lasts, subjects.values())) else "No lasting states"
+    staying.describe(title, "probability", xlim=(0, 1.02))
+    names = [name[-30:] for name in subjects] if 1 < len(subjects) <= _NAMED else []
+    for panel in grid:
+        panel.categories("y", names)
     mixing.set(ylim=(len(subjects) - 0.5, -0.5))
-    legend(figure, loc="outside lower center", ncols=5)
-    return figure
+    chart.shared_legend("lower center", 5)
+    return chart
 
 
-def _compared(subject: Mapping[str, Any]) -> Iterator[tuple[int, str, float, Any, dict[str, Any]]]:
-    """Each of a subject's dots: its panel, series, value, interval and style."""
-    gains: dict[str, tuple[int, dict[str, Any]]] = {
-        "pm_over_wm": (0, {"color": "black"}),
-        "hmm_over_pm": (1, {"color": "black", "shift": -0.15}),
-        "shuffled_over_pm": (1, {"color": GREY, "marker": "x", "label": "shuffled", "shift": 0.15}),
-    }
-    for name, (panel, style) in gains.items() if subject["gains"] else ():
-        gain = subject["gains"][name]
-        yield panel, name, gain["value"], [gain["low"], gain["high"]], style
-    for name, marker, fill in (("pm", "s", "none"), ("hmm", "D", GREEN)):
-        lead = subject["models"]["wm"]["bic"] - subject["models"][name]["bic"]
-        style = {"color": GREEN, "marker": marker, "mfc": fill, "label": name.upper()}
-        yield 2, name, lead, None, style
-    for shift, (name, colour) in zip((-0.15, 0.15), _STATES.items(), strict=True):
-        if lasts(subject) and (state := subject["states"][name])["stay"] is not None:
-            style = {"color": colour, "shift": shift}
-            labelled = style | {"label": f"{name} state"}
-            yield 3, f"{name} stay", state["stay"], state["stay_interval"], labelled
-            yield 3, f"{name} share", state["share"], None, style | {"marker": "|", "markersize": 7}
+def _compared(grid: list[Panel], y: int, name: str, subject: Mapping[str, Any]) -> None:
+    """One subject's dots in each panel."""
+    mixing, lasting, criteria, staying = (
+        partial(panel.dots, y, across=True, notes={"subject": name}) for panel in grid
+    )
+    if subject["gains"]:
+        gains = {key: (x["value"], [x["low"], x["high"]]) for key, x in subject["gains"].items()}
+        mixing(*gains["pm_over_wm"], series="pm_over_wm", color="black")
+        lasting(*gains["hmm_over_pm"], series="hmm_over_pm", color="black", shift=-0.15)
+        control: dict[str, Any] = {"color": GREY, "marker": "x", "label": "shuffled"}
+        lasting(*gains["shuffled_over_pm"], series="shuffled_over_pm", shift=0.15, **control)
+    for model, marker, fill in (("pm", "s", "none"), ("hmm", "D", GREEN)):
+        lead = subject["models"]["wm"]["bic"] - subject["models"][model]["bic"]
+        criteria(lead, series=model, color=GREEN, marker=marker, mfc=fill, label=model.upper())
+    for shift, (kind, colour) in zip((-0.15, 0.15), _STATES.items(), strict=True):
+        if lasts(subject) and (state := subject["states"][kind])["stay"] is not None:
+            dot = partial(staying, color=colour, shift=shift)
+            dot(state["stay"], state["stay_interval"], series=f"{kind} stay", label=f"{kind} state")
+            dot(state["share"], series=f"{kind} share", marker="|", markersize=7)
 
 
-def posterior(states: pd.DataFrame, subject: Mapping[str, Any]) -> Figure:
+def posterior(states: pd.DataFrame, subject: Mapping[str, Any]) -> Chart:
     """The longest run on the left, and many runs on the right."""
-    figure, (one, many) = panels(1, 2, height=2.7)
+    chart = Chart(2.7)
+    one, many = chart.grid(1, 2, whole_x=True)
     if "game" in states:
         trunk, unit, step = where(states, site="decision"), "game", "round"
     else:
@@ -96,46 +76,45 @@ def posterior(states: pd.DataFrame, subject: Mapping[str, Any]) -> Figure:
     lengths = trunk.groupby(unit, sort=False).size()
     rows = trunk[trunk[unit] == lengths.idxmax()]
     label = "presses" if unit == "game" else "trials"
-    one.plot(rows[step], rows.evidence, ".-", color=INK, linewidth=0.8, markersize=3, label=label)
+    one.curve(rows[step], rows.evidence, ".-", color=INK, linewidth=0.8, markersize=3, label=label)
     if unit == "game":
         answers = where(states, site="answer", game=lengths.idxmax())
-        dots(one, answers[step], answers.evidence, shift=0.5, mfc="none", label="answers")
+        one.dots(answers[step], answers.evidence, shift=0.5, mfc="none", label="answers")
         one.legend(loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=2)
-    one.set(title=f"The longest {unit}", xlabel=step, ylabel=_POSTERIOR, ylim=(-0.03, 1.03))
+    one.describe(f"The longest {unit}", step, _POSTERIOR, ylim=(-0.03, 1.03))
 
     shown = trunk[trunk[unit].isin(lengths.index[:_SHOWN_RUNS])]
     cells = shown.pivot(index=unit, columns=step, values="evidence").reindex(shown[unit].unique())
-    figure.colorbar(heatmap(many, cells, vmin=0, vmax=1, cmap=_COLOURS), ax=many, label=_POSTERIOR)
-    many.set(
-        title=f"Every {unit}" if len(lengths) <= _SHOWN_RUNS else f"The first {len(cells)} {unit}s"
-    )
+    image = many.heatmap(cells, _POSTERIOR, vmin=0, vmax=1, cmap=_COLOURS)
+    chart.colorbar(image, ax=many, label=_POSTERIOR)
+    all_shown = len(lengths) <= _SHOWN_RUNS
+    many.describe(f"Every {unit}" if all_shown else f"The first {len(cells)} {unit}s")
     if not subject["switches"]:
-        figure.suptitle(
-            "No switching is shown: these states may be an artefact of the fit", color=ORANGE
-        )
-    return figure
+        warning = "No switching is shown: these states may be an artefact of the fit"
+        one.heading = many.heading = warning
+        chart.suptitle(warning, color=ORANGE)
+    return chart
 
 
-def probes(tables: Tables) -> Figure:
+def probes(tables: Tables) -> Chart:
     """A row for each site: the state on the left, and h within each state on the right."""
     layers = tables["layers"]
     sites = layers.site.unique() if len(layers) else ["answer"]
-    figure, grid = panels(len(sites), 2, height=0.6 + 2.3 * len(sites))
+    chart = Chart(0.6 + 2.3 * len(sites))
+    grid = chart.grid(len(sites), 2, whole_x=True)
     for site, left, right in zip(sites, grid[::2], grid[1::2], strict=True):
-        curves = [
-            (left, "state", "black"),
-            *((right, name, colour) for name, colour in _STATES.items()),
-        ]
-        for axes, curve, colour in curves:
-            if len(rows := where(layers, site=site, curve=curve)):
-                label = "the state" if curve == "state" else f"h in the {curve} state"
-                style = {"color": colour, "marker": "", "label": label}
-                band(axes, rows.layer, rows.r2, rows.low, rows.high, **style)
+        for panel, curve, colour, label in (
+            (left, "state", "black", "the state"),
+            (right, "bias", _STATES["bias"], "h in the bias state"),
+            (right, "evidence", _STATES["evidence"], "h in the evidence state"),
+        ):
+            rows = where(layers, site=site, curve=curve)
+            panel.band(rows, "layer", "r2", color=colour, marker="", label=label)
             if curve != "evidence":
-                baselines(axes, rows, "layer", _BASELINES, linewidth=1)
-        for axes, title in ((left, "The state"), (right, "h within each state")):
-            lowest = np.clip(axes.get_ylim()[0], -1, -0.1)
-            title += f", at the {site} token" if axes.lines else ": too few choices"
-            axes.set(title=title, xlabel="layer", ylabel="held-out R²", ylim=(lowest, 1.03))
-    legend(figure, loc="outside lower center", ncols=6)
-    return figure
+                panel.baselines(rows, "layer", _BASELINES, linewidth=1)
+        for panel, title in ((left, "The state"), (right, "h within each state")):
+            lowest = np.clip(panel.get_ylim()[0], -1, -0.1)
+            title += f", at the {site} token" if panel.rows else ": too few choices"
+            panel.describe(title, "layer", "held-out R²", ylim=(lowest, 1.03))
+    chart.shared_legend("lower center", 6)
+    return chart

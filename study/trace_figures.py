@@ -1,23 +1,6 @@
 """Figures of reasoning: the stages of a trace, and the shift between two runs."""
 
-from typing import Any
-
-from matplotlib.figure import Figure
-
-from beliefprobe.study.figures import (
-    GREEN,
-    GREY,
-    INK,
-    ORANGE,
-    band,
-    baselines,
-    heatmap,
-    legend,
-    literal,
-    no_effect,
-    panels,
-    series,
-)
+from beliefprobe.study.figures import GREEN, GREY, INK, ORANGE, Chart
 from beliefprobe.study.tables import Analysis, where
 
 _CONTROLS = {"untrained": ("black", "-"), "last_and_own": ("#e69f00", ":")}
@@ -31,60 +14,56 @@ _KERNELS = {
     "encoded": ("In the best layer", "shift of activations, in SDs", 0),
     "attentional": ("From attention", "attention ÷ fair share", 1),
 }
-_R2 = "held-out R², within round"
+_R2, _STAGE = "held-out R², within round", "stage of the thought"
 
 
-def stages(trace: Analysis) -> Figure:
+def stages(trace: Analysis) -> Chart:
     """A row for each site."""
     sites = trace.tables["stages"].site.unique()
-    figure, grid = panels(len(sites), 4, height=0.7 + 2.6 * len(sites))
+    chart = Chart(0.7 + 2.6 * len(sites))
+    grid = chart.grid(len(sites), 4, whole_x=True)
     for i, site in enumerate(sites):
-        *probes, layers, forks = own = grid[4 * i : 4 * i + 4]
-        for axes, target in zip(probes, ("h", "p"), strict=True):
+        *probes, layers, forks = grid[4 * i : 4 * i + 4]
+        for panel, target in zip(probes, ("h", "p"), strict=True):
             rows = where(trace.tables["stages"], site=site, target=target)
-            band(axes, rows.stage, rows.r2, rows.low, rows.high, label="best layer")
-            baselines(axes, rows, "stage", _CONTROLS)
+            panel.band(rows, "stage", "r2", listed=True, label="best layer")
+            panel.baselines(rows, "stage", _CONTROLS)
             lowest = min(-0.1, max(-1, rows.low.min() - 0.05))
-            axes.set(title=f"{target}, before the {site}", ylim=(lowest, 1.03))
-        probes[0].set(ylabel=_R2)
-        cells = where(trace.tables["layers"], site=site, target="h").pivot_table(
-            "r2", "layer", "stage"
-        )
-        figure.colorbar(heatmap(layers, cells, vmin=0, vmax=1), ax=layers)
-        layers.set(title="R² for h")
+            panel.describe(f"{target}, before the {site}", _STAGE, ylim=(lowest, 1.03))
+        probes[0].describe(y=_R2)
+        rows = where(trace.tables["layers"], site=site, target="h")
+        image = layers.heatmap(rows.pivot_table("r2", "layer", "stage"), vmin=0, vmax=1)
+        chart.colorbar(image, ax=layers)
+        layers.describe("R² for h", _STAGE)
         for measure, (colour, label) in _FORKS.items():
             rows = where(trace.tables["forks"], site=site, measure=measure)
-            series(forks, rows, "stage", color=colour, label=label)
-        forks.set(title="A forced answer", ylabel="probability")
-        for axes in own:
-            axes.set(xlabel="stage of the thought")
-    legend(figure, loc="outside lower center", ncols=3)
-    return figure
+            forks.band(rows, "stage", color=colour, label=label)
+        forks.describe("A forced answer", _STAGE, "probability")
+    chart.shared_legend("lower center", 3)
+    return chart
 
 
-def shift(compared: Analysis) -> Figure:
+def shift(compared: Analysis) -> Chart:
     """The kernels above, and the probes by depth below."""
-    figure, grid = panels(2, 3, height=5.6)
-    names = map(literal, compared.summary["fits"])
-    styles: dict[str, Any] = {
-        run: {"color": colour, "label": name}
-        for run, colour, name in zip(("before", "after"), (GREY, INK), names, strict=True)
-    }
-    for axes, (kernel, (title, unit, nothing)) in zip(grid, _KERNELS.items(), strict=False):
-        for run, style in styles.items():
+    chart, (before, after) = Chart(5.6), compared.summary["fits"]
+    *kernels, h, p, change = chart.grid(2, 3, whole_x=True)
+    runs = [("before", GREY, before), ("after", INK, after)]
+    for panel, (kernel, (title, unit, nothing)) in zip(kernels, _KERNELS.items(), strict=True):
+        for run, colour, name in runs:
             rows = where(compared.tables["kernels"], kernel=kernel, run=run)
-            series(axes, rows, "lag", **style)
-        no_effect(axes, nothing)
-        axes.set(title=title + ": not measured" * rows.empty, xlabel="rounds ago", ylabel=unit)
+            panel.band(rows, "lag", color=colour, label=name)
+        panel.no_effect(nothing)
+        panel.describe(f"{title}: not measured" if rows.empty else title, "rounds ago", unit)
     layers = compared.tables["layers"].dropna(subset="layer")
-    for axes, target in zip(grid[3:], ("h", "p"), strict=False):
-        for run, style in styles.items():
-            series(axes, where(layers, target=target, run=run), "depth", marker="", **style)
-        axes.set(title=f"{target} at the answer token", xlabel="relative depth", ylabel=_R2)
-        axes.set(xticks=[0, 0.5, 1], ylim=(min(-0.1, *axes.get_ylim()), 1.03))
-    change, axes = where(layers, target="h", run="change"), grid[-1]
-    series(axes, change, "layer", color=ORANGE, marker="")
-    no_effect(axes)
-    axes.set(title="The change for h", xlabel="layer", ylabel="R²", visible=len(change) > 0)
-    legend(figure, loc="outside lower center", ncols=2)
-    return figure
+    for panel, target in ((h, "h"), (p, "p")):
+        for run, colour, name in runs:
+            rows = where(layers, target=target, run=run)
+            panel.band(rows, "depth", marker="", color=colour, label=name)
+        panel.describe(f"{target} at the answer token", "relative depth", _R2)
+        panel.set(xticks=[0, 0.5, 1], ylim=(min(-0.1, *panel.get_ylim()), 1.03))
+    rows = where(layers, target="h", run="change")
+    change.band(rows, "layer", color=ORANGE, marker="")
+    change.no_effect()
+    change.describe("The change for h", "layer", "R²", visible=len(rows) > 0)
+    chart.shared_legend("lower center", 2)
+    return chart

@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.figure import Figure
 
 from beliefprobe import study
-from beliefprobe.study import figures, plotted
+from beliefprobe.study import figures
+from beliefprobe.study.gallery import Gallery, Picture
 from beliefprobe.study.tables import where
 
 NAME = '=HYPERLINK("x")<img src=x onerror=alert(1)>$'
@@ -77,25 +77,43 @@ def test_every_figure_is_exported_with_the_numbers_of_its_table(reported):
 
 
 def test_a_dot_that_is_drawn_aside_is_exported_at_its_place():
-    figure = Figure()
-    figures.dots(figure.add_subplot(), [1, 2], [5, 6], [[4, 5], [7, 8]], shift=0.1)
-    assert plotted.table_of(figure)[["x", "y", "y_low", "y_high"]].to_numpy()[1].tolist() == [
-        2,
-        6,
-        5,
-        8,
+    chart = figures.Chart(3)
+    [panel] = chart.grid(1, 1)
+    panel.dots([1, 2], [5, 6], [[4, 5], [7, 8]], shift=0.1)
+    assert panel.lines[0].get_xydata().tolist() == [[1.1, 5], [2.1, 6]]
+    assert chart.table[["x", "y", "y_low", "y_high"]].to_numpy()[1].tolist() == [2, 6, 5, 8]
+
+
+def test_the_table_names_panels_series_and_categories_and_leaves_out_decoration():
+    chart = figures.Chart(3)
+    hidden, panel = chart.grid(1, 2)
+    hidden.set_visible(False)
+    panel.curve([0], [1], color=figures.ORANGE)
+    panel.curve([1], [2], color=figures.INK, label="$5 or $6")
+    panel.dots(1, 3, label="steered", series="toward C")
+    panel.plot([0, 1], [9, 9])
+    panel.categories("x", ["first\nplace", "second"])
+    panel.describe("Title", "place", "gain\nin nats")
+    assert chart.table.to_numpy().tolist() == [
+        ["1. Title", "orange", "place", "first place", "gain in nats", 1],
+        ["1. Title", "$5 or $6", "place", "second", "gain in nats", 2],
+        ["1. Title", "toward C", "place", "second", "gain in nats", 3],
     ]
+    assert panel.get_legend_handles_labels()[1] == [r"\$5 or \$6", "steered"]
 
 
 def test_a_heatmaps_box_runs_from_its_first_cell_to_its_last():
-    figure = Figure()
+    chart = figures.Chart(3)
     cells = pd.DataFrame(
         [[1, 2], [3, np.nan]], pd.Index([4, 8], name="layer"), pd.Index([1, 2], name="round")
     )
-    figures.heatmap(figure.add_axes((0.1, 0.2, 0.5, 0.7)), cells)
-    [found] = plotted.heatmaps_of(figure)
+    chart.add_axes((0.1, 0.2, 0.5, 0.7), axes_class=figures.Panel).heatmap(cells)
+    chart.set_layout_engine("none")
+    hung = Gallery().hang(Picture(lambda: chart, name="By round"))
+    [found] = hung["heatmaps"]
     assert found["box"] == [0.1, 0.8, 0.6, 0.1] and found["values"] == [["1", "2"], ["3", "none"]]
-    assert plotted.table_of(figure)[["y", "x", "value"]].to_numpy()[2].tolist() == [8, 1, 3]
+    assert chart.table[["y", "x", "value"]].to_numpy()[2].tolist() == [8, 1, 3]
+    assert hung["name"] == "by-round"
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Debian's chromium")
