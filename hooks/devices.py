@@ -74,6 +74,13 @@ def free_memory(device: torch.device) -> int:
     return psutil.virtual_memory().available
 
 
+def to_host(tensor: torch.Tensor) -> torch.Tensor:
+    """For a large, short-lived copy. A GPU fills pinned memory faster, and torch reuses it."""
+    if not tensor.is_cuda:
+        return tensor.cpu()
+    return torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True).copy_(tensor)
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     """Only CUDA has an exception of its own for it."""
     signs = ("out of memory", "can't allocate memory")

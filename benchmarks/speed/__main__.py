@@ -11,7 +11,7 @@ from importlib import import_module
 from itertools import product
 
 import torch
-from subjects import SHAPES, SMOL, Subject
+from timed_models import SHAPES, SMOL, TimedModel
 from timing import HEADER
 
 from beliefprobe.hooks.devices import pick_device
@@ -47,9 +47,9 @@ def main() -> None:
                 print(case.row(label), flush=True)
 
     for name in options.models:
-        subject = Subject(name, options.device, dtype, options.tokenizer)
-        show(WITH_MODEL, name, subject, options.repeats)
-        show(("commands",), f"{name}, cut down", subject, 1)
+        timed = TimedModel(name, options.device, dtype, options.tokenizer)
+        show(WITH_MODEL, name, timed, options.repeats)
+        show(("commands",), f"{name}, cut down", timed, 1)
     show(WITHOUT, "", device, options.repeats)
     show(("commands",), "", None, 1)
 

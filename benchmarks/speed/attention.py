@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import torch
 from peers import Lens
-from subjects import Subject
+from timed_models import TimedModel
 from timing import OURS, Case, Way
 
 
@@ -22,8 +22,8 @@ def lens_sums(bridge, tokens: torch.Tensor) -> np.ndarray:
     return torch.stack(sums).cpu().numpy()
 
 
-def cases(subject: Subject, *, large: bool) -> Iterator[Case]:
-    engine = subject.engine
+def cases(timed: TimedModel, *, large: bool) -> Iterator[Case]:
+    engine = timed.engine
     length = min((512, 4096)[large], engine.network.context_length or 4096)
     ids = np.random.default_rng(0).integers(100, 10_000, length)
     tokens = torch.as_tensor(ids, device=engine.device)[None]
@@ -34,6 +34,6 @@ def cases(subject: Subject, *, large: bool) -> Iterator[Case]:
         assert apart < (1e-4 if engine.dtype == "float32" else 0.05), apart
 
     forward = torch.inference_mode()(partial(engine.model, tokens, logits_to_keep=1))
-    lens = partial(lens_sums, Lens(subject.twin(), []).bridge.eval(), tokens)
+    lens = partial(lens_sums, Lens(timed.twin(), []).bridge.eval(), tokens)
     ways = {OURS: Way(ours), "a forward pass": Way(forward), "TL": Way(lens, check, once=large)}
     yield Case("Attention sums", f"{length:,} tokens", ways)

@@ -17,7 +17,7 @@ from typing import Any
 
 import pandas as pd
 import torch
-from subjects import Subject
+from timed_models import TimedModel
 from timing import OURS, Case, Cost, Way
 from transformers import AutoTokenizer
 
@@ -65,23 +65,23 @@ def without_model(scale: int) -> Iterator[Call]:
     yield "ppo", [], {"out": "policy.safetensors", "steps": 5000 * scale}
 
 
-def cases(subject: Subject | None, *, large: bool) -> Iterator[Case]:
+def cases(timed: TimedModel | None, *, large: bool) -> Iterator[Case]:
     scale = 4 if large else 1
     with tempfile.TemporaryDirectory() as scratch:
         python, shell = (Path(scratch, name) for name in ("python", "shell"))
         python.mkdir()
         shell.mkdir()
-        if subject:
-            _prepare(subject, Path(scratch), scale)
+        if timed:
+            _prepare(timed, Path(scratch), scale)
         elif not large:
             yield Case("`--help`", "", {OURS: Way(partial(_shell, shell, ["--help"]))})
-        for call in (with_model if subject else without_model)(scale):
+        for call in (with_model if timed else without_model)(scale):
             name, _, options = call
             ways = {
                 OURS: Way(partial(_python, python, call)),
                 "as a command": Way(partial(_shell, shell, words(call))),
             }
-            label = f"`{name}{' --reasoning' * ('reasoning' in options)}`"
+            label = f"`{name} --reasoning`" if "reasoning" in options else f"`{name}`"
             yield Case(label, "large" if large else "small", ways)
 
 
@@ -90,14 +90,14 @@ def words(call: Call) -> list[str]:
     return [name, *arguments, *(f"--{key}={value}" for key, value in options.items()), "--json"]
 
 
-def _prepare(subject: Subject, folder: Path, scale: int) -> None:
-    config = copy.deepcopy(subject.engine.model.config)
+def _prepare(timed: TimedModel, folder: Path, scale: int) -> None:
+    config = copy.deepcopy(timed.engine.model.config)
     sizes = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 4, "head_dim": 16}
     config.update(sizes | {"num_attention_heads": 4, "num_key_value_heads": 4, "layer_types": None})
     torch.manual_seed(0)
-    type(subject.engine.model)(type(config)(**config.to_dict())).save_pretrained(folder / "model")
+    type(timed.engine.model)(type(config)(**config.to_dict())).save_pretrained(folder / "model")
     # Reasoning needs this tokenizer's chat template.
-    AutoTokenizer.from_pretrained(subject.tokenizer).save_pretrained(folder / "model")
+    AutoTokenizer.from_pretrained(timed.tokenizer).save_pretrained(folder / "model")
     items = pd.DataFrame(item.model_dump() for item in load_items()[:scale])
     items.to_csv(folder / "items.csv", index=False)
     grid = f'models = ["{folder}/model"]\nexperiments = ["play"]\nseeds = [0, 1]\n'

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 import torch
-from subjects import Subject
+from timed_models import TimedModel
 from timing import OURS, Case, Way, fastest
 from transformers import StoppingCriteria
 
@@ -56,14 +56,14 @@ def batched(
     return [found[i] for i in range(len(prompts))]
 
 
-def cases(subject: Subject, *, large: bool) -> Iterator[Case]:
-    ours, peer = ways(subject.exact().engine, 2, median=8)
+def cases(timed: TimedModel, *, large: bool) -> Iterator[Case]:
+    ours, peer = ways(timed.exact().engine, 2, median=8)
     assert [written.tokens for written in ours()] == peer(size=2)
-    count = ((8, 32) if subject.on_cpu else (32, 256))[large]
-    ours, peer = ways(subject.engine, count, median=48)
+    count = ((8, 32) if timed.on_cpu else (32, 256))[large]
+    ours, peer = ways(timed.engine, count, median=48)
     size = fastest("generate", peer, "size", (count // 4, count // 2, count))
-    timed = {OURS: Way(ours), "`generate`": Way(partial(peer, size=size))}
-    yield Case("Generation", f"{count} traces", timed)
+    timed_ways = {OURS: Way(ours), "`generate`": Way(partial(peer, size=size))}
+    yield Case("Generation", f"{count} traces", timed_ways)
 
 
 def ways(engine: hooks.Engine, count: int, *, median: int) -> tuple[Callable, Callable]:

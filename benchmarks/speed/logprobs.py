@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 import torch
-from subjects import Subject
+from timed_models import TimedModel
 from timing import OURS, Case, Way, fastest
 
 from beliefprobe import hooks
@@ -57,9 +57,9 @@ def check_peers(engine: hooks.Engine) -> None:
         np.testing.assert_allclose(theirs, ours, atol=1e-3)
 
 
-def cases(subject: Subject, *, large: bool) -> Iterator[Case]:
-    check_peers(subject.exact().engine)
-    engine, (length, count) = subject.engine, ((50, 20), (200, 100))[large]
+def cases(timed: TimedModel, *, large: bool) -> Iterator[Case]:
+    check_peers(timed.exact().engine)
+    engine, (length, count) = timed.engine, ((50, 20), (200, 100))[large]
     text = engine.tokenizer.encode(f"{SAMPLE_TEXT} " * length, verbose=False)
     context = engine.tokenizer.decode(text[: length - 3]) + " It was about"
     answers = [f" {x} miles" for x in np.random.default_rng(0).choice(10_000, count, replace=False)]

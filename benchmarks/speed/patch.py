@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 from peers import Lens
-from subjects import Subject
+from timed_models import TimedModel
 from timing import OURS, Case, Way, fastest, say
 from transformers import DynamicCache
 
@@ -61,8 +61,9 @@ class Transformers:
 
     def _run(self, tokens: torch.Tensor, cache: Any, hook: Any = None) -> torch.Tensor:
         with ExitStack() as stack:
-            for layer, block in enumerate(self.blocks if hook else ()):
-                stack.enter_context(block.register_forward_hook(partial(hook, layer)))
+            if hook:
+                for layer, block in enumerate(self.blocks):
+                    stack.enter_context(block.register_forward_hook(partial(hook, layer)))
             logits = self.model(tokens, past_key_values=cache, logits_to_keep=1).logits
         return logits[:, 0, self.letters].float()
 
@@ -104,14 +105,14 @@ def lens_sweep(lens: Lens, pairs: list[Pair]) -> np.ndarray:
     return torch.stack(changes).cpu().numpy()
 
 
-def cases(subject: Subject, *, large: bool) -> Iterator[Case]:
-    case(subject.exact(), 4, "terse").run(1)  # In a long prompt, one token hardly matters.
-    yield case(subject, ((4, 20) if subject.on_cpu else (20, 100))[large])
+def cases(timed: TimedModel, *, large: bool) -> Iterator[Case]:
+    case(timed.exact(), 4, "terse").run(1)  # In a long prompt, one token hardly matters.
+    yield case(timed, ((4, 20) if timed.on_cpu else (20, 100))[large])
 
 
-def case(subject: Subject, count: int, prompt: str = "standard") -> Case:
+def case(timed: TimedModel, count: int, prompt: str = "standard") -> Case:
     """The whole residual is patched at the outcome token, in each layer."""
-    engine, game = subject.engine, Game()
+    engine, game = timed.engine, Game()
     player = Player(engine, game, Prompt.load(prompt), chat=None, forks=False, attention=False)
     history, swap = simulate(AGENT, game, games=100 + count), not player.transcripts.colours_align()
     chosen = interchange_pairs(history, count, lag=defaults.LAG, swap=swap, seed=0)
@@ -140,7 +141,7 @@ def case(subject: Subject, count: int, prompt: str = "standard") -> Case:
         say(f"apart by {apart:.2g}, where effects reach {reach:.2g}")
         assert engine.dtype != "float32" or apart < 0.02 * reach
 
-    plain, lens = Transformers(subject.twin(), letters), Lens(subject.twin(), letters)
+    plain, lens = Transformers(timed.twin(), letters), Lens(timed.twin(), letters)
     attention = fastest("HF", partial(plain.sweep, pairs[:2]), "attention", ("sdpa", "eager"))
     share = sum(len(x.real) for x in pairs[:2]) / sum(len(x.real) for x in pairs)
     ways = {

@@ -7,7 +7,7 @@ from itertools import product
 
 import torch
 from peers import Lens, Nnsight, Reads, Transformers, turns_of
-from subjects import Subject
+from timed_models import TimedModel
 from timing import OURS, Case, Cost, Way, fastest, measure
 from transformers.pytorch_utils import Conv1D
 
@@ -15,16 +15,16 @@ from beliefprobe import hooks, study
 from beliefprobe.hooks.checks.tolerance import TOLERANCE
 
 
-def cases(subject: Subject, *, large: bool) -> Iterator[Case]:
-    engine, count = subject.engine, ((12, 48) if subject.on_cpu else (140, 1400))[large]
+def cases(timed: TimedModel, *, large: bool) -> Iterator[Case]:
+    engine, count = timed.engine, ((12, 48) if timed.on_cpu else (140, 1400))[large]
     for forks in (True, False):
         with tempfile.TemporaryDirectory() as folder:
             options = {"games": count, "forks": forks}
-            first = study.play(engine.model, folder, tokenizer=engine.tokenizer, **options)
-            ours = partial(_play, subject, **options)
-            ways = {OURS: Way(ours), **_peers(subject, study.Run.open(folder))}
+            first = timed.in_folder(study.play, folder, **options)
+            ours = partial(_play, timed, **options)
+            ways = {OURS: Way(ours), **_peers(timed, study.Run.open(folder))}
             ways["products alone"] = Way(partial(Products(engine).cost, first["tokens"]))
-            yield Case("Play" + ", no forks" * (not forks), f"{count:,} games", ways)
+            yield Case("Play" if forks else "Play, no forks", f"{count:,} games", ways)
             if forks and large:
                 opening = Way(lambda folder=folder: study.Run.open(folder).activations("answer", 0))
                 yield Case("Open a run, read a layer", f"{count:,} games", {OURS: opening})
@@ -33,30 +33,30 @@ def cases(subject: Subject, *, large: bool) -> Iterator[Case]:
                 yield Case("Probe all layers and sites", f"{count:,} games", {OURS: probing})
 
 
-def _play(subject: Subject, **options: object) -> Cost:
+def _play(timed: TimedModel, **options: object) -> Cost:
     """`play` times itself, from after the model's checks to its last write."""
-    return Cost(subject.in_new_folder(study.play, **options)["seconds"])
+    return Cost(timed.in_new_folder(study.play, **options)["seconds"])
 
 
-def _peers(subject: Subject, run: study.Run) -> dict[str, Way]:
+def _peers(timed: TimedModel, run: study.Run) -> dict[str, Way]:
     games, letters = turns_of(run), run.manifest.subject.answer_tokens
-    check, sizes = partial(verify, run), (8, 16, 48) if subject.on_cpu else (32, 64, 128)
+    check, sizes = partial(verify, run), (8, 16, 48) if timed.on_cpu else (32, 64, 128)
     sizes = sizes if len(games) > sizes[1] else (len(games) // 2, len(games))
     ordered = sorted(games, key=lambda game: len(games[game]))
     few = {game: games[game] for game in ordered[: sizes[0] // 2]}
 
-    plain = Transformers(subject.twin(), letters)
+    plain = Transformers(timed.twin(), letters)
     kernel = fastest("HF", partial(plain.play, few, size=len(few)), "attention", ("sdpa", "eager"))
     size = fastest("HF", partial(plain.play, games, attention=kernel), "size", sizes)
     best = {"attention": kernel, "size": size}
 
     # TransformerLens shares nothing between games. It gets a batch of middling ones, and its time
     # is scaled by the tokens that it reads.
-    lens, middle = Lens(subject.twin(), letters), (len(games) - len(few)) // 2
+    lens, middle = Lens(timed.twin(), letters), (len(games) - len(few)) // 2
     some = {game: games[game] for game in ordered[middle : middle + len(few)]}
     tokens = [sum(len(x.tokens) for turns in g.values() for x in turns) for g in (some, games)]
     size = fastest("TL", partial(lens.play, few), "size", (len(few) // 2, len(few)))
-    traced = Nnsight(subject.twin(), letters)
+    traced = Nnsight(timed.twin(), letters)
     traced.play(dict(list(few.items())[:1]), **best)  # Its first trace is slow.
     return {
         "HF expert": Way(partial(plain.play, games, **best), check),

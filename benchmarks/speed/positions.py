@@ -11,7 +11,7 @@ from functools import partial
 from itertools import permutations
 
 from logprobs import PEERS, check_peers, whole_strings
-from subjects import Subject
+from timed_models import TimedModel
 from timing import OURS, Case, Way, fastest
 
 from beliefprobe import hooks, study
@@ -24,20 +24,20 @@ CITIES = ("Lisbon", "Vienna", "Kyoto", "Lima", "Oslo", "Cairo")
 Work = list[tuple[str, list[str]]]  # texts, each with its answers
 
 
-def cases(subject: Subject, *, large: bool) -> Iterator[Case]:
-    check_peers(subject.exact().engine)
-    if subject.trained:  # Random weights reply with no numbers, so there would be no candidates.
-        items = 3 if large else 1
-        yield Case("Anchoring", f"{items} item{'s' * large}", anchoring(subject, items))
+def cases(timed: TimedModel, *, large: bool) -> Iterator[Case]:
+    check_peers(timed.exact().engine)
+    if timed.trained:  # Random weights reply with no numbers, so there would be no candidates.
+        items, label = (3, "3 items") if large else (1, "1 item")
+        yield Case("Anchoring", label, anchoring(timed, items))
     items = 6 if large else 4
-    yield Case("Order", f"all orders of {items} items", ordering(subject, items))
+    yield Case("Order", f"all orders of {items} items", ordering(timed, items))
 
 
-def anchoring(subject: Subject, items: int) -> dict[str, Way]:
+def anchoring(timed: TimedModel, items: int) -> dict[str, Way]:
     options = {"items": load_items()[-items:], "designs": ["positions"], "localise": False}
-    engine, work = subject.engine, []
+    engine, work = timed.engine, []
     with tempfile.TemporaryDirectory() as folder:
-        study.anchor(engine.model, folder, tokenizer=engine.tokenizer, **options)
+        timed.in_folder(study.anchor, folder, **options)
         run = study.Experiment.open(folder)
         estimator = Estimator(engine, Plan.parse(run.settings.plan), chat=None)
         for item in range(items):
@@ -49,22 +49,22 @@ def anchoring(subject: Subject, items: int) -> dict[str, Way]:
                 for number in [None] if place.design == "no_number" else numbers:
                     text = estimator.text(item, place, number).rendered
                     work.append((text, [f" {x} " for x in candidates.answer]))
-    return _ways(engine, partial(subject.in_new_folder, study.anchor, **options), work, every=5)
+    return _ways(engine, partial(timed.in_new_folder, study.anchor, **options), work, every=5)
 
 
-def ordering(subject: Subject, items: int) -> dict[str, Way]:
+def ordering(timed: TimedModel, items: int) -> dict[str, Way]:
     listed = Listed(
         opening="Here are some cities.",
         items=[f"{city}, in spring" for city in CITIES[:items]],
         question="Which would you visit?",
         answers=CITIES[:items],
     )
-    dialogue = hooks.Dialogue(subject.engine.tokenizer)
+    dialogue = hooks.Dialogue(timed.engine.tokenizer)
     turns = map(listed.turn, permutations(range(items)))
     answers = [f" {city}." for city in listed.choices]
     work = [(dialogue.render([turn, listed.reply]), answers) for turn in turns]
-    ours = partial(subject.in_new_folder, study.order, lists=[listed], method="exact")
-    return _ways(subject.engine, ours, work, every=max(1, len(work) // 24))
+    ours = partial(timed.in_new_folder, study.order, lists=[listed], method="exact")
+    return _ways(timed.engine, ours, work, every=max(1, len(work) // 24))
 
 
 def _ways(engine: hooks.Engine, ours: Callable, work: Work, *, every: int) -> dict[str, Way]:

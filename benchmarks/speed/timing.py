@@ -57,7 +57,7 @@ class Case:
         times = {name: [x.seconds for x in costs] for name, costs in self.costs.items()}
         peaks = {name: max(x.megabytes for x in costs) for name, costs in self.costs.items()}
         ours = statistics.median(own := times.pop(OURS))
-        spread = f" ({min(own):.3g}–{max(own):.3g})" * (len(own) > 1)
+        spread = f" ({min(own):.3g}–{max(own):.3g})" if len(own) > 1 else ""
         others = "; ".join(
             f"{name} **{statistics.median(x) / ours:.3g}** ({peaks[name]:,.0f})"
             for name, x in times.items()

@@ -9,6 +9,9 @@ import torch
 import xxhash
 from accelerate.utils import align_module_device
 
+from beliefprobe.hooks.devices import to_host
+
+_PART_BYTES = 1 << 24
 # These say where a model came from, how it was started, or what a call returns.
 _INCIDENTAL = {
     "architectures",
@@ -39,7 +42,8 @@ def weights_digest(model: Any) -> str:
     digest = xxhash.xxh3_128()
     for tensor in _saved_tensors(model):
         digest.update(str(tuple(tensor.shape)).encode())
-        digest.update(tensor.contiguous().cpu().flatten().view(torch.uint8).numpy().data)
+        for part in tensor.contiguous().flatten().view(torch.uint8).split(_PART_BYTES):
+            digest.update(to_host(part).numpy().data)
     return digest.hexdigest()
 
 

@@ -25,7 +25,7 @@ SHAPES = {  # These get random weights.
 
 
 @dataclass
-class Subject:
+class TimedModel:
     name: str  # one of SHAPES, a hub name or a folder
     device: str
     dtype: str
@@ -52,7 +52,7 @@ class Subject:
             model = AutoModelForCausalLM.from_config(config, dtype=DTYPES[self.dtype])
         return hooks.load(model.eval(), AutoTokenizer.from_pretrained(self.tokenizer))
 
-    def exact(self) -> "Subject":
+    def exact(self) -> "TimedModel":
         """For checking a peer, which 16 bits are too coarse for. Random weights get few layers, and
         are large enough for the context to matter."""
         spread = 1.5 * SHAPES[self.name][1][0] ** -0.5 if self.name in SHAPES else None
@@ -64,6 +64,11 @@ class Subject:
         model = self.engine.model
         return copy.deepcopy(model, {id(weight): weight for weight in model.parameters()})
 
+    def in_folder(self, command: Callable[..., Any], folder: str, **options: object) -> Any:
+        """The dtype is named, or the command might choose a wider one than the peers have."""
+        model, tokenizer = self.engine.model, self.engine.tokenizer
+        return command(model, folder, tokenizer=tokenizer, dtype=self.dtype, **options)
+
     def in_new_folder(self, command: Callable[..., Any], **options: object) -> Any:
         with tempfile.TemporaryDirectory() as folder:
-            return command(self.engine.model, folder, tokenizer=self.engine.tokenizer, **options)
+            return self.in_folder(command, folder, **options)
