@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
-from transformers.pytorch_utils import Conv1D
+from transformers import Conv1D
 
 from beliefprobe.hooks.standins import Forwards, standing_in
 
@@ -132,11 +132,11 @@ def _converted(conversions: Sequence[_Conversion], buffers: _Buffers) -> Iterato
                 weight.device,
             ):
                 held = buffers[i] = torch.empty_like(weight, dtype=dtype)
-            owner._parameters[name] = nn.Parameter(held.copy_(weight.detach()), requires_grad=False)
+            setattr(owner, name, nn.Parameter(held.copy_(weight.detach()), requires_grad=False))
         yield
     finally:
         for (owner, name, _), weight in zip(conversions, originals, strict=True):
-            owner._parameters[name] = weight
+            setattr(owner, name, weight)
 
 
 @contextmanager

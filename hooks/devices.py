@@ -32,8 +32,8 @@ class Placement(NamedTuple):
 
 
 def placement(device: Device) -> Placement:
-    if isinstance(device, str) and device.endswith(".json"):
-        device = _read_map(device)
+    if not isinstance(device, Mapping):
+        device = _read_map(str(device)) if str(device).endswith(".json") else str(device)
     if isinstance(device, str) and device in _SPREADS:
         cards = [torch.device("cuda", i) for i in range(torch.cuda.device_count())]
         return Placement(device, cards or [pick_device()])
@@ -47,10 +47,12 @@ def placement(device: Device) -> Placement:
 def _read_map(path: str) -> dict[str, str | int]:
     wrong = f'{path} must be JSON such as {{"model": 0}}.'
     try:
-        places = dict(json.loads(Path(path).read_bytes()))
-    except (ValueError, TypeError, RecursionError) as error:
+        places = json.loads(Path(path).read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(wrong) from error
-    if not all(isinstance(x, str | int) for x in places.values()):
+    if not isinstance(places, dict) or not all(isinstance(x, str | int) for x in places.values()):
         raise InputError(wrong)
     return places
 

@@ -9,7 +9,6 @@ from itertools import cycle, pairwise
 from typing import Any
 
 import numpy as np
-from jinja2 import TemplateError
 
 from beliefprobe.errors import InputError
 from beliefprobe.hooks.thinking import markup_of
@@ -18,6 +17,7 @@ from beliefprobe.hooks.thinking import markup_of
 _DATE = date(2025, 1, 1)
 _TODAY = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
 _SAMPLE = ("How far is it?", "About 12,345.6 miles")
+_WITHOUT_TEMPLATE = "Correct the template, or pass --no-chat to go without it."
 
 
 class Dialogue:
@@ -30,6 +30,14 @@ class Dialogue:
         if chat and not tokenizer.chat_template:
             raise InputError("This tokenizer has no chat template; play it as a base model.")
         self.chat = bool(tokenizer.chat_template) if chat is None else chat
+        if not tokenizer.is_fast:
+            raise InputError(
+                f"{type(tokenizer).__name__} does not tell where its tokens lie in a text. "
+                "Give the model a tokenizer with a tokenizer.json."
+            )
+        templates = tokenizer.chat_template
+        if self.chat and isinstance(templates, dict) and "default" not in templates:
+            raise InputError(f"No chat template is named 'default'. {_WITHOUT_TEMPLATE}")
         self._tokenizer = tokenizer
         template = tokenizer.get_chat_template() if self.chat else ""
         self._template = _TODAY.sub(lambda call: repr(_DATE.strftime(call[2])), template)
@@ -79,7 +87,7 @@ class Dialogue:
         def shows(parts: bool) -> bool:
             try:
                 text = self._fill(_SAMPLE, parts=parts)
-            except (ValueError, TypeError):
+            except InputError:
                 return False
             return all(turn in text for turn in _SAMPLE)
 
@@ -128,8 +136,10 @@ class Dialogue:
                 tokenize=False,
                 **options,
             )
-        except TemplateError as error:
-            raise InputError(f"The model's chat template refused the text: {error}") from error
+        except Exception as error:  # A template is the model's own code, and can fail in any way.
+            raise InputError(
+                f"The model's chat template refused the text: {error}. {_WITHOUT_TEMPLATE}"
+            ) from error
 
     def encode(self, text: str) -> tuple[np.ndarray, np.ndarray]:
         """The text's ids, and the character at which each token starts.

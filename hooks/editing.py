@@ -28,8 +28,9 @@ class Placed:
     @property
     def first_block(self) -> int:
         """The first block whose work it can change. resid_post comes after its own block."""
-        after = isinstance(self.edit, Change) and self.edit.hook == "resid_post"
-        return min(self.edit.layers) + after
+        if isinstance(self.edit, Change) and self.edit.hook == "resid_post":
+            return min(self.edit.layers) + 1
+        return min(self.edit.layers)
 
 
 def place(edit: Edit, length: int) -> Placed:
@@ -58,14 +59,13 @@ def marks(edits: Sequence[Placed], length: int) -> np.ndarray:
     found = np.zeros(length, dtype=np.uint64)
     for placed in edits:
         edit, at = placed.edit, placed.positions
-        index = np.arange(len(at), dtype=np.uint64) * (
-            isinstance(edit, Change) and edit.by_position
-        )
-        found[at] = (found[at] * _MIX + np.uint64(edit.digest)) * _MIX + index
+        found[at] = (found[at] * _MIX + np.uint64(edit.digest)) * _MIX
+        if isinstance(edit, Change) and edit.by_position:
+            found[at] += np.arange(len(at), dtype=np.uint64)
     return found
 
 
-class Job(NamedTuple):
+class EditRows(NamedTuple):
     """An edit's part in one forward pass."""
 
     edit: Edit
@@ -73,23 +73,25 @@ class Job(NamedTuple):
     places: np.ndarray  # of each row among the edit's positions
 
 
-def jobs(edits: Iterable[Placed], positions: np.ndarray, first_row: int = 0) -> Iterator[Job]:
+def edit_rows(
+    edits: Iterable[Placed], positions: np.ndarray, first_row: int = 0
+) -> Iterator[EditRows]:
     """For a stretch of the sequence that holds these positions of one text."""
     for placed in edits:
         _, rows, index = np.intersect1d(positions, placed.positions, True, return_indices=True)
         if len(rows):
-            yield Job(placed.edit, first_row + rows, index)
+            yield EditRows(placed.edit, first_row + rows, index)
 
 
-def knock_out(mask: np.ndarray, job: Job, queries: np.ndarray, keys: np.ndarray) -> None:
+def knock_out(mask: np.ndarray, part: EditRows, queries: np.ndarray, keys: np.ndarray) -> None:
     """Set a `Block`'s edges in (head, query, key), whose queries and keys stand at these positions.
 
     A token always sees itself.
     """
-    assert isinstance(job.edit, Block)
+    assert isinstance(part.edit, Block)
     edges = np.zeros(mask.shape[1:], dtype=bool)
-    edges[job.rows] = np.isin(keys, np.asarray(job.edit.keys)) & (keys < queries[job.rows, None])
-    mask[chosen_heads(job.edit)] |= edges
+    edges[part.rows] = np.isin(keys, np.asarray(part.edit.keys)) & (keys < queries[part.rows, None])
+    mask[chosen_heads(part.edit)] |= edges
 
 
 def chosen_heads(edit: Edit) -> Any:
@@ -97,13 +99,13 @@ def chosen_heads(edit: Edit) -> Any:
 
 
 @contextmanager
-def changing(work: Iterable[Job], taps: Callable[[str], Sequence[Tap]]) -> Iterator[None]:
+def changing(work: Iterable[EditRows], taps: Callable[[str], Sequence[Tap]]) -> Iterator[None]:
     """Carry out the changes of state. Enter it before any hook that reads them."""
-    by_tap: dict[Tap, list[Job]] = defaultdict(list)
-    for job in work:
-        if isinstance(job.edit, Change):
-            for layer in job.edit.layers:
-                by_tap[taps(job.edit.hook)[layer]].append(job)
+    by_tap: dict[Tap, list[EditRows]] = defaultdict(list)
+    for part in work:
+        if isinstance(part.edit, Change):
+            for layer in part.edit.layers:
+                by_tap[taps(part.edit.hook)[layer]].append(part)
     with ExitStack() as hooks:
         for tap, own in by_tap.items():
             module, hook = tap.module, partial(_change, tap, own)
@@ -114,7 +116,9 @@ def changing(work: Iterable[Job], taps: Callable[[str], Sequence[Tap]]) -> Itera
         yield
 
 
-def _change(tap: Tap, work: list[Job], _module: nn.Module, inputs: Any, output: Any = None) -> Any:
+def _change(
+    tap: Tap, work: list[EditRows], _module: nn.Module, inputs: Any, output: Any = None
+) -> Any:
     state = tap.read(inputs, output).clone(memory_format=torch.contiguous_format)
     by_head = state.view(state.shape[:-1].numel(), tap.heads or 1, -1)
     for edit, rows, index in work:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from transformers import PreTrainedTokenizerBase
 
 from beliefprobe.errors import InputError
 from beliefprobe.hooks import profiles, scoring
@@ -33,15 +34,26 @@ class Engine:
     def __init__(self, model: Any, tokenizer: Any, products: torch.dtype | None = None) -> None:
         if not hasattr(model, "generate") or model.config.is_encoder_decoder:
             raise InputError(f"{type(model).__name__} is not a causal language model.")
+        if not isinstance(tokenizer, PreTrainedTokenizerBase):
+            raise InputError(
+                f"The tokenizer is a {type(tokenizer).__name__}. "
+                "Give one from `AutoTokenizer.from_pretrained`."
+            )
         if not tokenizer.encode("A B", add_special_tokens=False):
             name = tokenizer.name_or_path
             raise InputError(f"{name} has no tokenizer files; save them beside it.")
-        self.model, self.tokenizer = model, tokenizer
+        self.model = model
+        self.tokenizer: Any = tokenizer
         self.revision: str | None = None  # the hub commit, if `load` fetched the model
         self.bits: int | None = None  # of the weights, if `load` cut them down
         self.rounding: dict[str, Rounding] = {}  # by precision: each that `load` measured
         self.network = Network(model, products)
         self._tokens = selfcheck.sample_tokens(tokenizer.encode(selfcheck.SAMPLE_TEXT))
+        if self._tokens.max() >= self.network.vocabulary:
+            raise InputError(
+                f"The tokenizer has {len(tokenizer):,} tokens, but the model has only "
+                f"{self.network.vocabulary:,}. Give the model's own tokenizer."
+            )
         self.anatomy = Anatomy(self.network, self._tokens)
         self.attention_layers = self.anatomy.attention_layers
         # Sizes, dtype and device come from activations: weights may be quantised or offloaded.
@@ -154,9 +166,11 @@ class Engine:
 
         Temperature 0 is greedy. With `capture`, every layer's resid_post and `hooks` are kept.
         """
+        if np.shape(max_tokens) not in ((), (1,), (len(prompts),)):
+            raise InputError("Give one max_tokens, or one for each prompt.")
         texts, limits = list(map(_one_text, prompts)), np.broadcast_to(max_tokens, len(prompts))
-        if temperature < 0 or (limits < 1).any():
-            raise InputError("temperature must be at least 0, and max_tokens at least 1.")
+        if temperature < 0 or seed < 0 or (limits < 1).any():
+            raise InputError("temperature and seed must be at least 0, and max_tokens at least 1.")
         longest = int((limits + list(map(len, texts))).max(initial=1))
         self.network.check_length(longest, "A prompt with its max_tokens")
         ends, found = self.stops if stops is None else stops, {}
@@ -241,7 +255,8 @@ class Engine:
 
     def _room(self, n_spans: int, *, patching: bool = False) -> int:
         per_token = self.verdict.bytes_per_token + self.attention_bytes(n_spans)
-        per_token += patching * self.sample.resid.nbytes
+        if patching:
+            per_token += self.sample.resid.nbytes
         # A block's keys and values lie on its own device, so the tightest device sets the limit.
         devices = self.network.devices
         free = min(free_memory(x) * len(devices) // devices.count(x) for x in set(devices))

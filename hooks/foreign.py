@@ -4,18 +4,18 @@ The tree hands a hook the new tokens of many texts as one sequence. That is righ
 that treats each token alone and alike, so each hook is tried on a plain pass before the tree is.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from accelerate.utils import recursively_apply
 from torch import Tensor, nn
-from torch.nn.modules.module import _global_forward_hooks, _global_forward_pre_hooks
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from beliefprobe.errors import InputError
+from beliefprobe.hooks import compat
 from beliefprobe.hooks.devices import is_out_of_memory
 from beliefprobe.hooks.network import Network
 from beliefprobe.hooks.queries import Ask
@@ -27,7 +27,7 @@ _KNOWN = ("transformers.", "beliefprobe.")  # Their hooks are not a user's.
 
 class _Hook(NamedTuple):
     place: str
-    table: dict[int, Any]  # in which torch keeps it
+    table: compat.HookTable  # in which torch keeps it
     key: int
 
 
@@ -59,13 +59,10 @@ class Foreign:
                 )
 
     def _hooks(self) -> Iterator[_Hook]:
-        tables = [
-            ("all modules", _global_forward_pre_hooks),
-            ("all modules", _global_forward_hooks),
-        ]
+        tables = [("all modules", table) for table in compat.global_hooks()]
         for name, (module, _) in self._loaded.items():
             place = name or "the model"
-            tables += [(place, module._forward_pre_hooks), (place, module._forward_hooks)]
+            tables += [(place, compat.pre_hooks(module)), (place, compat.post_hooks(module))]
         for place, table in tables:
             for key, hook in table.items():
                 if not str(getattr(hook, "__module__", "")).startswith(_KNOWN):
@@ -120,9 +117,8 @@ def _treats_rows_alone(hook: Callable[..., Any], given: tuple[Any, ...], rows: i
         return x.index_select(x.shape.index(rows), torch.tensor(index, device=x.device))
 
     def effect(index: list[int]) -> list[Tensor]:
-        copies = tree_map_only(Tensor, partial(taken, index), given)  # It may work in place.
-        leaves = tree_leaves((copies, result if (result := hook(*copies)) is not None else copies))
-        return [x for x in leaves if isinstance(x, Tensor)]
+        copies = recursively_apply(partial(taken, index), given)  # It may work in place.
+        return _tensors((copies, result if (result := hook(*copies)) is not None else copies))
 
     whole = effect(every := list(range(rows)))
     for index in ([*every[1:], 0], [rows // 2]):
@@ -131,6 +127,15 @@ def _treats_rows_alone(hook: Callable[..., Any], given: tuple[Any, ...], rows: i
         if len(found) != len(expected) or not all(map(_alike, found, expected)):
             return False
     return True
+
+
+def _tensors(value: Any) -> list[Tensor]:
+    """All that lie in it, at any depth."""
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, tuple | list):
+        return [tensor for part in value for tensor in _tensors(part)]
+    return [value] if isinstance(value, Tensor) else []
 
 
 def _alike(ours: Tensor, theirs: Tensor) -> bool:

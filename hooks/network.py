@@ -12,9 +12,9 @@ import torch
 from accelerate.utils import align_module_device
 from torch import Tensor, nn
 from transformers import PreTrainedConfig
-from transformers.generation.utils import ALL_CACHE_NAMES
 
 from beliefprobe.errors import InputError
+from beliefprobe.hooks import compat
 from beliefprobe.hooks.arithmetic import Mixed, float32_scores
 from beliefprobe.hooks.points import Tap
 from beliefprobe.hooks.queries import Answer, Ask, Query
@@ -102,7 +102,7 @@ class Network:
         if ids.min() < 0 or ids.max() >= self.vocabulary:
             raise InputError(f"Token ids must lie in 0..{self.vocabulary - 1} for this model.")
         if spans.shape != tokens.shape or spans.min() < 0 or spans.max() >= (n_spans or np.inf):
-            raise InputError(f"Each token needs one span, in 0..{n_spans - 1}.")
+            raise ValueError(f"Each token needs one span, in 0..{n_spans - 1}.")
 
     def check_length(self, tokens: int, what: str, fix: str = "") -> None:
         if self.context_length and tokens > self.context_length:
@@ -165,7 +165,7 @@ class Network:
             Answer(row[: len(ask.candidates)].clone(), reduced)
             for row, ask, reduced in zip(chosen, asks, _reduced(logprobs, asks), strict=True)
         ]
-        carried = {name: output[name] for name in ALL_CACHE_NAMES if name in output}
+        carried = {name: output[name] for name in compat.cache_names() if name in output}
         return Pass(points, answers, getattr(output, "attentions", None) or (), carried)
 
     def attention_weights(self, result: Pass) -> dict[int, Tensor]:
@@ -181,18 +181,18 @@ class Network:
 
     @contextmanager
     def inference(self, attention: str) -> Iterator[None]:
-        settings = [config._attn_implementation for config in self._configs]
+        settings = [compat.attention_of(config) for config in self._configs]
         training = [module for module in self.model.modules() if module.training]
         try:
             for module in training:
                 module.training = False
             for config in self._configs:
-                config._attn_implementation = attention
+                compat.set_attention(config, attention)
             with self._arithmetic(attention):
                 yield
         finally:
             for config, setting in zip(self._configs, settings, strict=True):
-                config._attn_implementation = setting
+                compat.set_attention(config, setting)
             for module in training:
                 module.training = True
 

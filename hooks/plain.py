@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from beliefprobe.errors import InputError
 from beliefprobe.hooks.anatomy import Anatomy
-from beliefprobe.hooks.editing import Job, changing, jobs, knock_out
+from beliefprobe.hooks.editing import EditRows, changing, edit_rows, knock_out
 from beliefprobe.hooks.edits import Block
 from beliefprobe.hooks.network import Pass
 from beliefprobe.hooks.queries import Answer, Attention, Context, Query, Reading, Rows
@@ -82,7 +82,7 @@ class Plain:
 
     def _forward(self, query: Query, *, attention: bool) -> tuple[Pass, dict[int, Tensor]]:
         tokens = query.text()[0]
-        work = list(jobs(query.placed, np.arange(len(tokens))))
+        work = list(edit_rows(query.placed, np.arange(len(tokens))))
         knockouts = self._knockouts(work, len(tokens))
         with changing(work, self._anatomy.taps), ExitStack() as hooks:
             for layer, edges in knockouts.items():
@@ -101,14 +101,14 @@ class Plain:
             tokens, rows=[last], scored=scored, attention="eager", taps=self._taps, **options
         )
 
-    def _knockouts(self, work: list[Job], length: int) -> dict[int, Tensor]:
+    def _knockouts(self, work: list[EditRows], length: int) -> dict[int, Tensor]:
         """(head, query, key) by layer."""
         masks: dict[int, np.ndarray] = {}
         positions = np.arange(length)
-        for job in (job for job in work if isinstance(job.edit, Block)):
-            for layer in job.edit.layers:
+        for part in (part for part in work if isinstance(part.edit, Block)):
+            for layer in part.edit.layers:
                 empty = np.zeros((self._anatomy.heads, length, length), dtype=bool)
-                knock_out(masks.setdefault(layer, empty), job, positions, positions)
+                knock_out(masks.setdefault(layer, empty), part, positions, positions)
         return {layer: torch.from_numpy(mask) for layer, mask in masks.items()}
 
 

@@ -25,7 +25,7 @@ class Precision(NamedTuple):
     @classmethod
     def named(cls, name: str, device: torch.device) -> Self:
         """Bits without a dtype get bfloat16 where that is fast."""
-        arithmetic, _, weights = name.partition("+") if name not in _BITS else ("auto", "", name)
+        arithmetic, _, weights = ("auto", "", name) if name in _BITS else str(name).partition("+")
         mixed, bits = arithmetic.startswith(_MIXED), _BITS.get(weights)
         dtype = DTYPES.get(arithmetic.removeprefix(_MIXED))
         if arithmetic == "auto" and bits:

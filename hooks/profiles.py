@@ -74,7 +74,8 @@ def _profile(reader: Reader, tokens: np.ndarray, sinks: list[int]) -> Profile:
     def add(rows: Rows) -> None:
         weights, visible = rows.weights.float(), rows.visible.float()[None]
         heads, _, keys = weights.shape
-        gains = weights.new_ones(heads, len(FORMS) - (rows.values is None), keys)
+        forms = FORMS[:2] if rows.values is None else FORMS
+        gains = weights.new_ones(heads, len(forms), keys)
         gains[:, 1] = kept[:keys]
         uniform.add(rows, visible / visible.sum(-1, keepdim=True), gains[:1])
         if rows.values is not None:

@@ -35,7 +35,7 @@ class Markup(NamedTuple):
     def close(self, text: str) -> str:
         """What ends a thought after this text, without repeating the line breaks that it has."""
         body = text.rstrip("\n")
-        breaks = self.opening.count("\n") * body.endswith(self.opening.strip())
+        breaks = self.opening.count("\n") if body.endswith(self.opening.strip()) else 0
         closing = self.closing.lstrip("\n")
         breaks += len(self.closing) - len(closing) - (len(text) - len(body))
         return "\n" * breaks + closing

@@ -9,7 +9,7 @@ import torch
 from peers import Lens, Nnsight, Reads, Transformers, turns_of
 from timed_models import TimedModel
 from timing import OURS, Case, Cost, Way, fastest, measure
-from transformers.pytorch_utils import Conv1D
+from transformers import Conv1D
 
 from beliefprobe import hooks, study
 from beliefprobe.hooks.checks.tolerance import TOLERANCE

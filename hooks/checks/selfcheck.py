@@ -8,6 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from beliefprobe.errors import InputError
+from beliefprobe.hooks import compat
 from beliefprobe.hooks.anatomy import Anatomy
 from beliefprobe.hooks.checks.reference import Reference
 from beliefprobe.hooks.checks.tolerance import Agreement, agreement, difference, own_rounding
@@ -87,7 +88,7 @@ def check_tree(
     anatomy: Anatomy, limits: Limits, tokens: np.ndarray, *, patching: bool = False
 ) -> Verdict:
     """With `patching`, the branches are edited halfway up, and skip the blocks below."""
-    if getattr(anatomy.network.model, "_is_stateful", False):
+    if compat.is_recurrent(anatomy.network.model):
         return Verdict("it has recurrent layers")
     steps = _two_branches(tokens)
     if patching:

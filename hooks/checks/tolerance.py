@@ -84,8 +84,10 @@ def _steadied(network: Network) -> Iterator[tuple[str, ...]]:
     There, rounding alone sends some tokens to another expert, which would look like a fault.
     Experts treat each token alone, so they are no part of what the tree could get wrong.
     """
-    modules = network.blocks.named_modules() if network.dtype != torch.float32 else ()
-    experts = [module for name, module in modules if name.endswith(".experts")]
+    if network.dtype == torch.float32:
+        yield ()
+        return
+    experts = [x for name, x in network.blocks.named_modules() if name.endswith(".experts")]
     with ExitStack() as hooks:
         for module in experts:
             hooks.enter_context(module.register_forward_hook(lambda _m, _i, output: 0 * output))

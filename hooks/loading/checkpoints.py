@@ -10,10 +10,13 @@ from typing import Any, NamedTuple
 from weakref import finalize
 
 import torch
+from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import (
+    EntryNotFoundError,
     GatedRepoError,
     HfHubHTTPError,
     HFValidationError,
+    LocalEntryNotFoundError,
     RepositoryNotFoundError,
     RevisionNotFoundError,
 )
@@ -26,9 +29,9 @@ from transformers import (
     AutoTokenizer,
     BitsAndBytesConfig,
 )
-from transformers.utils import cached_file
 
 from beliefprobe.errors import InputError
+from beliefprobe.hooks.devices import is_out_of_memory
 from beliefprobe.hooks.precision import DTYPES
 
 
@@ -57,7 +60,7 @@ class Checkpoint:
         adapter = self._file("adapter_config.json")
         config = self._file("config.json", needed=not adapter)
         if not (found := config or adapter):
-            raise InputError(f"{source} holds no model: it has no config.json.")
+            raise InputError(f"{source} has no config.json. Name the folder of a saved model.")
         self.revision = None if local else found.parent.name  # The cache names it after the commit.
         self._base = None
         if adapter:
@@ -140,11 +143,16 @@ class Checkpoint:
         return model
 
     def _file(self, name: str, *, needed: bool = False) -> Path | None:
+        """None if there is no such file; or, unless it is `needed`, if the hub is out of reach."""
         with _explained(self.name):
-            path = cached_file(
-                self.name, name, _raise_exceptions_for_missing_entries=needed, **self._hub
-            )
-        return Path(path) if path else None
+            if Path(self.name).is_dir():
+                return path if (path := Path(self.name, name)).is_file() else None
+            try:
+                return Path(hf_hub_download(self.name, name, **self._hub))
+            except EntryNotFoundError as error:
+                if needed and isinstance(error, LocalEntryNotFoundError):
+                    raise
+                return None
 
 
 def _heads(layer: Any) -> int:
@@ -229,4 +237,12 @@ def _explain(name: str, error: BaseException) -> str:
         cause = cause.__cause__ or cause.__context__
     if "trust_remote_code" in str(error):
         return f"{name} runs code of its own. If you trust it, pass --trust-remote-code."
-    return f"Could not load {name}: {' '.join(str(error).split())}"
+    if is_out_of_memory(error):
+        return f"{name} does not fit in memory. Try --dtype 4bit, or --device balanced."
+    if isinstance(error, LocalEntryNotFoundError):
+        return f"{name} is not a folder, and the hub is out of reach. Check the name and network."
+    reason = " ".join(str(error).split()).removesuffix(".")
+    return (
+        f"Could not load {name}: {reason}. Check that its config, tokenizer and safetensors "
+        "weights are whole, and that any device map names its modules."
+    )

@@ -10,6 +10,7 @@ import torch
 from transformers.utils import logging
 
 from beliefprobe.errors import InputError
+from beliefprobe.hooks import compat
 from beliefprobe.hooks.devices import CPU, Device, free_memory, placement
 from beliefprobe.hooks.engine import Engine
 from beliefprobe.hooks.loading.checkpoints import Checkpoint
@@ -59,7 +60,7 @@ def untrained_twin(engine: Engine, *, seed: int) -> Callable[[], Engine]:
 
     def make() -> Engine:
         with quiet(), torch.device("meta"):  # A quantised model does not count all its weights.
-            size = kind._from_config(config, dtype=dtype).num_parameters() * dtype.itemsize
+            size = compat.fresh_model(kind, config, dtype).num_parameters() * dtype.itemsize
         if 1.1 * size > free_memory(device):
             raise MemoryError(
                 f"An untrained copy of the model needs {size / 1e9:.1f} GB, which {device} lacks."
@@ -68,7 +69,7 @@ def untrained_twin(engine: Engine, *, seed: int) -> Callable[[], Engine]:
         with quiet(), torch.random.fork_rng(cards, device_type=device.type), device:
             # Not the seed itself, with which a random network under study may have been made.
             torch.manual_seed((seed + 0x5EED) % 2**63)
-            model = kind._from_config(config, dtype=dtype)
+            model = compat.fresh_model(kind, config, dtype)
         with quiet():
             return Engine(model.eval(), tokenizer, products)
 

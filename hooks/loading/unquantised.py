@@ -11,7 +11,7 @@ from typing import Any
 
 from safetensors import safe_open
 from torch import Tensor, nn
-from transformers.pytorch_utils import Conv1D
+from transformers import Conv1D
 
 from beliefprobe.hooks.standins import Forwards
 

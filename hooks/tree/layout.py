@@ -68,12 +68,12 @@ class TileLayout:
     def knockouts(self, layer: int) -> Tensor | None:
         """(bundle, head, query, key): the edges that are blocked in this layer, if any are."""
         blocks = self.tile.blocks
-        active = tuple(i for i, (_, job) in enumerate(blocks) if layer in job.edit.layers)
+        active = tuple(i for i, (_, part) in enumerate(blocks) if layer in part.edit.layers)
         if active and active not in self._knockouts:
             mask = np.zeros(self.shape, dtype=bool)
-            for bundle, job in (blocks[i] for i in active):
+            for bundle, part in (blocks[i] for i in active):
                 knock_out(
-                    mask[bundle], job, self.tile.positions[bundle], self.tile.key_positions[bundle]
+                    mask[bundle], part, self.tile.positions[bundle], self.tile.key_positions[bundle]
                 )
             self._knockouts[active] = self._kind.tensor(mask)
         return self._knockouts.get(active)

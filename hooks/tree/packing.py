@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from beliefprobe.hooks.editing import jobs
+from beliefprobe.hooks.editing import edit_rows
 from beliefprobe.hooks.queries import Context
 from beliefprobe.hooks.tree.tiling import MAX_LANE, Lane, tiles
 
@@ -17,10 +17,10 @@ class Pack:
         self.tokens = np.concatenate([lane.context.tokens[lane.positions] for lane in lanes])
         self.slots = np.concatenate([lane.context.slots[lane.positions] for lane in lanes])
         starts = np.cumsum([0, *(len(lane.positions) for lane in lanes)])
-        self.jobs = [
-            job
+        self.edit_rows = [
+            part
             for lane, start in zip(lanes, starts.tolist(), strict=False)
-            for job in jobs(lane.context.edits, lane.positions, start)
+            for part in edit_rows(lane.context.edits, lane.positions, start)
         ]
         self.tiles = tiles(lanes, starts.tolist(), tile_cells)
 

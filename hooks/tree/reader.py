@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from torch import Tensor
 
-from beliefprobe.errors import InputError
 from beliefprobe.hooks import standins
 from beliefprobe.hooks.anatomy import Anatomy
 from beliefprobe.hooks.devices import Limits, is_out_of_memory
@@ -85,9 +84,9 @@ class Tree:
         for query in queries:
             self._anatomy.check(query, self._n_spans)
             if query.length > self._longest:
-                raise InputError(f"This reader was made for texts of up to {self._longest} tokens.")
+                raise ValueError(f"This reader was made for texts of up to {self._longest} tokens.")
             if query.after is not None and not self._trie.holds(query.after):
-                raise InputError("A context can only be extended by the reader that made it.")
+                raise ValueError("A context can only be extended by the reader that made it.")
         contexts = [self._trie.insert(query) for query in queries]
         patched = [x for x in contexts if self._patching and _first_block(x)]
         twins = [self._trie.insert(Query(x.tokens, spans=x.spans)) for x in patched]
@@ -151,7 +150,7 @@ class Tree:
         step.layer = skip
         with (
             step.active(),
-            changing(pack.jobs, self._anatomy.taps),
+            changing(pack.edit_rows, self._anatomy.taps),
             self._shortcuts(step, pack, list(rows.values()), clean),
         ):
             result = self._network.forward(

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beliefprobe.hooks.editing import Job, jobs
+from beliefprobe.hooks.editing import EditRows, edit_rows
 from beliefprobe.hooks.edits import Block
 from beliefprobe.hooks.queries import Context
 
@@ -42,7 +42,7 @@ class Tile:
     spans: np.ndarray  # (bundle, key)
     key_positions: np.ndarray  # (bundle, key)
     on_path: np.ndarray  # (bundle, query, key): whether the key is on the query's branch
-    blocks: list[tuple[int, Job]]  # by bundle, with rows that count its queries
+    blocks: list[tuple[int, EditRows]]  # by bundle, with rows that count its queries
 
 
 class _Bundle(NamedTuple):
@@ -83,11 +83,11 @@ class _Bundle(NamedTuple):
         parts = [(x.slots[at], x.spans[at], at, np.full_like(at, i)) for i, x, at in owned]
         return np.concatenate(parts, axis=1)
 
-    def blocks(self) -> Iterator[Job]:
+    def blocks(self) -> Iterator[EditRows]:
         first = 0
         for lane, _ in self.lanes:
             knockouts = (x for x in lane.context.edits if isinstance(x.edit, Block))
-            yield from jobs(knockouts, lane.positions, first)
+            yield from edit_rows(knockouts, lane.positions, first)
             first += len(lane.positions)
 
 
@@ -140,5 +140,5 @@ def _tile(bundles: Sequence[_Bundle]) -> Tile:
         spans=spans,
         key_positions=key_positions,
         on_path=(owners == _TRUNK) | (owners == askers[:, :, None]),
-        blocks=[(i, job) for i, bundle in enumerate(bundles) for job in bundle.blocks()],
+        blocks=[(i, part) for i, bundle in enumerate(bundles) for part in bundle.blocks()],
     )

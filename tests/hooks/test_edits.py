@@ -11,6 +11,7 @@ from tiny import distance
 from transformer_lens.model_bridge.sources import build_bridge_from_module
 
 from beliefprobe import hooks
+from beliefprobe.errors import InputError
 from beliefprobe.hooks import Ablate, Add, Apply, Block, ProjectOut, Query, Replace
 
 RNG = np.random.default_rng(0)
@@ -231,7 +232,7 @@ GOOD = Add(layer=0, at=0, vector=np.ones(32))
 def test_what_does_not_exist_is_refused_before_any_work(engine, edit, message):
     engine.anatomy.width("z")
     reader, before = engine.reader(longest=30), engine.network.tokens_computed
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(InputError, match=message):
         reader.read([Query(TEXT, edits=[GOOD]), Query(TEXT, edits=[edit])])
     assert engine.network.tokens_computed == before
 

@@ -7,6 +7,7 @@ import torch
 from tiny import distance, plain_pass
 
 from beliefprobe import hooks
+from beliefprobe.errors import InputError
 from beliefprobe.hooks import Query
 from beliefprobe.hooks.loading.identity import weights_digest
 
@@ -152,7 +153,7 @@ def test_each_hook_point_is_the_module_of_that_name(family, attention, mlp, proj
 @pytest.mark.parametrize(("family", "message"), NO_PARTS.items())
 def test_hook_points_that_would_not_add_up_are_refused(family, message, dtype):
     engine = hooks.load(tiny.model(family).to(dtype), tiny.tokenizer())
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(InputError, match=message):
         engine.reader(longest=9, hooks=["attn_out"])
 
 

@@ -7,6 +7,7 @@ import torch
 from tiny import distance, plain_pass
 
 from beliefprobe import hooks
+from beliefprobe.errors import InputError
 from beliefprobe.hooks import Query
 
 TEXTS = [np.arange(3, 63), np.append(np.arange(3, 13), np.arange(100, 145))]
@@ -71,7 +72,7 @@ def test_a_reader_that_is_older_than_the_hook_refuses():
     engine = hooks.load(tiny.model(), tiny.tokenizer())
     reader = engine.reader(longest=60)
     engine.model.model.layers[0].register_forward_hook(adding(-1))
-    with pytest.raises(ValueError, match="depends on the tokens' positions"):
+    with pytest.raises(InputError, match="depends on the tokens' positions"):
         reader.read([Query(TEXTS[0])])
 
 
@@ -88,7 +89,7 @@ def test_a_wrapped_block_is_named():
     model = tiny.model(num_hidden_layers=3)
     engine = hooks.load(model, tiny.tokenizer())
     model.model.layers[1] = Steered(model.model.layers[1])
-    with pytest.raises(ValueError, match=r"model\.layers\.1 \(Steered\) was put in"):
+    with pytest.raises(InputError, match=r"model\.layers\.1 \(Steered\) was put in"):
         engine.read([Query(TEXTS[0])])
-    with pytest.raises(ValueError, match="Block 1 is wrapped in Steered"):
+    with pytest.raises(InputError, match="Block 1 is wrapped in Steered"):
         hooks.load(model, tiny.tokenizer())

@@ -6,6 +6,7 @@ from scipy.stats import chisquare
 from tiny import distance, plain_pass
 
 from beliefprobe import hooks
+from beliefprobe.errors import InputError
 from beliefprobe.hooks import Query
 from beliefprobe.hooks.generation import Draw
 
@@ -96,5 +97,5 @@ def test_without_capture_no_state_is_kept_but_nan_still_names_its_layer():
     ],
 )
 def test_bad_requests_are_refused(options, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(InputError, match=message):
         hooks.load(tiny.model(), tiny.tokenizer()).generate(PROMPTS, **options)

@@ -13,6 +13,7 @@ from peft import LoraConfig, PeftModel, PromptTuningConfig, get_peft_model
 from transformers import AutoModel, AutoModelForCausalLM, BertConfig, BertLMHeadModel, T5Config
 
 from beliefprobe import hooks, study
+from beliefprobe.errors import InputError
 from beliefprobe.hooks import Query
 from beliefprobe.hooks.loading import checkpoints
 from beliefprobe.hooks.loading.identity import weights_digest
@@ -51,8 +52,8 @@ def test_hub_refusals_get_one_message(monkeypatch, cause, message):
     def refuse(*_, **__):
         raise OSError("transformers' long text") from cause("refused", response=Mock())
 
-    monkeypatch.setattr(checkpoints, "cached_file", refuse)
-    with pytest.raises(ValueError, match=message):
+    monkeypatch.setattr(checkpoints, "hf_hub_download", refuse)
+    with pytest.raises(InputError, match=message):
         hooks.load("some/model")
 
 
@@ -82,14 +83,14 @@ def test_every_file_is_asked_for_at_the_pinned_revision(model_folder, tmp_path, 
 
 
 def test_a_missing_folder_is_named(tmp_path):
-    with pytest.raises(ValueError, match="neither a folder"):
+    with pytest.raises(InputError, match="neither a folder"):
         hooks.load(tmp_path / "absent")
 
 
 @pytest.mark.parametrize("config", [T5Config(), BertConfig(architectures=["BertForMaskedLM"])])
 def test_other_kinds_of_model_are_refused_by_their_config(tmp_path, config):
     config.save_pretrained(tmp_path)
-    with pytest.raises(ValueError, match="not a causal language model"):
+    with pytest.raises(InputError, match="not a causal language model"):
         hooks.load(tmp_path)
 
 
@@ -97,14 +98,14 @@ def test_other_kinds_of_model_are_refused_by_their_config(tmp_path, config):
 def test_a_bidirectional_model_is_refused_by_its_behaviour(dtype):
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
     model = BertLMHeadModel(BertConfig(vocab_size=tiny.VOCABULARY, **sizes)).to(dtype)
-    with pytest.raises(ValueError, match="attend to later ones"):
+    with pytest.raises(InputError, match="attend to later ones"):
         hooks.load(model, tiny.tokenizer())
 
 
 def test_a_checkpoint_without_its_head_is_refused(tmp_path):
     AutoModel.from_config(tiny.model().config).save_pretrained(tmp_path)
     tiny.tokenizer().save_pretrained(tmp_path)
-    with pytest.raises(ValueError, match="no weights for lm_head"):
+    with pytest.raises(InputError, match="no weights for lm_head"):
         hooks.load(tmp_path)
 
 
@@ -113,7 +114,7 @@ def test_remote_code_does_not_run_unasked(model_folder, tmp_path):
     config = {"model_type": "custom", "auto_map": {"AutoConfig": "code.Config"}}
     (folder / "config.json").write_text(json.dumps(config))
     (folder / "code.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
-    with pytest.raises(ValueError, match="--trust-remote-code"):
+    with pytest.raises(InputError, match="--trust-remote-code"):
         hooks.load(folder)
     assert not (tmp_path / "ran").exists()
 
@@ -123,12 +124,12 @@ def test_remote_code_does_not_run_unasked(model_folder, tmp_path):
     [({"device": "tpu"}, "no device 'tpu'"), ({"dtype": "int4"}, "Unknown dtype")],
 )
 def test_unknown_devices_and_dtypes_are_refused(model_folder, options, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(InputError, match=message):
         hooks.load(model_folder, **options)
 
 
 def test_a_model_in_memory_is_never_converted():
-    with pytest.raises(ValueError, match="used as it is"):
+    with pytest.raises(InputError, match="used as it is"):
         hooks.load(tiny.model(), tiny.tokenizer(), dtype="bfloat16")
 
 
@@ -172,7 +173,7 @@ def test_an_adapter_for_another_model_is_refused(model_folder, tmp_path):
     adapted(tiny.saved(tmp_path / "deep", num_hidden_layers=3)).save_pretrained(tmp_path / "lora")
     settings = tmp_path / "lora" / "adapter_config.json"
     settings.write_text(settings.read_text().replace(str(tmp_path / "deep"), str(model_folder)))
-    with pytest.raises(ValueError, match=r"does not fit .* as at .*layers\.2"):
+    with pytest.raises(InputError, match=r"does not fit .* as at .*layers\.2"):
         hooks.load(tmp_path / "lora")
 
 
@@ -180,11 +181,11 @@ def test_a_model_that_our_hooks_would_misread_is_stopped_at_load():
     shifted = get_peft_model(
         tiny.model(), PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=3)
     )
-    with pytest.raises(ValueError, match="adds tokens of its own"):
+    with pytest.raises(InputError, match="adds tokens of its own"):
         hooks.load(shifted, tiny.tokenizer())
     model = tiny.model()  # Its head is not the plain product that it seems to be.
     model.lm_head.forward = lambda x: 2 * x @ model.lm_head.weight.T
-    with pytest.raises(ValueError, match="cannot be read: under hooks, its logits differ"):
+    with pytest.raises(InputError, match="cannot be read: under hooks, its logits differ"):
         hooks.load(model, tiny.tokenizer())
 
 
@@ -258,5 +259,5 @@ def test_deeply_nested_json_gets_a_message(model_folder, tmp_path, name):
     (folder / name).write_text("[" * 100_000)
     if name == "adapter_config.json":
         (folder / "config.json").rename(folder / "adapter_model.safetensors")
-    with pytest.raises(ValueError, match=r"must be JSON|Could not load"):
+    with pytest.raises(InputError, match=r"must be JSON|Could not load"):
         hooks.load(folder, device=str(folder / name) if name == "map.json" else "auto")

@@ -12,6 +12,7 @@ from tiny import distance, plain_pass
 from transformers import AutoModelForCausalLM
 
 from beliefprobe import hooks, study
+from beliefprobe.errors import InputError
 from beliefprobe.hooks import Query, engine, precision
 from beliefprobe.hooks.checks import tolerance
 from beliefprobe.hooks.loading import checkpoints, choosing, rounding
@@ -239,7 +240,7 @@ def test_offloaded_weights_take_mixed_arithmetic(folders):
 
 @pytest.mark.parametrize("name", ["mixed-4bit", "float32+16bit", "mixed-float16+4bit", "+", "int4"])
 def test_names_that_mean_nothing_are_refused(name):
-    with pytest.raises(ValueError, match="Unknown dtype"):
+    with pytest.raises(InputError, match="Unknown dtype"):
         Precision.named(name, CPU)
 
 

@@ -20,7 +20,7 @@ def branches(rng, count):
         stem = stem[: len(stem) - rng.integers(min(30, len(stem) - 5))]
         texts.append(text := np.append(stem, rng.integers(100, size=rng.integers(12))))
         blocked = Block(layer=1, at=[-2, -1], keys=[1, len(text) - 3])
-        edits = [blocked] * int(rng.random() < 0.3)
+        edits = [blocked] if rng.random() < 0.3 else []
         queries.append(Query(text, (3, 4), text % 3, whole_path=True, edits=edits))
     return queries
 
