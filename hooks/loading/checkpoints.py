@@ -240,7 +240,7 @@ def _explain(name: str, error: BaseException) -> str:
     if is_out_of_memory(error):
         return f"{name} does not fit in memory. Try --dtype 4bit, or --device balanced."
     if isinstance(error, LocalEntryNotFoundError):
-        return f"{name} is not a folder, and the hub is out of reach. Check the name and network."
+        return f"{name} is no folder, and the hub did not send it. Check the name and the network."
     reason = " ".join(str(error).split()).removesuffix(".")
     return (
         f"Could not load {name}: {reason}. Check that its config, tokenizer and safetensors "

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from beliefprobe.hooks import standins
 from beliefprobe.hooks.anatomy import Anatomy
-from beliefprobe.hooks.devices import Limits, is_out_of_memory
+from beliefprobe.hooks.devices import Limits, is_out_of_memory, to_host
 from beliefprobe.hooks.editing import changing
 from beliefprobe.hooks.queries import Answer, Ask, Attention, Context, Query, Reading, Rows
 from beliefprobe.hooks.tree import attention
@@ -166,7 +166,7 @@ class Tree:
             raise attention.UnsupportedError(f"{layers} use transformers' attention interface")
         kept = {slot: i for i, slot in enumerate(rows) if None in wanted[slot]}
         for name, states in result.points.items():
-            for slot, state in zip(kept, states[list(kept.values())].cpu(), strict=True):
+            for slot, state in zip(kept, to_host(states[list(kept.values())]), strict=True):
                 self._reads[slot].points[name] = state.clone()  # A slice would keep all alive.
         for (slot, ask), answer in zip(scored, result.answers, strict=True):
             self._reads[slot].answers[ask] = answer

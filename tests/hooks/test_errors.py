@@ -60,7 +60,7 @@ def test_an_architecture_that_transformers_lacks(model_folder, tmp_path):
 def test_a_hub_that_is_out_of_reach(tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    with pytest.raises(InputError, match="hub is out of reach"):
+    with pytest.raises(InputError, match="Check the name and the network"):
         hooks.load("some/model")
 
 
