@@ -32,8 +32,8 @@ class Placement(NamedTuple):
 
 
 def placement(device: Device) -> Placement:
-    if isinstance(device, str) and device.endswith(".json"):
-        device = _read_map(device)
+    if not isinstance(device, Mapping):
+        device = _read_map(str(device)) if str(device).endswith(".json") else str(device)
     if isinstance(device, str) and device in _SPREADS:
         cards = [torch.device("cuda", i) for i in range(torch.cuda.device_count())]
         return Placement(device, cards or [pick_device()])
@@ -47,10 +47,12 @@ def placement(device: Device) -> Placement:
 def _read_map(path: str) -> dict[str, str | int]:
     wrong = f'{path} must be JSON such as {{"model": 0}}.'
     try:
-        places = dict(json.loads(Path(path).read_bytes()))
-    except (ValueError, TypeError, RecursionError) as error:
+        places = json.loads(Path(path).read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(wrong) from error
-    if not all(isinstance(x, str | int) for x in places.values()):
+    if not isinstance(places, dict) or not all(isinstance(x, str | int) for x in places.values()):
         raise InputError(wrong)
     return places
 
@@ -72,6 +74,13 @@ def free_memory(device: torch.device) -> int:
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + cached
     return psutil.virtual_memory().available
+
+
+def to_host(tensor: torch.Tensor) -> torch.Tensor:
+    """For a large, short-lived copy. A GPU fills pinned memory faster, and torch reuses it."""
+    if not tensor.is_cuda:
+        return tensor.cpu()
+    return torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True).copy_(tensor)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

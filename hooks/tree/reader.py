@@ -8,10 +8,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from torch import Tensor
 
-from beliefprobe.errors import InputError
 from beliefprobe.hooks import standins
 from beliefprobe.hooks.anatomy import Anatomy
-from beliefprobe.hooks.devices import Limits, is_out_of_memory
+from beliefprobe.hooks.devices import Limits, is_out_of_memory, to_host
 from beliefprobe.hooks.editing import changing
 from beliefprobe.hooks.queries import Answer, Ask, Attention, Context, Query, Reading, Rows
 from beliefprobe.hooks.tree import attention
@@ -85,9 +84,9 @@ class Tree:
         for query in queries:
             self._anatomy.check(query, self._n_spans)
             if query.length > self._longest:
-                raise InputError(f"This reader was made for texts of up to {self._longest} tokens.")
+                raise ValueError(f"This reader was made for texts of up to {self._longest} tokens.")
             if query.after is not None and not self._trie.holds(query.after):
-                raise InputError("A context can only be extended by the reader that made it.")
+                raise ValueError("A context can only be extended by the reader that made it.")
         contexts = [self._trie.insert(query) for query in queries]
         patched = [x for x in contexts if self._patching and _first_block(x)]
         twins = [self._trie.insert(Query(x.tokens, spans=x.spans)) for x in patched]
@@ -151,7 +150,7 @@ class Tree:
         step.layer = skip
         with (
             step.active(),
-            changing(pack.jobs, self._anatomy.taps),
+            changing(pack.edit_rows, self._anatomy.taps),
             self._shortcuts(step, pack, list(rows.values()), clean),
         ):
             result = self._network.forward(
@@ -167,7 +166,7 @@ class Tree:
             raise attention.UnsupportedError(f"{layers} use transformers' attention interface")
         kept = {slot: i for i, slot in enumerate(rows) if None in wanted[slot]}
         for name, states in result.points.items():
-            for slot, state in zip(kept, states[list(kept.values())].cpu(), strict=True):
+            for slot, state in zip(kept, to_host(states[list(kept.values())]), strict=True):
                 self._reads[slot].points[name] = state.clone()  # A slice would keep all alive.
         for (slot, ask), answer in zip(scored, result.answers, strict=True):
             self._reads[slot].answers[ask] = answer
