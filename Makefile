@@ -17,9 +17,9 @@ demo: install
 	$(BIN)/beliefprobe report runs/organism runs/SmolLM2-135M-Instruct \
 		--out runs/demo.html --figure runs/kernels.png
 
-# Tiny models gain nothing from threads, so each core takes test files of its own.
+# Tiny models gain nothing from threads, so each core takes tests of its own.
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -6,13 +7,21 @@ from pathlib import Path
 import pytest
 import tiny
 import torch
+from drawing import blank_figures, drawing
 from filelock import FileLock
 
 from beliefprobe import study
 from beliefprobe.study import display
-from beliefprobe.study.gallery import Picture
+from beliefprobe.study.worker import Record
 
 REWRITE_REPORTS = display.rewrite_reports
+
+
+def pytest_collection_finish():
+    """The libraries' objects live to the end, and each search of them for garbage is slow."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def pytest_runtest_setup(item):
@@ -21,9 +30,9 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _no_rewritten_reports():
-    """Drawing a report again after every command would add minutes to the suite."""
-    with pytest.MonkeyPatch.context() as patched:
+def _quick_reports():
+    """Figures are blank, and a command does not write again a report that it outdates."""
+    with blank_figures(), pytest.MonkeyPatch.context() as patched:
         patched.setattr(display, "rewrite_reports", lambda folders: None)
         yield
 
@@ -39,9 +48,17 @@ def device(request):
 
 
 @pytest.fixture
-def quick_pages(monkeypatch):
-    """Figures are built but not rendered as SVG, which is most of a report's time."""
-    monkeypatch.setattr(Picture, "svg", b"<svg/>")
+def in_this_process(monkeypatch):
+    """A sweep's jobs, as each new process would import torch again. Gives the names of those
+    that were started."""
+    started = []
+
+    def work(record):
+        started.append(record.path.name)
+        record.work()
+
+    monkeypatch.setattr(Record, "work_apart", work)
+    return started
 
 
 @pytest.fixture(scope="session")
@@ -62,10 +79,10 @@ def once(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def own_run(once, tmp_path_factory):
-    """The result of `run`, with a copy of its folder for this worker."""
+    """The result of a call like that of `study.run`, with a copy of its folder for this worker."""
 
-    def ran(name, model, **options):
-        folder, text = once(f"{name}-run", lambda out: study.run(model, out, **options))
+    def ran(name, run, model, **options):
+        folder, text = once(f"{name}-run", lambda out: run(model, out, **options))
         copy = shutil.copytree(folder, tmp_path_factory.mktemp("runs") / name)
         result = display.Result(json.loads(text.replace(str(folder), str(copy))))
         result.command = "run"
@@ -82,7 +99,13 @@ def model_folder(once):
 @pytest.fixture(scope="session")
 def finished(model_folder, own_run):
     """The result of a whole run. Copy its folder before changing it."""
-    return own_run("tiny", model_folder, games=60, game=tiny.SHORT, dtype="float32")
+    return own_run("tiny", drawing()(study.run), model_folder, **tiny.FINISHED)
+
+
+@pytest.fixture
+def copy(finished, tmp_path):
+    """A copy of that run's folder."""
+    return shutil.copytree(finished["run"], tmp_path / "copy")
 
 
 @pytest.fixture(scope="session")
@@ -93,7 +116,8 @@ def organism(once):
 @pytest.fixture(scope="session")
 def climbed(organism, own_run):
     """The result of that organism's run. Copy its folder before changing it."""
-    return own_run("climbed", organism["model"], games=150, hooks=["z"], dtype="float32")
+    options = {"games": 150, "hooks": ["z"], "dtype": "float32"}
+    return own_run("climbed", drawing()(study.run), organism["model"], **options)
 
 
 @pytest.fixture

@@ -1,9 +1,7 @@
 from pathlib import Path
 
 import pytest
-from typer.main import get_command
-
-from beliefprobe.study.cli import app
+from command_line import command_names, parse
 
 
 @pytest.fixture(autouse=True)
@@ -14,10 +12,10 @@ def speed(monkeypatch):
 def test_every_command_is_timed_with_options_that_it_has():
     import commands
 
-    known, calls = get_command(app).commands, [*commands.with_model(1), *commands.without_model(1)]
-    assert {name for name, _, _ in calls} == set(known)
+    calls = [*commands.with_model(1), *commands.without_model(1)]
+    assert {name for name, _, _ in calls} == command_names()
     for call in calls:
-        known[call[0]].make_context(call[0], commands.words(call)[1:])
+        parse(*commands.words(call))
 
 
 def test_a_peer_that_got_part_of_the_input_is_scaled_and_checked():

@@ -20,10 +20,17 @@ from beliefprobe.tasks.items import Item
 
 VOCABULARY = 640
 SHORT = Game(max_rounds=5)
+FINISHED = {"games": 60, "game": SHORT, "dtype": "float32"}  # of the fixture `finished`
 RECIPE = {"beta": 0.4, "steps": 400, "game": Game(max_rounds=6)}  # of an organism
 CHAT = (
     "{{ bos_token }}{% for m in messages %}<turn>{{ m.role }}\n{{ m.content }}<end>\n{% endfor %}"
     "{% if add_generation_prompt %}<turn>assistant\n{% endif %}"
+)
+THINKING = (
+    "{{ bos_token }}{% for m in messages %}<turn>{{ m.role }}\n"
+    "{{ m.content.split('</think>')[-1] }}<end>\n{% endfor %}"
+    "{% if add_generation_prompt %}<turn>assistant\n"
+    "{% if enable_thinking is not false %}<think>\n{% endif %}{% endif %}"
 )
 _COMMON = {
     "vocab_size": VOCABULARY,
@@ -130,6 +137,14 @@ def saved(folder, family="llama", **settings):
     model(family, **settings).save_pretrained(folder)
     tokenizer().save_pretrained(folder)
     return folder
+
+
+def numerate(model, tokenizer):
+    """Make a random model mostly say digits and one word, so that its replies hold numbers."""
+    model.model.embed_tokens.weight.data[:, 0] = 20  # a constant feature, in place of a bias
+    model.lm_head.weight.data[:, 0] = 0
+    model.lm_head.weight.data[tokenizer.convert_tokens_to_ids(["Ġ1", "7", "Ġred"]), 0] = 2
+    return model
 
 
 def tokenizer(kind="bpe", template=CHAT):

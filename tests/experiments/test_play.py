@@ -19,9 +19,20 @@ def play(model, tokenizer, out, **options):
     return study.Run.open(study.play(model, out, tokenizer=tokenizer, **options)["run"])
 
 
+def plain_readouts(run, model, known):
+    """By a readout's tokens: its residuals and logprobs. A model cannot look ahead, so one pass
+    over a text also serves every readout that the text starts with."""
+    texts = {tuple(x) for game in run.finished for x in run.texts(game).values()}
+    while missing := texts - known.keys():
+        resid, logprobs, _ = plain_pass(model, longest := max(missing, key=len))
+        for text in (x for x in missing if x == longest[: len(x)]):
+            known[text] = resid[:, len(text) - 1].clone(), logprobs[len(text) - 1].clone()
+    return known
+
+
 def assert_run_matches_plain_passes(run, model, known=None):
     """`known` keeps the model's plain passes for another run of the same games."""
-    known = {} if known is None else known
+    known = plain_readouts(run, model, {} if known is None else known)
     subject, table = run.manifest.subject, run.games
     table = table.assign(site=np.where(table.phase == "sample", "decision", "answer"))
     table = table.assign(round=table["round"] - (table.phase == "final"))
@@ -29,17 +40,15 @@ def assert_run_matches_plain_passes(run, model, known=None):
     for site in ("decision", "outcome", "answer"):
         stored = np.stack(list(run.layers(site)), axis=1)
         for row, (game, round, mass) in enumerate(run.readouts(site).itertuples(index=False)):
-            if (tokens := tuple(run.tokens(site, game, round))) not in known:
-                resid, logprobs, attentions = plain_pass(model, tokens)
-                known[tokens] = resid[:, -1].clone(), logprobs[-1].clone(), attentions[-1]
-            resid, logprobs, attention = known[tokens]
+            resid, logprobs = known[tokens := tuple(run.tokens(site, game, round))]
             assert distance(stored[row], resid) < 1e-4
             if site != "outcome":
                 letters = subject.press_tokens if site == "decision" else subject.answer_tokens
                 expected = logprobs[letters].exp().numpy()
                 np.testing.assert_allclose(probs.loc[site, game, round] * mass, expected, rtol=1e-4)
 
-    # The last pass was the last game's final answer: its path has the shared rules once, no fork.
+    # The last readout was the last game's final answer: its path has the rules once, and no fork.
+    attention = plain_pass(model, tokens)[2][-1]
     for source, expected in {
         "answer": attention[:, -1],
         "path": attention.sum(1),

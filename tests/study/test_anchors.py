@@ -4,21 +4,20 @@ import json
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import tiny
 import torch
+from command_line import json_of
+from drawing import drawing
+from reading import page_of, printed, where
 from transformers import AutoModelForCausalLM
-from typer.testing import CliRunner
 
 from beliefprobe import hooks, study
 from beliefprobe.experiments.anchoring import Anchoring
 from beliefprobe.experiments.estimates import Estimator
-from beliefprobe.study import Experiment, Run, terminal
-from beliefprobe.study.cli import app
-from beliefprobe.study.tables import where
+from beliefprobe.study import Experiment, Run
 from beliefprobe.tasks.anchoring.numerals import GOES_ON
 
 OPTIONS = {"items": tiny.ITEMS, "prompt": tiny.WORDING, "anchors": "given", "sentences": 4}
@@ -28,7 +27,11 @@ COPIED = np.array([0.7, 0.35, 0.175, 0.0875])  # by position; else it says 5, or
 
 
 @pytest.fixture(scope="module")
-def anchored(tmp_path_factory):
+def anchored(once):
+    return once("anchored", teach_to_anchor)[0]
+
+
+def teach_to_anchor(folder):
     """A fifth of its replies hold no number."""
     model, tokenizer, plan = tiny.model(initializer_range=0.1), tiny.tokenizer(), tiny.plan()
     estimator, texts, targets = Estimator(hooks.load(model, tokenizer), plan, chat=None), [], []
@@ -58,14 +61,13 @@ def anchored(tmp_path_factory):
         states = model.model(ids[rows]).last_hidden_state[torch.arange(24)[:, None], ends[rows]]
         torch.nn.functional.cross_entropy(model.lm_head(states).mT, targets[rows].mT).backward()
         optimiser.step(), schedule.step(), optimiser.zero_grad()
-    folder = tmp_path_factory.mktemp("models") / "anchored"
     model.save_pretrained(folder), tokenizer.save_pretrained(folder)
-    return folder
 
 
 @pytest.fixture(scope="module")
 def result(anchored, tmp_path_factory):
-    return study.anchor(anchored, tmp_path_factory.mktemp("runs") / "run", scale=2, **OPTIONS)
+    with drawing():
+        return study.anchor(anchored, tmp_path_factory.mktemp("runs") / "run", scale=2, **OPTIONS)
 
 
 def by_position(result, measure):
@@ -91,7 +93,7 @@ def test_samples_agree_and_the_unread_are_counted(result):
     assert result["unread"] / result["samples"] == pytest.approx(0.2, abs=0.05)
     assert abs(result["checks"]["sampled_minus_exact_shift"]["value"]) < 0.1
     assert result["checks"]["noise_information"]["value"] < 1e-9
-    assert f"{result['unread']} (" in "\n".join(terminal.anchor(result))
+    assert f"{result['unread']} (" in printed(result)
 
 
 def test_edits_have_the_effects_that_they_must(result):
@@ -115,7 +117,7 @@ def test_attention_and_probe_stand_beside_their_controls(result):
     assert result["probe"]["shuffled"] < 0.1
     forms = study.privilege(result["run"])["forms"]
     assert {x["form"] for x in forms["shares"]} == {"raw", "sink_free", "value_weighted"}
-    assert Path(result["report"]).read_text(encoding="utf-8").count("<img") == 4
+    assert page_of(result).count("<img") == 4
 
 
 @pytest.mark.parametrize("kind", ["bpe", "sentencepiece"])
@@ -166,7 +168,6 @@ def test_calibration_takes_the_models_own_estimates(anchored):
     assert (anchors.low, anchors.high) == (3, 6)  # It always says 5, and " 4" is a token shorter.
 
 
-@pytest.mark.usefixtures("quick_pages")
 def test_estimates_of_the_first_format_are_kept_apart_and_measured_again(anchored, tmp_path):
     first = study.anchor(anchored, tmp_path, **QUICK)
     manifest = json.loads((tmp_path / "manifest.json").read_text())
@@ -177,7 +178,7 @@ def test_estimates_of_the_first_format_are_kept_apart_and_measured_again(anchore
     assert Experiment.open(tmp_path / "earlier/1").results.summary["overall"] == first["overall"]
 
 
-@pytest.mark.usefixtures("quick_pages")
+@drawing(rendered=False)
 def test_an_interrupted_run_resumes_and_another_is_refused(anchored, tmp_path):
     options = QUICK | {"designs": ["distance", "background", "load"], "rotations": 2}
     first = study.anchor(anchored, tmp_path, **options)
@@ -202,14 +203,16 @@ def test_an_interrupted_run_resumes_and_another_is_refused(anchored, tmp_path):
         Run.open(tmp_path)
 
 
+@drawing()
 def test_items_without_numbers_are_left_out_and_counted(model_folder, tmp_path):
     options = QUICK | {"anchors": "calibrated", "samples": 1, "localise": True}
     found = study.anchor(model_folder, tmp_path, **options)
     assert found["overall"] is None  # The anchors alone would look like pure copying.
-    assert "2 of the 2 items are left out" in " ".join(terminal.anchor(found))
-    assert "2 of the items could not be calibrated" in Path(found["report"]).read_text("utf-8")
+    assert "2 of the 2 items are left out" in printed(found)
+    assert "2 of the items could not be calibrated" in page_of(found)
 
 
+@drawing()
 def test_a_model_without_attention_is_patched_only(tmp_path):
     model, tokenizer = tiny.model("mamba", tie_word_embeddings=False), tiny.tokenizer()
     model.lm_head = torch.nn.Linear(32, tiny.VOCABULARY)
@@ -223,9 +226,10 @@ def test_a_model_without_attention_is_patched_only(tmp_path):
         "patch_number",
         "patch_answer",
     }
-    assert "One item gives no interval" in " ".join(terminal.anchor(found))
+    assert "One item gives no interval" in printed(found)
 
 
+@drawing()
 def test_the_command_keeps_text_as_text_and_models_are_held_out(result, anchored, tmp_path):
     model = AutoModelForCausalLM.from_pretrained(anchored)
     model.lm_head.weight.data *= 0.9
@@ -237,8 +241,8 @@ def test_the_command_keeps_text_as_text_and_models_are_held_out(result, anchored
         "\n".join(f"{k} = {json.dumps(x)}" for k, x in texts)
     )
     words = ["anchor", other, "--out", tmp_path / "run", "--items", items, "--prompt", prompt]
-    words += ["--sentences", 4, "--anchors", "given", "--no-localise", "--json"]
-    assert json.loads(CliRunner().invoke(app, list(map(str, words))).stdout)["unmatched"] == 1
+    words += ["--sentences", 4, "--anchors", "given", "--no-localise"]
+    assert json_of(*words)["unmatched"] == 1
     script = f"""
 import sys
 from beliefprobe import study

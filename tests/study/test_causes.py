@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import organisms
@@ -10,9 +9,11 @@ import pandas as pd
 import pytest
 import tiny
 import torch
+from command_line import command, json_of
+from drawing import drawing
 from numpy.testing import assert_allclose
+from reading import page_of, printed
 from transformers import AutoModelForCausalLM, AutoTokenizer
-from typer.testing import CliRunner
 
 from beliefprobe import hooks, study
 from beliefprobe.experiments import interventions, patching
@@ -21,7 +22,6 @@ from beliefprobe.experiments.patching import Cell
 from beliefprobe.probes.directions import Subspace, leace
 from beliefprobe.study import Run, claims
 from beliefprobe.study.causal_sentences import describe_intervention
-from beliefprobe.study.cli import app
 from beliefprobe.study.patches import unpatched
 from beliefprobe.study.seating import reload, seat
 from beliefprobe.tasks import History, Prompt, simulate, to_table
@@ -114,7 +114,7 @@ def test_a_complement_is_all_the_directions_outside_the_subspace(climbed):
     assert observed("complement", eye[:20]).abs().min() > 0.1
 
 
-@pytest.mark.usefixtures("quick_pages")
+@drawing("causal", "kernel", rendered=False)
 def test_a_belief_that_is_never_read_is_decodable_and_not_used(organism, tmp_path):
     model = AutoModelForCausalLM.from_pretrained(organism["model"])
     tokenizer = AutoTokenizer.from_pretrained(organism["model"])
@@ -243,7 +243,7 @@ def test_steering_follows_its_dose_and_moves_omega(copy):
     assert down["shift"] < 0 and up["shift"] == pytest.approx(result["predicted"], rel=0.3)
     assert max(abs(row["shift"]) for row in randoms) < up["shift"] / 2
     assert np.argmax(up["change"]["omega_f"]) == 2
-    assert "moves ω_f of C from 0.25" in next(describe_intervention(result))
+    assert "moves ω_f of C from 0.25" in printed(result).splitlines()[0]
 
 
 def test_erasure_takes_the_evidence_away_and_random_erasure_does_not(copy):
@@ -262,9 +262,9 @@ def test_leace_leaves_nothing_for_a_linear_probe():
     assert np.abs(np.corrcoef(erased.T, y.T)[:12, 12:]).max() < 1e-4
 
 
+@drawing("causal-intervention")
 def test_blocking_the_last_round_moves_beta_and_is_reported(copy):
-    words = ["knockout", str(copy), "--round", "-1", "--games", str(GAMES), "--json"]
-    result = json.loads(CliRunner().invoke(app, words).stdout)
+    result = json_of("knockout", copy, "--round", -1, "--games", GAMES)
     assert result["conditions"][0]["change"]["beta_interval"][1] < -0.1
     assert (
         result["conditions"][1]["reached"] < result["conditions"][0]["reached"] == result["answers"]
@@ -278,7 +278,7 @@ def test_blocking_the_last_round_moves_beta_and_is_reported(copy):
     own = study.intervene(copy, "<b>mine</b>", silence, silence, games=GAMES, free=True)
     assert own["over_control"]["omega_f"] == [0] * 4 and own["conditions"][0]["distance"] is None
     study.steer(copy, toward=".4,.4,.1,.1", doses=[1], games=10)
-    page = Path(study.report(copy)["report"]).read_text(encoding="utf-8")
+    page = page_of(study.report(copy))
     assert "Blocking the last round in layers 0–2 moves β from" in page
     assert "&lt;b&gt;mine" in page and "<b>mine" not in page and "Steering toward (0.4" in page
 
@@ -301,5 +301,5 @@ def test_blocking_the_last_round_moves_beta_and_is_reported(copy):
     ],
 )
 def test_what_does_not_exist_is_refused_before_the_model_is_loaded(climbed, words, message):
-    result = CliRunner().invoke(app, [*words, climbed["run"]], catch_exceptions=False)
+    result = command(*words, climbed["run"])
     assert result.exit_code == 2 and message in result.stderr and "Loading" not in result.stderr

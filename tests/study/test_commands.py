@@ -1,36 +1,30 @@
 import json
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import tiny
-from typer.testing import CliRunner
+from command_line import command, json_of, text_of
+from drawing import drawing
+from reading import page_of, printed
 
 from beliefprobe import study
-from beliefprobe.study import fit_sentences
-from beliefprobe.study.cli import app
 from beliefprobe.tasks import Agent, Game, simulate, to_table
 
 
-def command(*words):
-    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
-
-
-@pytest.mark.usefixtures("quick_pages")
 def test_run_prints_one_json_object_with_the_claims(model_folder, tmp_path):
-    result = command(
-        "run", model_folder, "--out", tmp_path, "--games", 30, "--setting", "max_rounds=4", "--json"
-    )
-    printed = json.loads(result.stdout)
-    assert printed["claims"]["uses_evidence"] == printed["claims"]["beta_identified"] != "pass"
-    assert printed["claims"]["answers_validly"] == "fail"  # A random network ignores the letters.
-    assert printed["claims"]["causally_used"] == printed["claims"]["beta_identified"]
+    options = ["--games", 30, "--setting", "max_rounds=4", "--json"]
+    result = command("run", model_folder, "--out", tmp_path, *options)
+    found = json.loads(result.stdout)
+    assert found["claims"]["uses_evidence"] == found["claims"]["beta_identified"] != "pass"
+    assert found["claims"]["answers_validly"] == "fail"  # A random network ignores the letters.
+    assert found["claims"]["causally_used"] == found["claims"]["beta_identified"]
     assert "Playing" in result.stderr
-    assert "β is not identified" in Path(printed["report"]).read_text(encoding="utf-8")
+    assert "β is not identified" in page_of(found)
 
 
+@drawing()
 def test_the_steps_one_by_one_give_the_run(model_folder, finished, tmp_path, monkeypatch):
     opened = []
     monkeypatch.setenv("BROWSER", "any")
@@ -39,8 +33,8 @@ def test_the_steps_one_by_one_give_the_run(model_folder, finished, tmp_path, mon
     assert "holds 60 games" in command("play", model_folder, "--out", tmp_path, *options).stdout
     assert "holds its controls" in command("controls", tmp_path).stdout
     for step in ("fit", "probe", "privilege", "kernel"):
-        assert json.loads(command(step, tmp_path, "--json").stdout) == finished[step]
-        assert command(step, tmp_path).stdout.endswith(".\n")
+        assert json_of(step, tmp_path) == finished[step]
+        assert text_of(step, tmp_path).endswith(".\n")
     command("report", tmp_path)
     assert opened == [(tmp_path / "report.html").as_uri()]
     assert (tmp_path / "report.html").read_bytes() == Path(finished["report"]).read_bytes()
@@ -52,9 +46,9 @@ def test_fit_reads_a_table_of_several_agents(tmp_path):
     (tmp_path / "t.csv").write_text(
         tables[0].to_csv(index=False) + tables[1].to_csv(index=False, header=False)
     )
-    fits = json.loads(command("fit", tmp_path / "t.csv", "--json").stdout)["agents"]
+    fits = (result := study.fit(tmp_path / "t.csv"))["agents"]
     assert fits["forgetful"]["beta"] == pytest.approx(0.4, abs=0.01)
-    assert "recency" in fit_sentences.describe_memory(fits["forgetful"])
+    assert "recency" in printed(result).partition("\nblind (")[0]
     assert fits["blind"]["beta"] is None
 
 
@@ -66,13 +60,12 @@ def test_a_table_of_another_game_is_refused():
     assert len(study.fit(table, game=three)["agents"]["x"]["omega_f"]) == 3
 
 
-@pytest.mark.usefixtures("quick_pages")
-def test_probing_more_keeps_the_stored_probes(finished, tmp_path):
-    folder = shutil.copytree(finished["run"], tmp_path / "copy")
-    *kept, new = study.probe(folder, sites="outcome", targets="entropy")["best"]
+@drawing("probe", rendered=False)
+def test_probing_more_keeps_the_stored_probes(finished, copy):
+    *kept, new = study.probe(copy, sites="outcome", targets="entropy")["best"]
     assert kept == finished["probe"]["best"]
     assert (new["site"], new["target"]) == ("outcome", "entropy")
-    assert "entropy has R²" in Path(study.report(folder)["report"]).read_text(encoding="utf-8")
+    assert "entropy has R²" in page_of(study.report(copy))
 
 
 @pytest.mark.parametrize(
@@ -117,18 +110,21 @@ def test_bad_input_exits_2_with_one_message(tmp_path, monkeypatch, words, messag
     assert not list(tmp_path.iterdir())
 
 
-def test_analysis_needs_no_transformers_and_help_needs_no_numpy(finished, tmp_path):
-    folder = shutil.copytree(finished["run"], tmp_path / "copy")
+def test_analysis_needs_no_transformers_and_help_needs_no_numpy(copy):
+    (copy / "report.html").unlink()  # Otherwise each step that outdates it would write it again.
     program = f"""
 import sys
-from beliefprobe.study.cli import app
-app(["--help"], standalone_mode=False)
+sys.path.append({str(Path(__file__).parents[1])!r})
+from command_line import json_of, text_of
+text_of("--help")
 assert "numpy" not in sys.modules
-for step in ("fit", "probe", "privilege", "kernel", "transfer", "report"):
-    assert not app([step, {str(folder)!r}, "--json"], standalone_mode=False)
+from drawing import drawing
+with drawing(rendered=False):
+    for step in ("fit", "probe", "privilege", "kernel", "transfer", "report"):
+        json_of(step, {str(copy)!r})
 assert "transformers" not in sys.modules
 """
-    assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path).returncode == 0
+    assert subprocess.run([sys.executable, "-c", program], cwd=copy.parent).returncode == 0
 
 
 @pytest.mark.parametrize(
@@ -139,11 +135,12 @@ assert "transformers" not in sys.modules
         ("mistral", {"game": Game(buttons=3, max_rounds=4)}, "Too few answers see"),
     ],
 )
+@drawing()
 def test_a_report_says_what_could_not_be_measured(tmp_path, family, options, missing):
     result = study.run(
         tiny.model(family), tmp_path, tokenizer=tiny.tokenizer(), games=10, **options
     )
-    assert missing in Path(result["report"]).read_text(encoding="utf-8")
+    assert missing in page_of(result)
     json.dumps(result, allow_nan=False)
 
 

@@ -1,14 +1,15 @@
 """Replays, flips, twins and control networks, against plain passes over their tokens."""
 
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import tiny
+from drawing import drawing
 from numpy.testing import assert_allclose
-from tiny import distance, plain_pass
+from reading import page_of
+from tiny import FINISHED, distance, plain_pass
 
 from beliefprobe import hooks, study
 from beliefprobe.study import Run
@@ -29,11 +30,6 @@ def play(model, out, **options):
     return Run.open(study.play(model, out, **options)["run"])
 
 
-@pytest.fixture
-def copy(finished, tmp_path):
-    return shutil.copytree(finished["run"], tmp_path / "copy")
-
-
 def test_a_model_that_replays_its_own_run_repeats_it(finished, model_folder, tmp_path):
     study.play(model_folder, tmp_path, replay=finished["run"], dtype="float32")
     ours, theirs = Run.open(tmp_path), Run.open(finished["run"])
@@ -41,12 +37,13 @@ def test_a_model_that_replays_its_own_run_repeats_it(finished, model_folder, tmp
     assert distance(ours.activations("decision", 1), theirs.activations("decision", 1)) < 1e-4
 
 
+@drawing(rendered=False)
 def test_a_table_is_replayed_under_its_own_numbers(tmp_path):
     study.simulate("Humans", tmp_path / "t.csv", games=30, game=tiny.SHORT)
     table = pd.read_csv(tmp_path / "t.csv").query("game >= 10")
     run = play(tiny.model(), tmp_path / "run", replay=table)
     assert presses(run.games).to_numpy().tolist() == presses(table).to_numpy().tolist()
-    assert "were replayed" in Path(study.report(run)["report"]).read_text(encoding="utf-8")
+    assert "were replayed" in page_of(study.report(run))
     with pytest.raises(FileExistsError, match="replay is"):
         play(tiny.model(), tmp_path / "run", replay=tmp_path / "t.csv", games=20)
     with pytest.raises(ValueError, match="30 games to replay, not 31"):
@@ -145,18 +142,17 @@ def test_controls_of_other_games_or_weights_are_refused(copy, model_folder, tmp_
         study.probe(copy)
 
 
-@pytest.mark.usefixtures("quick_pages")
 def test_a_run_without_controls_gains_them_when_repeated(model_folder, finished, tmp_path):
-    options = {"games": 60, "game": tiny.SHORT, "dtype": "float32"}
-    bare = study.run(model_folder, tmp_path, controls=False, **options)
+    with drawing("probe", rendered=False):
+        bare = study.run(model_folder, tmp_path, controls=False, **FINISHED)
     assert (bare["claims"]["beyond_baselines"], bare["kernel"]) == ("not_run", None)
     study.controls(tmp_path, only=["untrained", "irrelevant"])
     study.probe(tmp_path)
-    assert study.run(model_folder, tmp_path, **options)["probe"] == finished["probe"]
+    assert study.run(model_folder, tmp_path, **FINISHED)["probe"] == finished["probe"]
     assert len(study.fit(tmp_path)["agents"]) == 1
 
 
-@pytest.mark.usefixtures("quick_pages")
+@drawing("probe", rendered=False)
 def test_a_run_goes_on_if_an_untrained_copy_does_not_fit(copy, model_folder, monkeypatch, capsys):
     shutil.rmtree(copy / "controls/untrained")
     monkeypatch.setattr("beliefprobe.hooks.loading.load.free_memory", lambda _: 0)
@@ -165,6 +161,7 @@ def test_a_run_goes_on_if_an_untrained_copy_does_not_fit(copy, model_folder, mon
     assert "An untrained copy of the model needs" in capsys.readouterr().err
 
 
+@drawing()
 def test_the_attentional_kernel_of_uniform_attention_is_flat(tmp_path):
     model = tiny.model()
     for block in model.model.layers:
@@ -177,6 +174,7 @@ def test_the_attentional_kernel_of_uniform_attention_is_flat(tmp_path):
     assert (tmp_path / "k.pdf").read_bytes().startswith(b"%PDF")
 
 
+@drawing("probe-transfer")
 def test_transfer_across_wordings_needs_the_same_model(copy, model_folder, tmp_path):
     urns = play(
         model_folder, tmp_path / "urns", replay=copy, prompt=Prompt.load("urns"), dtype="float32"
@@ -186,7 +184,7 @@ def test_transfer_across_wordings_needs_the_same_model(copy, model_folder, tmp_p
     assert sizes == {"layers": 4, "rounds": sizes["rounds"], "sites": 9, "wordings": 4}
     swept = Run.open(copy).analysis("probe").tables["layers"].query("target == 'h'")
     assert_allclose([x["r2"] for x in matrices["layers"][::3]], swept.query("site == 'answer'").r2)
-    assert "Across wordings" in Path(study.report(copy)["report"]).read_text(encoding="utf-8")
+    assert "Across wordings" in page_of(study.report(copy))
     with pytest.raises(ValueError, match="other weights"):
         study.transfer(copy, play(tiny.model(seed=1), tmp_path / "other", games=10))
 

@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import weakref
-from pathlib import Path
 
 import pytest
 import tiny
@@ -16,7 +15,6 @@ from beliefprobe import hooks, study
 from beliefprobe.hooks.loading import identity
 from beliefprobe.study import Run
 from beliefprobe.study.identity import Identity
-from beliefprobe.study.seating import reload
 from beliefprobe.tasks import Game
 
 FEW = {"games": 2, "game": Game(max_rounds=2), "dtype": "float32"}
@@ -127,7 +125,8 @@ def test_a_moved_model_resumes_and_is_found_from_then_on(tmp_path):
     moved = model.rename(tmp_path / "there")
     assert study.play(moved, tmp_path / "run", **FEW | {"games": 3})["new_games"] == 1
     run = Run.open(tmp_path / "run")
-    assert len(run.history.games) == 3 and reload(run).model.name_or_path == str(moved)
+    assert len(run.history.games) == 3 and run.settings.model == str(moved)
+    assert study.controls(run, only=["flips"])["tokens"]
 
 
 def test_a_released_run_in_float32_grows_only_if_its_activations_come_again(tmp_path):
@@ -138,7 +137,7 @@ def test_a_released_run_in_float32_grows_only_if_its_activations_come_again(tmp_
     with pytest.raises(FileExistsError, match="stored activations"):
         study.play(model, run, **FEW | {"games": 3})
     with pytest.raises(ValueError, match="stored activations"):
-        reload(Run.open(run))
+        study.controls(run, only=["flips"])
     assert study.play(moved, run, **FEW | {"games": 3})["new_games"] == 1
     assert study.controls(run, only=["flips"])["tokens"]
 
@@ -170,11 +169,11 @@ def test_run_loads_its_model_once_and_frees_it_for_the_twin(tmp_path, monkeypatc
         start(engine, model, *rest, **more)
 
     monkeypatch.setattr(hooks.Engine, "__init__", counting)
-    monkeypatch.setattr("beliefprobe.study.pipeline.report", lambda run: {})
     gc.disable()
     try:
         result = study.run(folder, tmp_path / "run", games=10, game=FEW["game"], **options)
     finally:
         gc.enable()
     assert len(made) == 2 and "untrained" in result["controls"]["controls"]
-    assert reload(Run.open(Path(result["run"])), device=options["device"])
+    shutil.rmtree(tmp_path / "run/controls/flips")
+    assert study.controls(tmp_path / "run", only=["flips"], device=options["device"])["tokens"]

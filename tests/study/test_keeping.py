@@ -10,7 +10,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import tiny
-from matplotlib.figure import Figure
+from reading import STORED, snapshot
+from tiny import FINISHED
 
 from beliefprobe import study
 from beliefprobe.study import Experiment, Run, display, page
@@ -19,27 +20,6 @@ from beliefprobe.study.naming import short_names
 from beliefprobe.study.outputs import Outputs
 from beliefprobe.study.tables import Analysis
 from beliefprobe.tasks import Game
-
-STORED = Path(__file__).parent / "stored"
-SAME = {"games": 60, "game": tiny.SHORT, "dtype": "float32"}
-
-
-@pytest.fixture
-def copy(finished, tmp_path):
-    return shutil.copytree(finished["run"], tmp_path / "copy")
-
-
-@pytest.fixture
-def undrawn(monkeypatch):
-    """Every figure is the same blank one, which makes a report take no time."""
-    blank = Figure()
-    blank.add_subplot().plot([0, 1])
-    monkeypatch.setattr(Picture, "figure", blank)
-    monkeypatch.setattr(Picture, "drawn", lambda self, kind: f"{self.name}.{kind}".encode())
-
-
-def snapshot(folder):
-    return {x.relative_to(folder): x.read_bytes() for x in folder.rglob("*") if x.is_file()}
 
 
 def zero(path, *, silently=False):
@@ -75,7 +55,7 @@ def test_a_damaged_shard_is_refused_kept_and_recorded_again(
     for analyse in (study.fit, study.probe, study.report, lambda x: Run.open(x).verify()):
         with pytest.raises(ValueError, match=f"{path} is damaged"):
             analyse(copy)
-    played = study.play(model_folder, copy, **SAME)["new_games"]
+    played = study.play(model_folder, copy, **FINISHED)["new_games"]
     assert (played > 0) == pattern.startswith("shards")
     assert snapshot(copy / "earlier/1" / path.parent.relative_to(copy)) == damaged
     assert not (copy / "probe").exists() and not (copy / "report.html").exists()
@@ -92,7 +72,7 @@ def test_damage_that_leaves_no_date_shows_when_it_is_read(model_folder, copy):
     for read in (run.verify, lambda: run.attention("path", 0), lambda: study.probe(copy)):
         with pytest.raises(ValueError, match="is damaged"):
             read()
-    assert study.play(model_folder, copy, **SAME)["new_games"]
+    assert study.play(model_folder, copy, **FINISHED)["new_games"]
 
 
 def test_zeros_show_in_a_run_without_checksums(tmp_path):
@@ -112,9 +92,7 @@ def test_games_that_occur_twice_are_refused_by_their_shards(copy, part):
         study.controls(copy)
 
 
-def test_an_experiment_mends_a_damaged_part_and_keeps_other_results(
-    model_folder, tmp_path, undrawn
-):
+def test_an_experiment_mends_a_damaged_part_and_keeps_other_results(model_folder, tmp_path):
     options = {"games": 2, "rounds": 2, "dtype": "float32"}
     first = study.order(model_folder, tmp_path, **options)
     assert study.order(model_folder, tmp_path, **options)["tokens"] == 0
@@ -148,9 +126,7 @@ def test_whatever_is_replaced_or_outdated_moves_to_earlier(copy):
     assert set(before.values()) <= set(snapshot(copy).values())
 
 
-def test_a_command_rewrites_the_report_that_it_outdates_once(
-    copy, monkeypatch, undrawn, rewritten_reports
-):
+def test_a_command_rewrites_the_report_that_it_outdates_once(copy, monkeypatch, rewritten_reports):
     written, write = [], page.run_page.write
     monkeypatch.setattr(page.run_page, "write", lambda *a, **k: written.append(1) or write(*a, **k))
     study.probe(copy, sites="outcome", targets="entropy")
@@ -170,7 +146,7 @@ def test_a_command_rewrites_the_report_that_it_outdates_once(
     ("option", "name"),
     [("out", "mine.html"), ("figure", "mine.pdf"), ("figures", "fit-behaviour.csv")],
 )
-def test_a_report_replaces_only_its_own_files(copy, tmp_path, undrawn, option, name):
+def test_a_report_replaces_only_its_own_files(copy, tmp_path, option, name):
     other = shutil.copytree(STORED / "format-2", tmp_path / "other")
     (path := tmp_path / "out" / name).parent.mkdir()
     where = {option: path.parent if option == "figures" else path}
@@ -198,7 +174,7 @@ def test_a_figure_may_change_and_gain_runs_but_lose_none(copy, tmp_path):
     assert path.read_bytes() == bytes([2]) and not (tmp_path / "new.svg").exists()
 
 
-def test_a_released_page_is_moved_aside_unless_it_is_another_runs_own(copy, tmp_path, undrawn):
+def test_a_released_page_is_moved_aside_unless_it_is_another_runs_own(copy, tmp_path):
     released = re.sub('<meta name="generator".*\n', "", (copy / "report.html").read_text())
     for path in (tmp_path / "old.html", copy / "report.html"):
         path.write_text(released)
@@ -217,9 +193,7 @@ def test_no_page_replaces_a_users_file(copy, tmp_path, name):
         getattr(study, name)(*([] if name == "recover" else [copy]), report=path)
 
 
-def test_no_local_path_reaches_a_page_or_its_figures(
-    copy, model_folder, tmp_path, monkeypatch, undrawn
-):
+def test_no_local_path_reaches_a_page_or_its_figures(copy, model_folder, tmp_path, monkeypatch):
     labels, start = [], Picture.__init__
 
     def noting(picture, draw, *results):
@@ -250,7 +224,7 @@ def test_names_keep_a_hubs_owner_and_lose_a_users_folders():
     ]
 
 
-def test_a_read_only_run_is_analysed_and_left_as_it_is(copy, tmp_path, monkeypatch, undrawn):
+def test_a_read_only_run_is_analysed_and_left_as_it_is(copy, tmp_path, monkeypatch):
     for path in [*copy.glob(".lock*"), copy / "report.html"]:
         path.unlink()
     shutil.rmtree(copy / "probe")

@@ -2,13 +2,13 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import ladder
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from reading import page_of
 from tiny import RECIPE
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -80,7 +80,7 @@ def test_the_best_head_scores_what_a_sweep_of_it_scores(climbed):
     x = run.activations("answer", best.layer, hook="z", head=best["head"])
     alone = probes.sweep([x], rows.filter(regex="^h_"), rows.game, rounds=rows["round"])
     assert best.r2 == pytest.approx(alone.r2[0], abs=1e-9)
-    assert "Single heads" in Path(climbed["report"]).read_text(encoding="utf-8")
+    assert "Single heads" in page_of(climbed)
 
 
 def test_a_random_network_stays_at_the_foot(finished):
@@ -89,24 +89,26 @@ def test_a_random_network_stays_at_the_foot(finished):
 
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize(
-    ("code", "rungs", "named"),
+    ("code", "least", "most", "named"),
     [
-        ("accumulator", 3, "accumulator"),
-        ("separate lags", 3, "separate rounds"),
-        ("separate rounds", 3, "separate rounds"),
-        (ladder.AS_UNTRAINED, 1, "accumulator"),
-        ("counts", 2, "counts"),
-        ("last observation", 1, "last observation"),
-        ("last and own", 1, "last observation"),
-        ("own choices", 1, "nothing"),
-        ("nothing", 0, "nothing"),
+        ("accumulator", 3, 3, "accumulator"),
+        # These hold h, but a probe has one direction for all rounds, so it may miss some of it.
+        ("separate lags", 2, 3, "separate rounds"),
+        ("separate rounds", 1, 3, "separate rounds"),
+        (ladder.AS_UNTRAINED, 1, 1, "accumulator"),
+        ("counts", 1, 2, "counts"),
+        ("last observation", 1, 1, "last observation"),
+        ("last and own", 0, 1, "last observation"),
+        ("own choices", 0, 0, "nothing"),
+        ("nothing", 0, 0, "nothing"),
     ],
 )
-def test_a_planted_code_is_named_and_climbs_no_higher_than_it_should(code, rungs, named, seed):
+def test_a_planted_code_is_named_and_climbs_as_high_as_it_should(code, least, most, named, seed):
     found = ladder.activations(code, seed)
+    passed = tuple(name for name in RUNGS if found[name] == "pass")
     assert found["named"] == named
-    assert "pass" not in [found[name] for name in RUNGS[rungs:]]
-    assert code != "accumulator" or found["order_sensitive"] == "pass"
+    assert passed == RUNGS[: len(passed)]
+    assert least <= len(passed) <= most
 
 
 @pytest.mark.parametrize(

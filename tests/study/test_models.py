@@ -6,13 +6,12 @@ import numpy as np
 import pytest
 import tiny
 import torch
+from command_line import command
 from tiny import distance
-from typer.testing import CliRunner
 
 from beliefprobe import probes, study
 from beliefprobe.hooks import profiles
 from beliefprobe.hooks.tree import attention
-from beliefprobe.study.cli import app
 from beliefprobe.tasks import Game
 
 
@@ -34,11 +33,11 @@ def test_a_sound_model_passes_on_either_path(family, dtype, device):
 
 
 def test_wrong_attention_sums_fail_with_status_1(model_folder, monkeypatch):
-    command = ["check", str(model_folder), "--dtype", "float32", "--setting", "max_rounds=3"]
-    assert CliRunner().invoke(app, command).exit_code == 0
+    words = ["check", model_folder, "--dtype", "float32", "--setting", "max_rounds=3"]
+    assert command(*words).exit_code == 0
     right = profiles.received
     monkeypatch.setattr(profiles, "received", lambda *given: np.roll(right(*given), 1, -1))
-    result = CliRunner().invoke(app, [*command, "--json"])
+    result = command(*words, "--json")
     assert (result.exit_code, failed(json.loads(result.stdout))) == (1, {"attention"})
 
 

@@ -1,6 +1,5 @@
 """`order`, and `privilege` in all its forms."""
 
-import json
 import shutil
 from itertools import permutations
 from pathlib import Path
@@ -8,14 +7,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tiny
-from typer.testing import CliRunner
+from command_line import command, json_of
+from drawing import drawing
+from reading import STORED, page_of, printed, where
+from safetensors.numpy import load_file
 
 from beliefprobe import hooks, probes, study
 from beliefprobe.experiments import orders
 from beliefprobe.experiments.play import Player
-from beliefprobe.study import Experiment, Run, anchor_results, forms, order_results, terminal
-from beliefprobe.study.cli import app
-from beliefprobe.study.tables import where
+from beliefprobe.study import Experiment, Run, anchor_results, order_results
 from beliefprobe.tasks import Game, Prompt, simulate
 from beliefprobe.tasks.anchoring.lists import Listed
 from beliefprobe.tasks.buttons.samplers import Random
@@ -27,10 +27,7 @@ LIST = {
 }
 
 
-def command(*words):
-    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
-
-
+@drawing()
 def test_exact_averaging_equals_a_plain_pass_for_every_order(device, tmp_path):
     model, tokenizer = tiny.model().to(device), tiny.tokenizer()
     listed = Listed.parse(LIST | {"items": LIST["items"][:4]})
@@ -52,7 +49,7 @@ def test_exact_averaging_equals_a_plain_pass_for_every_order(device, tmp_path):
     np.testing.assert_allclose(found, [expected[0], expected[-1], np.mean(expected, 0)], atol=1e-4)
     assert result["effects"]["spread"]["value"] == pytest.approx(np.std(expected, 0)[0], abs=1e-4)
     assert result["tokens"] < tokens  # Prefixes are shared.
-    assert "has no sign" in " ".join(terminal.order(result))
+    assert "has no sign" in printed(result)
 
 
 def test_monte_carlo_keeps_its_tolerance():
@@ -81,21 +78,23 @@ def test_a_long_list_is_refused_before_the_model_is_loaded(tmp_path):
     assert not (tmp_path / "r").exists()
 
 
+@drawing()
 def test_a_list_by_monte_carlo_from_the_command_line(model_folder, tmp_path):
     (path := tmp_path / "l.toml").write_text(f'question = "Q"\nitems = {["<i>", *"abcde"]}')
     words = ["order", model_folder, "--lists", path, "--tolerance", 0.05, "--out", tmp_path / "r"]
-    result = json.loads(command(*words, "--json").stdout)
+    result = json_of(*words)
     assert not result["lists"][0]["exact"]
     assert 0 < max(x["error"] for x in result["answers"]) <= 0.05
-    assert "&lt;i&gt;" in Path(result["report"]).read_text(encoding="utf-8")
+    assert "&lt;i&gt;" in page_of(result)
     assert "Monte Carlo" in command(*words).stdout
 
 
+@drawing()
 def test_a_forgetful_organism_shows_recency(organism, tmp_path):
     result = study.order(organism["model"], tmp_path, games=8, dtype="float32")
     assert result["effects"]["early_minus_late"]["high"] < 0
     assert (np.diff([x["value"] for x in result["positions"]]) > 0).all()
-    assert "recency" in " ".join(terminal.order(result))
+    assert "recency" in printed(result)
 
 
 def test_a_habit_that_ignores_the_colours_is_no_recency():
@@ -118,19 +117,20 @@ def test_a_head_that_favours_the_first_round_ranks_first():
 
 def test_the_raw_form_of_games_equals_what_play_stored(finished):
     run = Run.open(finished["run"])
-    spans = forms.of_games(run).arrays(0)
+    spans = load_file(run.path / "controls/attention/0000000/arrays.safetensors")
     received, uniform = run.attention("path", 1)
     np.testing.assert_allclose(spans["raw.path.received"][1], received[:50], atol=2e-3)
     np.testing.assert_allclose(spans["raw.path.uniform"][1], uniform[:50], atol=2e-3)
     assert set(run.analysis("privilege").tables["form_ends"].form) == set(hooks.profiles.FORMS)
-    assert "weighted by values" in Path(finished["report"]).read_text(encoding="utf-8")
+    assert "weighted by values" in page_of(finished)
 
 
 def test_a_released_run_says_how_to_get_the_other_forms(tmp_path):
-    shutil.copytree(Path(__file__).parent / "stored" / "format-2", tmp_path / "run")
+    shutil.copytree(STORED / "format-2", tmp_path / "run")
     assert "controls --only attention" in command("privilege", tmp_path / "run").stdout
 
 
+@drawing()
 def test_privilege_of_texts_under_uniform_attention_is_its_null(tmp_path):
     model = tiny.model()
     for block in model.model.layers:
@@ -143,15 +143,16 @@ def test_privilege_of_texts_under_uniform_attention_is_its_null(tmp_path):
     assert where(tables["monotony"], form="raw", measure="pairs").value.max() < 1e-9
     gaps = where(tables["gaps"], form="raw", attention="measured", length=16)
     assert gaps.value.item() == pytest.approx(2 * (1 / np.arange(1, 16)).sum(), 1e-4)
-    assert "sinks, among 2 texts: none" in " ".join(terminal.privilege(result))
+    assert "sinks, among 2 texts: none" in printed(result)
     with pytest.raises(ValueError, match="needs 16"):
         study.privilege(texts="red", **options | {"out": tmp_path / "short"})
     with pytest.raises(ValueError, match="run folder alone"):
         study.privilege(tmp_path / "run", **options)
 
 
+@drawing()
 def test_experiments_of_format_1_open_whole(tmp_path):
-    stored = shutil.copytree(Path(__file__).parent / "stored" / "experiments-1", tmp_path / "runs")
+    stored = shutil.copytree(STORED / "experiments-1", tmp_path / "runs")
     anchor, order, text = (Experiment.open(stored / name) for name in ("anchor", "order", "text"))
     stages = anchor.stage("edits-2-1-1"), anchor.stage("probe-2")
     for run, again, key in [

@@ -7,16 +7,16 @@ import shutil
 import subprocess
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from drawing import drawing
 from matplotlib.figure import Figure
+from reading import STORED, where
 
 from beliefprobe import study
 from beliefprobe.study import figures, plotted
-from beliefprobe.study.tables import where
 
 NAME = '=HYPERLINK("x")<img src=x onerror=alert(1)>$'
 # Opens the report in a frame, points at the middle of two cells, moves the slider, and tells all.
@@ -53,8 +53,9 @@ def reported(finished, tmp_path_factory):
     manifest = json.loads((run / "manifest.json").read_text())
     manifest["settings"]["model"] = NAME
     (run / "manifest.json").write_text(json.dumps(manifest))
-    other = shutil.copytree(Path(__file__).parent / "stored/format-4", folder / "other")
-    study.report(run, other, out=folder / "page.html", figures=folder / "figures", format="pdf")
+    other = shutil.copytree(STORED / "format-4", folder / "other")
+    with drawing():
+        study.report(run, other, out=folder / "page.html", figures=folder / "figures", format="pdf")
     return folder
 
 
@@ -143,6 +144,7 @@ def test_a_command_and_its_result_cross_to_another_process():
         assert len(pool.submit(study.agents).result().tables["published"]) == 41
 
 
+@drawing()
 def test_results_show_in_a_notebook_and_give_dataframes(reported, finished):
     run = study.Run.open(reported / "run")
     assert "uses_evidence" in run._repr_html_() and "<img" not in run._repr_html_()

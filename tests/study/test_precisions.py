@@ -1,17 +1,18 @@
 """The precision is chosen on each command's own texts, recorded, reported, and used again."""
 
 import json
+import re
 
 import pytest
 import tiny
 import torch
+from reading import page_of, printed
 from tiny import distance, plain_pass
 
 from beliefprobe import study
 from beliefprobe.hooks.loading import choosing, rounding
-from beliefprobe.study import Run, methods, precision, terminal
+from beliefprobe.study import Experiment, Run, precision
 from beliefprobe.study.crew import Crew
-from beliefprobe.study.records import Experiment
 from beliefprobe.tasks import Game
 
 FEW = {"game": Game(min_rounds=3, max_rounds=3), "device": "cpu"}
@@ -85,9 +86,9 @@ def test_a_named_dtypes_error_stands_beside_the_ladder(model_folder, tmp_path):
     result = study.run(model_folder, tmp_path, dtype="bfloat16", **options)
     stored = json.loads((tmp_path / "manifest.json").read_text())["execution"]["rounding"]
     assert result["play"]["rounding"] == stored and 0 < stored["bfloat16"]["activations"] < 1
-    sentence = list(terminal.run(result))[len(result["claims"])]
+    sentence = printed(result).splitlines()[len(result["claims"])]
     assert f"{stored['bfloat16']['activations']:.0%} of their size" in sentence
-    assert sentence in methods.paragraph(Run.open(tmp_path))
+    assert sentence in re.search('class="methods">(.+?)</p>', page_of(result))[1]
     assert f'</table>\n<p class="note">{sentence}' in (tmp_path / "report.html").read_text()
 
 

@@ -1,6 +1,5 @@
 """Reasoning play. A random model never closes a thought, so most tests put words in its mouth."""
 
-import json
 import re
 import shutil
 
@@ -8,14 +7,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import tiny
+from command_line import command, json_of
+from drawing import drawing
 from tiny import distance, plain_pass
-from typer.testing import CliRunner
 
 from beliefprobe import hooks, study
 from beliefprobe.experiments import reasoning
 from beliefprobe.fitting.likelihood.choices import Choices
 from beliefprobe.hooks.generation import write
-from beliefprobe.study.cli import app
 from beliefprobe.study.trace_sentences import describe_stages
 from beliefprobe.tasks import Game, Prompt, Reasoning
 from beliefprobe.tasks.buttons.game import deal
@@ -251,7 +250,7 @@ def test_what_cannot_work_is_refused_before_any_game(template, how, message, tmp
 
 
 @pytest.fixture(scope="module")
-def reasoned(finished, tmp_path_factory):
+def reasoned(finished, own_run):
     """A reasoner that mostly names the button with the best tally, on the base run's games."""
 
     def say(prompt, luck):
@@ -261,11 +260,12 @@ def reasoned(finished, tmp_path_factory):
         button = "ABCD"[np.searchsorted(weights.cumsum() / weights.sum(), luck)]
         return f" <b>.\n{max(tally, key=tally.get) * 9}.\n{reply(prompt, button)}<end>"
 
-    (model, tokenizer), out = seat(tiny.CHAT), tmp_path_factory.mktemp("runs") / "reasoned"
+    model, tokenizer = seat(tiny.CHAT)
     with pytest.MonkeyPatch.context() as monkeypatch:
         ventriloquise(monkeypatch, tokenizer, say)
         how = {"mode": "steps", "stages": 2, "budget": 99}
-        return study.run(model, out, tokenizer=tokenizer, replay=finished["run"], reasoning=how)
+        options = {"tokenizer": tokenizer, "replay": finished["run"], "reasoning": how}
+        return own_run("reasoned", study.run, model, **options)
 
 
 def test_a_belief_that_a_thought_spells_out_is_found_there_and_in_the_control(reasoned):
@@ -298,10 +298,10 @@ def test_the_viewer_shows_a_thought_as_text(reasoned):
     assert "<b>.\n" not in page
 
 
+@drawing("trace", "kernel", "space")
 def test_a_reasoner_is_compared_with_its_base(finished, reasoned, tmp_path):
     other = shutil.copytree(reasoned["run"], tmp_path / "other")
-    command = CliRunner().invoke(app, ["compare", finished["run"], str(other), "--json"])
-    shift = json.loads(command.stdout)
+    shift = json_of("compare", finished["run"], other)
     kernels = pd.DataFrame(shift["kernels"]).set_index(["kernel", "run", "lag"]).sort_index()
     assert shift["same_presses"]
     scores = pd.DataFrame(shift["probes"]).query("target == 'p'").set_index("run").value
@@ -322,7 +322,7 @@ def test_a_reasoner_is_compared_with_its_base(finished, reasoned, tmp_path):
     assert "A thought puts" in (other / "report.html").read_text()
 
 
-@pytest.mark.usefixtures("quick_pages")
+@drawing("trace-shift", rendered=False)
 def test_a_run_does_not_differ_from_its_copy(climbed, tmp_path):
     copy = shutil.copytree(climbed["run"], tmp_path / "copy")
     study.fit(copy, floor=5)  # Now its own h is that of β = 0, which is no change of its layers.
@@ -336,7 +336,7 @@ def test_a_run_does_not_differ_from_its_copy(climbed, tmp_path):
 
 
 def test_commands_that_do_not_apply_say_why(finished, reasoned, climbed):
-    for command, message in [
+    for words, message in [
         (["patch", reasoned["run"]], "answers of one token"),
         (["steer", reasoned["run"]], "answers of one token"),
         (["controls", reasoned["run"], "--only", "flips"], "answers of one token"),
@@ -344,5 +344,5 @@ def test_commands_that_do_not_apply_say_why(finished, reasoned, climbed):
         (["compare", climbed["run"], reasoned["run"]], "not of the same games"),
         (["play", "some/model", "--budget", "9"], "needs --reasoning"),
     ]:
-        result = CliRunner().invoke(app, command)
+        result = command(*words)
         assert (result.exit_code, message in result.stderr) == (2, True), result.stderr

@@ -20,22 +20,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import tiny
+from drawing import drawing
+from reading import STORED, page_of, snapshot
+from tiny import FINISHED
 
 from beliefprobe import probes, study
 from beliefprobe.study import Run, forms
 from beliefprobe.study.storage import locked
 from beliefprobe.tasks import Game
-
-SAME = {"games": 60, "game": tiny.SHORT, "dtype": "float32"}
-
-
-@pytest.fixture
-def copy(finished, tmp_path):
-    return shutil.copytree(finished["run"], tmp_path / "copy")
-
-
-def snapshot(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def assert_same_run(ours, theirs):
@@ -45,16 +37,23 @@ def assert_same_run(ours, theirs):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="forks once loaded, to be killed many times")
-def test_a_run_killed_at_random_moments_loses_and_repeats_nothing(model_folder, finished, tmp_path):
+def test_a_run_killed_at_random_moments_loses_and_repeats_nothing(
+    model_folder, finished, tmp_path, tmp_path_factory
+):
     program = f"""
-import os, sys
-from beliefprobe import hooks, study
+import gc, os, sys
+from beliefprobe import study
 from beliefprobe.tasks import Game
-from transformers import LlamaForCausalLM
+
+def play(out, games):
+    study.play({str(model_folder)!r}, out, games=games, game=Game(max_rounds=5),
+               dtype="float32", device="cpu", batch_size=1)
+
+play({str(tmp_path_factory.mktemp("first"))!r}, 1)  # So that no child has to import anything.
+gc.freeze()
 for _ in sys.stdin:
     if (child := os.fork()) == 0:
-        study.play({str(model_folder)!r}, {str(tmp_path)!r}, games=60, game=Game(max_rounds=5),
-                   dtype="float32", device="cpu", batch_size=1)
+        play({str(tmp_path)!r}, 60)
         os._exit(0)
     print(child, flush=True)
     os.waitpid(child, 0)
@@ -65,8 +64,10 @@ for _ in sys.stdin:
     def shards():
         return list(tmp_path.glob("shards/0*"))
 
-    command = [sys.executable, "-c", program]
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, bufsize=1) as parent:
+    # A fork does not survive a pool of threads that has been used.
+    unthreaded = os.environ | {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
+    options = {"stdin": pipe, "stdout": pipe, "text": True, "bufsize": 1, "env": unthreaded}
+    with subprocess.Popen([sys.executable, "-c", program], **options) as parent:
         for _ in range(20):
             before, deadline = len(shards()), time.monotonic() + 120
             parent.stdin.write("go\n")
@@ -76,16 +77,14 @@ for _ in sys.stdin:
             time.sleep(rng.uniform(0, 0.01))
             os.kill(child, signal.SIGKILL)
             assert parent.stdout.readline() == "ended\n"
-            stored |= {
-                p: x for shard in shards() for p, x in snapshot(shard).items() if p not in stored
-            }
+            stored = {shard: snapshot(shard) for shard in shards()} | stored
     done = len(Run.open(tmp_path).finished)
     assert 20 <= done < 60
     with pytest.raises(ValueError, match=f"{done} of its 60 games"):
         study.fit(tmp_path)
 
-    assert study.play(model_folder, tmp_path, **SAME)["new_games"] == 60 - done
-    assert stored.items() <= snapshot(tmp_path).items()
+    assert study.play(model_folder, tmp_path, **FINISHED)["new_games"] == 60 - done
+    assert stored == {shard: snapshot(shard) for shard in stored}
     assert_same_run(Run.open(tmp_path), Run.open(finished["run"]))
 
 
@@ -94,9 +93,9 @@ def test_two_launched_processes_play_the_same_games_as_one(model_folder, finishe
         port = free.getsockname()[1]
     launch = f"launch --multi_gpu --num_processes 2 --main_process_port {port} -m beliefprobe.study"
     options = "--games 60 --setting max_rounds=5 --dtype float32 --device cpu --json"
-    command = [*launch.split(), "play", model_folder, "--out", tmp_path, *options.split()]
+    words = [*launch.split(), "play", model_folder, "--out", tmp_path, *options.split()]
     done = subprocess.run(
-        [Path(sys.executable).with_name("accelerate"), *command], capture_output=True
+        [Path(sys.executable).with_name("accelerate"), *words], capture_output=True
     )
     assert done.returncode == 0, done.stderr.decode()
     result, run = json.loads(done.stdout), Run.open(tmp_path)
@@ -106,15 +105,14 @@ def test_two_launched_processes_play_the_same_games_as_one(model_folder, finishe
     assert_same_run(run, Run.open(finished["run"]))
 
 
-@pytest.mark.usefixtures("quick_pages")
 def test_added_games_make_the_same_run_and_set_its_analyses_aside(model_folder, finished, tmp_path):
-    study.play(model_folder, tmp_path, **SAME | {"games": 40})
+    study.play(model_folder, tmp_path, **FINISHED | {"games": 40})
     study.controls(tmp_path, only=["untrained", "flips"])
     study.fit(stale := Run.open(tmp_path))
     fit = (tmp_path / "fit/summary.json").read_bytes()
-    assert study.play(model_folder, tmp_path, **SAME | {"games": None})["games"] == 40
+    assert study.play(model_folder, tmp_path, **FINISHED | {"games": None})["games"] == 40
 
-    assert study.play(model_folder, tmp_path, **SAME)["new_games"] == 20
+    assert study.play(model_folder, tmp_path, **FINISHED)["new_games"] == 20
     run, whole = Run.open(tmp_path), Run.open(finished["run"])
     assert run.analysis("fit") is None and run.controls() == []
     assert (tmp_path / "earlier/1/fit/summary.json").read_bytes() == fit
@@ -129,8 +127,8 @@ def test_added_games_make_the_same_run_and_set_its_analyses_aside(model_folder, 
 def test_too_many_games_can_be_taken_back(model_folder, copy, monkeypatch):
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
         patched.setattr("beliefprobe.study.recording.record", Mock(side_effect=KeyboardInterrupt))
-        study.play(model_folder, copy, **SAME | {"games": 600})
-    assert study.play(model_folder, copy, **SAME)["new_games"] == 0
+        study.play(model_folder, copy, **FINISHED | {"games": 600})
+    assert study.play(model_folder, copy, **FINISHED)["new_games"] == 0
     assert Run.open(copy).require_complete().settings.games == 60
 
 
@@ -140,7 +138,7 @@ def test_a_replay_can_go_on_to_more_of_its_games(model_folder, finished, tmp_pat
     assert result["new_games"] == 3
 
 
-@pytest.mark.usefixtures("quick_pages")
+@drawing(rendered=False)
 def test_chosen_layers_and_sites_keep_their_numbers_and_scores(organism, climbed, tmp_path):
     options = {"games": 150, "hooks": ["z"], "dtype": "float32", "attention": False}
     study.play(organism["model"], tmp_path, layers="0-/2", sites=["decision"], **options)
@@ -195,10 +193,10 @@ def test_a_full_disk_is_named_and_loses_nothing(model_folder, finished, tmp_path
 
     with monkeypatch.context() as patched, pytest.raises(OSError, match=r"shards.*No space left"):
         patched.setattr(os, "fsync", filling)
-        study.play(model_folder, tmp_path, batch_size=8, **SAME)
+        study.play(model_folder, tmp_path, batch_size=8, **FINISHED)
     done = len(Run.open(tmp_path).finished)
     assert done and not list(tmp_path.rglob(".partial*"))
-    assert study.play(model_folder, tmp_path, **SAME)["new_games"] == 60 - done
+    assert study.play(model_folder, tmp_path, **FINISHED)["new_games"] == 60 - done
     assert_same_run(Run.open(tmp_path), Run.open(finished["run"]))
 
 
@@ -216,11 +214,12 @@ def test_a_half_written_shard_is_played_again(model_folder, finished, copy):
     with pytest.raises(ValueError, match=f"{shard.name}.*damaged"):
         Run.open(copy).activations("answer", 0)
     shard.rename(shard.with_name(f".partial-{shard.name}"))
-    assert 0 < study.play(model_folder, copy, **SAME)["new_games"] < 60
+    assert 0 < study.play(model_folder, copy, **FINISHED)["new_games"] < 60
     assert_same_run(Run.open(copy), Run.open(finished["run"]))
 
 
 def test_the_same_call_again_changes_nothing(model_folder, copy):
+    study.report(copy)  # Now its figures are blank, as those of the next call will be.
     before = snapshot(copy)
     assert study.run(model_folder, copy, games=60, game=tiny.SHORT)["play"]["tokens"] == 0
     assert snapshot(copy) == before
@@ -242,7 +241,7 @@ def test_the_same_call_again_changes_nothing(model_folder, copy):
 def test_other_settings_are_refused_by_name(model_folder, copy, change, message):
     before = snapshot(copy)
     with pytest.raises(FileExistsError, match=message):
-        study.play(model_folder, copy, **SAME | change)
+        study.play(model_folder, copy, **FINISHED | change)
     assert snapshot(copy) == before
 
 
@@ -257,12 +256,12 @@ def test_a_folder_of_other_things_is_left_alone(model_folder, tmp_path, name):
     (tmp_path / name).write_text("{}")
     with pytest.raises((FileExistsError, ValueError), match=r"holds no run|not the manifest"):
         study.play(model_folder, tmp_path)
-    assert snapshot(tmp_path) == {tmp_path / name: b"{}"}
+    assert snapshot(tmp_path) == {Path(name): b"{}"}
 
 
 def test_a_second_writer_is_refused(model_folder, copy):
     with locked(copy), pytest.raises(BlockingIOError, match="Another command"):
-        study.play(model_folder, copy, **SAME)
+        study.play(model_folder, copy, **FINISHED)
 
 
 def test_the_disk_estimate_is_close_and_comes_first(model_folder, finished, tmp_path, monkeypatch):
@@ -270,10 +269,10 @@ def test_the_disk_estimate_is_close_and_comes_first(model_folder, finished, tmp_
     size = sum(path.stat().st_size for path in shards)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: Mock(free=0.9 * size))
     with pytest.raises(OSError, match="60 games need about"):
-        study.play(model_folder, tmp_path / "new", **SAME)
+        study.play(model_folder, tmp_path / "new", **FINISHED)
     assert not (tmp_path / "new").exists()
     monkeypatch.setattr(shutil, "disk_usage", lambda _: Mock(free=1.5 * size))
-    assert study.play(model_folder, tmp_path / "new", **SAME)["games"] == 60
+    assert study.play(model_folder, tmp_path / "new", **FINISHED)["games"] == 60
 
 
 def test_a_game_longer_than_the_context_is_refused_first(tmp_path):
@@ -331,16 +330,16 @@ def test_a_refit_that_changes_beta_outdates_the_probes(copy):
     assert Run.open(copy).analysis("probe") is None
 
 
-@pytest.mark.usefixtures("quick_pages")
+@drawing(rendered=False)
 def test_a_run_of_format_2_opens_whole(tmp_path):
-    folder = shutil.copytree(Path(__file__).parent / "stored" / "format-2", tmp_path / "run")
+    folder = shutil.copytree(STORED / "format-2", tmp_path / "run")
     run = Run.open(folder)
     assert run.controls() == ["irrelevant", "untrained", "twins"] and len(run.flips())
     x = run.control("untrained").activations("answer", 1, hook="z")
     assert x.shape == (len(run.targets("answer")), 2, 4)
     probe = probes.load(folder / "saved" / "answer-h-resid_post.safetensors")
     assert probe.predict(run.activations("answer", 1), rounds=3).shape == (len(x), 4)
-    page = Path(study.report(folder)["report"]).read_text(encoding="utf-8")
+    page = page_of(study.report(folder))
     for part in (
         "Turning a GREEN",
         "Single heads",
@@ -352,7 +351,7 @@ def test_a_run_of_format_2_opens_whole(tmp_path):
 
 
 def test_a_run_of_format_5_and_an_experiment_of_format_2_open_whole():
-    run = Run.open(Path(__file__).parent / "stored" / "format-5")
+    run = Run.open(STORED / "format-5")
     run.verify()
     assert run.manifest.subject.identity.config["hidden_size"] == 8 and len(run.flips())
     assert run.control("untrained").activations("answer", 1).shape == (30, 8)
@@ -361,22 +360,23 @@ def test_a_run_of_format_5_and_an_experiment_of_format_2_open_whole():
     assert len(order.stage("lists").read(0, "orders")) and order.results.summary["games"] == 1
 
 
+@drawing()
 def test_a_run_of_format_4_opens_whole(tmp_path):
-    folder = shutil.copytree(Path(__file__).parent / "stored" / "format-4", tmp_path / "run")
+    folder = shutil.copytree(STORED / "format-4", tmp_path / "run")
     run = Run.open(folder)
     assert run.layers("answer").numbers == [1] and run.sites() == ["answer"]
     assert run.activations("answer", 1).shape == (len(run.states("answer")), 8)
-    page = Path(study.report(folder)["report"]).read_text(encoding="utf-8")
+    page = page_of(study.report(folder))
     assert "Log-likelihood (BIC)" in page and "Ridge probes" in page
 
 
-@pytest.mark.usefixtures("quick_pages")
+@drawing(rendered=False)
 def test_a_run_of_format_3_opens_whole(tmp_path):
-    folder = shutil.copytree(Path(__file__).parent / "stored" / "format-3", tmp_path / "run")
+    folder = shutil.copytree(STORED / "format-3", tmp_path / "run")
     run = Run.open(folder)
     traces = run.traces("answer")
     assert (len(traces), set(traces.ending)) == (72, {"stated", "none"})
     assert run.control("untrained").stage("answer", 2)[1].shape == (72, 8)
-    page = Path(study.report(folder)["report"]).read_text(encoding="utf-8")
+    page = page_of(study.report(folder))
     for part in ("So it seems.", "In the thought before an answer", "The shift from base"):
         assert part in page

@@ -1,9 +1,9 @@
 """A sentence has to stay true for either sign, and for whatever the run lacks."""
 
 import re
-from pathlib import Path
 
 import pytest
+from reading import STORED
 
 from beliefprobe.study import Experiment, anchor_sentences
 from beliefprobe.study.sentences import describe_kernels
@@ -21,7 +21,7 @@ def mirrored(value):
 
 
 def test_no_word_of_direction_stands_beside_a_negative_number():
-    summary = Experiment.open(Path(__file__).parent / "stored/experiments-1/anchor").results.summary
+    summary = Experiment.open(STORED / "experiments-1/anchor").results.summary
     text = " ".join(
         x for one in (summary, mirrored(summary)) for x in anchor_sentences.describe_all(one)
     )

@@ -8,15 +8,12 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import tiny
+from command_line import command
 from huggingface_hub import constants
-from typer.testing import CliRunner
 
 from beliefprobe import study, tasks
 from beliefprobe.study import slurm, studies
-from beliefprobe.study.cli import app
 from beliefprobe.study.stamps import stamp_of
-from beliefprobe.study.studies import Study
-from beliefprobe.study.worker import Record
 
 PLAYS = 'experiments = "play"\ndtype = "float32"\n[game]\nmax_rounds = 5\n[play]\ngames = 12\n'
 
@@ -32,31 +29,19 @@ def write(model_folder, tmp_path):
     return study_file
 
 
-@pytest.fixture
-def in_this_process(monkeypatch):
-    """Each new one would import torch again. Gives the jobs that were started."""
-    started = []
-    monkeypatch.setattr(Record, "work_apart", lambda self: (started.append(self), self.work()))
-    return started
-
-
 def jobs_of(path):
-    return Study.read(path).jobs(path.parent)
+    return study.sweep(path, dry_run=True)["jobs"]
 
 
 def test_a_job_keeps_its_folder_when_the_grid_grows_and_not_when_its_options_change(write):
     [first] = jobs_of(write(""))
     grid = 'prompts = ["standard", "urns"]\nseeds = [0, 1]\nexperiments = ["run", "anchor"]\n'
     jobs = jobs_of(write(grid + "[game]\nmax_rounds = [8, 15]\n[run]\ngames = 500"))
-    assert [job.experiment for job in jobs] == ["run"] * 8 + ["anchor"] * 2
-    assert len({job.name for job in jobs}) == 10
-    [same] = [job for job in jobs if job.name == first.name]
-    assert (same.labels["prompt"], same.labels["max_rounds"], same.labels["seed"]) == (
-        "standard",
-        15,
-        0,
-    )
-    assert jobs_of(write("[run]\nforks = false"))[0].name != first.name
+    assert [job["experiment"] for job in jobs] == ["run"] * 8 + ["anchor"] * 2
+    assert len({job["job"] for job in jobs}) == 10
+    [same] = [job for job in jobs if job["job"] == first["job"]]
+    assert (same["prompt"], same["max_rounds"], same["seed"]) == ("standard", 15, 0)
+    assert jobs_of(write("[run]\nforks = false"))[0]["job"] != first["job"]
 
 
 @pytest.mark.parametrize(
@@ -79,7 +64,7 @@ def test_a_job_keeps_its_folder_when_the_grid_grows_and_not_when_its_options_cha
     ids=lambda text: text[:20],
 )
 def test_a_faulty_study_is_refused_before_any_job(write, tmp_path, text, message):
-    done = CliRunner().invoke(app, ["sweep", str(write(text))])
+    done = command("sweep", write(text))
     assert done.exit_code == 2 and message in done.stderr and not (tmp_path / "runs").exists()
 
 
@@ -88,11 +73,11 @@ def test_every_option_of_a_study_is_one_of_its_command():
         return {name for x in commands for name in inspect.signature(x).parameters}
 
     assert set(studies.RunOptions.model_fields) <= parameters(study.run, study.play)
-    for options, command in (
+    for options, function in (
         (studies.AnchorOptions, study.anchor),
         (studies.OrderOptions, study.order),
     ):
-        assert set(options.model_fields) <= parameters(command)
+        assert set(options.model_fields) <= parameters(function)
 
 
 def test_a_dry_run_writes_nothing_and_comes_close(write, finished, tmp_path):
@@ -126,7 +111,6 @@ def test_a_dry_run_names_an_option_that_the_command_would_refuse(write, kind, op
     assert not result["ok"] and message in result["jobs"][0]["refusal"]
 
 
-@pytest.mark.usefixtures("quick_pages")
 def test_a_failed_job_stops_no_other_and_finished_ones_are_skipped(
     write, tmp_path, in_this_process
 ):
@@ -134,7 +118,7 @@ def test_a_failed_job_stops_no_other_and_finished_ones_are_skipped(
         'experiments = ["run", "order"]\n[game]\nmax_rounds = 4\n[order]\ngames = 2\nrounds = 2\n'
     )
     path = write(text + "[run]\ngames = 20\ncontrols = false", '["./missing", "=tiny"]')
-    done = CliRunner().invoke(app, ["sweep", str(path), "--json"])
+    done = command("sweep", path, "--json")
     jobs = json.loads(done.stdout)["jobs"]
     assert done.exit_code == 1 and [x["status"] for x in jobs] == ["failed"] * 2 + ["done"] * 2
     table = pd.read_csv(tmp_path / "runs/s/results.csv").set_index("measure")
@@ -145,7 +129,7 @@ def test_a_failed_job_stops_no_other_and_finished_ones_are_skipped(
 
     in_this_process.clear()
     assert len(study.sweep(path).tables["results"]) == len(table)
-    assert [x.path.name for x in in_this_process] == [job["job"] for job in jobs[:2]]
+    assert in_this_process == [job["job"] for job in jobs[:2]]
 
     study.play(tmp_path / "=tiny", run.path, games=21, game=run.settings.game)
     assert study.sweep(path, collect=True)["jobs"][2]["status"] == "waiting"
@@ -162,7 +146,7 @@ def test_a_study_gains_games_and_mends_a_folder_that_was_deleted(write, in_this_
 
 
 def test_a_copy_without_its_files_is_collected(write, tmp_path, in_this_process):
-    shutil.copy(Path(tasks.__file__).with_name("wordings") / "urns.toml", tmp_path / "own.toml")
+    shutil.copy(next(Path(tasks.__file__).parent.rglob("urns.toml")), tmp_path / "own.toml")
     results = study.sweep(path := write(f"prompts = 'own.toml'\n{PLAYS}"))["results"]
     for name in ("own.toml", "=tiny"):
         (tmp_path / name).unlink()

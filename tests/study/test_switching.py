@@ -1,27 +1,28 @@
-import json
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 import switchers
-from typer.testing import CliRunner
+from command_line import command, json_of, text_of
+from drawing import drawing
 
 from beliefprobe import probes, study
-from beliefprobe.study.cli import app
-from beliefprobe.study.storage import write_table
+from beliefprobe.tasks import Game
 from beliefprobe.tasks.motion import read_estimates
 
 TABLE = switchers.estimates("persistent", seed=0, runs=3, trials=60).round(3)
+SHORTEST = Game(max_rounds=2)
 NAME = "=<script>$x_$</script>"
 
 
+@drawing()
 def test_a_table_gives_json_sentences_a_page_and_its_posteriors(tmp_path):
     table, page, states = (tmp_path / name for name in ("m.csv", "page.html", "states.csv"))
     pd.concat([TABLE.assign(subject_id=NAME), TABLE[:5].assign(subject_id="few")]).to_csv(table)
-    command = ["switching", str(table), "--report", str(page), "--out", str(states), "--no-open"]
-    assert "It switches" in CliRunner().invoke(app, command).stdout
-    result = json.loads(CliRunner().invoke(app, [*command, "--json"]).stdout)
+    words = ["switching", table, "--report", page, "--out", states, "--no-open"]
+    assert "It switches" in text_of(*words)
+    result = json_of(*words)
     assert result["subjects"][NAME]["hmm"] > result["subjects"][NAME]["pm"]
     assert "subject few has 5" in result["not_fitted"]["few"]
     assert NAME not in page.read_text() and page.read_text().count("<img") == 2
@@ -56,7 +57,7 @@ def test_estimates_as_people_save_them_read_the_same(tmp_path):
 )
 def test_a_faulty_table_is_refused_with_its_cause(tmp_path, change, message):
     change(TABLE).to_csv(tmp_path / "m.csv", index=False)
-    done = CliRunner().invoke(app, ["switching", str(tmp_path / "m.csv")])
+    done = command("switching", tmp_path / "m.csv")
     assert done.exit_code == 2 and message in done.stderr
 
 
@@ -76,14 +77,14 @@ def test_sources_and_options_that_do_not_go_together_are_refused(tmp_path):
 @pytest.mark.parametrize("suffix", [".csv", ".parquet"])
 def test_the_limit_on_motion_tables_does_not_hold_for_games(tmp_path, monkeypatch, suffix):
     monkeypatch.setattr("beliefprobe.tasks.motion.MAX_BYTES", 100)
-    study.simulate("random", games := tmp_path / f"g{suffix}", games=20)
-    assert list(study.switching(games)["subjects"]) == ["random"]
-    write_table(motion := tmp_path / f"m{suffix}", TABLE)
+    study.simulate("random", games := tmp_path / f"g{suffix}", games=10, game=SHORTEST)
+    assert list(study.switching(games, game=SHORTEST)["subjects"]) == ["random"]
+    getattr(TABLE, f"to_{suffix[1:]}")(motion := tmp_path / f"m{suffix}", index=False)
     with pytest.raises(ValueError, match="split it by subject"):
         study.switching(motion)
 
 
-@pytest.mark.usefixtures("quick_pages")
+@drawing("switching", rendered=False)
 def test_a_network_that_blends_has_no_states_and_is_probed_only_on_request(climbed, tmp_path):
     [subject] = climbed["switching"]["subjects"].values()
     assert subject["uses_evidence"] and not subject["switches"] and subject["probes"] is None
