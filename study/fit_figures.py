@@ -1,4 +1,4 @@
-"""Figures of fits. Each draws the JSON of `fit` or `recover`, and estimates nothing."""
+"""Figures of fits. They estimate nothing."""
 
 from collections.abc import Mapping
 from string import ascii_uppercase
@@ -11,31 +11,29 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import CenteredNorm, Normalize
 from matplotlib.ticker import MaxNLocator
 
-from beliefprobe.study.figures import GREY, INK, ORANGE, Chart, Panel, one_line
-from beliefprobe.study.sentences import Summary
 
 _COLOURS = {"RED": "#d1342f", "GREEN": "#2b9a5b", None: "white"}
 _PROFILE_DEPTH = 12  # nats shown in the close view
 
 
-def behaviour(fit: Summary) -> Chart:
+def behaviour(fit: Fitted) -> Chart:
     chart = Chart(1.9)
     success, gain = chart.grid(1, 2)
-    _intervals(success, fit, {"ideal_success": "ideal observer", "success": "this agent"})
-    _threshold(success, 1 / len(fit["omega_f"]), "chance")
+    _intervals(success, {"ideal observer": fit.ideal_success, "this agent": fit.success})
+    _threshold(success, 1 / len(fit.omega_f), "chance")
     success.describe("Right final answers", "share of games", xlim=(0, 1))
-    _intervals(gain, fit, {"evidence_gain": f"over the rival\n“{fit['rival']}”"})
-    _threshold(gain, fit["floor"], "required")
+    _intervals(gain, {f"over the rival\n“{fit.rival}”": fit.evidence_gain})
+    _threshold(gain, fit.floor, "required")
     gain.axvline(0, color="black", linewidth=0.6)
     gain.xaxis.set_major_locator(MaxNLocator(5))
     gain.describe("Gain from knowing the outcomes", "nats per held-out answer", xmargin=0.25)
     return chart
 
 
-def success_and_losses(fit: Summary) -> Chart:
-    chart, rows = Chart(2.8), pd.DataFrame(fit["success_by_rounds"])
+def success_and_losses(fit: Fitted) -> Chart:
+    chart, rows = Chart(2.8), pd.DataFrame(x.dump() for x in fit.success_by_rounds)
     success, losses = chart.grid(1, 2, width_ratios=[3, 2])
-    success.level(1 / len(fit["omega_f"]), "chance", color=GREY, linestyle=":", linewidth=1)
+    success.level(1 / len(fit.omega_f), "chance", color=GREY, linestyle=":", linewidth=1)
     thin = {"color": "black", "linewidth": 1, "markersize": 3}
     success.curve(rows.rounds, rows.optimal_success, ".-", label="best sampler", **thin)
     success.curve(rows.rounds, rows.ideal_success, ".--", color=ORANGE, label="ideal observer")
@@ -44,93 +42,97 @@ def success_and_losses(fit: Summary) -> Chart:
     success.describe(x="rounds before the answer, N", y="success", ylim=(0, 1.02))
     success.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     success.legend(ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1), columnspacing=1)
-    kinds = {"inference_loss": "inference", "sampling_loss": "sampling"}
-    _intervals(losses, fit, kinds, series="this agent")
+    kinds = {"inference": fit.inference_loss, "sampling": fit.sampling_loss}
+    _intervals(losses, kinds, series="this agent")
     losses.axvline(0, color="black", linewidth=0.6)
     losses.describe("Where success is lost", "share of games", xmargin=0.15)
     return chart
 
 
-def rivals_and_profile(fit: Summary) -> Chart:
+def rivals_and_profile(fit: Fitted) -> Chart:
     chart = Chart(3.6)
     panels = chart.mosaic([["rivals", "whole"], ["rivals", "close"]], width_ratios=[3, 2])
     rivals, whole, close = panels["rivals"], panels["whole"], panels["close"]
-    for y, (name, rival) in enumerate(fit["rivals"].items()):
-        colour = ORANGE if name == fit["preferred"] else INK if rival["adequate"] else GREY
-        _interval(rivals, y, rival, "gain", color=colour)
-    rivals.categories("y", fit["rivals"])
+    for y, (name, rival) in enumerate(fit.rivals.items()):
+        colour = ORANGE if name == fit.preferred else INK if rival.adequate else GREY
+        _interval(rivals, y, rival.gain, color=colour)
+    rivals.categories("y", fit.rivals)
     rivals.axvline(0, color="black", linewidth=0.6)
     rivals.invert_yaxis()
     rivals.describe("Gain over the cognitive model", "nats per held-out choice")
 
-    betas, fall = (np.array(fit["profile"][key]) for key in ("beta", "log_likelihood"))
+    betas, fall = (np.array(fit.profile[key]) for key in ("beta", "log_likelihood"))
     for panel in (whole, close):
-        panel.curve(betas, fall, color=INK if fit["identified"] else GREY)
+        panel.curve(betas, fall, color=INK if fit.identified else GREY)
         panel.describe(x="β", y="log-likelihood")
-    whole.describe("Profile likelihood" + ("" if fit["identified"] else ": β not identified"))
+    whole.describe("Profile likelihood" + ("" if fit.identified else ": β not identified"))
     top = np.flatnonzero(fall > -_PROFILE_DEPTH)
     ends = betas[np.clip([top[0] - 1, top[-1] + 1], 0, len(betas) - 1)]
     close.set(xlim=ends, ylim=(-_PROFILE_DEPTH, 1))
     close.xaxis.set_major_locator(MaxNLocator(4))
-    if fit["identified"]:
-        close.axvspan(*fit["beta_interval"], color=INK, alpha=0.18)
+    if fit.beta:
+        close.axvspan(fit.beta.low, fit.beta.high, color=INK, alpha=0.18)
     return chart
 
 
-def predictive(fit: Summary) -> Chart:
+def predictive(fit: Fitted, checks: Predictive) -> Chart:
     """Fig. 9 of the paper: the real agent above, and its fitted twin below."""
-    chart, checks = Chart(4.2), fit["predictive"]
+    chart = Chart(4.2)
     above = ["answer observed", "press observed", "press"]
     panels = chart.mosaic([above, ["answer predicted", "press predicted", "answer"]])
-    longest = len(checks["press_curves"]["observed"])
+    longest = len(checks.press_curves["observed"])
     lengths = ScalarMappable(Normalize(1, max(longest, 2)), colormaps["viridis_r"])
     titles = {"answer": "Posterior of the final answer", "press": "Posterior of the pressed button"}
     for phase, title in titles.items():
         for kind, label in (("observed", "real"), ("predicted", "fitted")):
             panel = panels[f"{phase} {kind}"]
-            for n, curve in enumerate(checks[f"{phase}_curves"][kind], 1):
+            for n, curve in enumerate(getattr(checks, f"{phase}_curves")[kind], 1):
                 style = {"color": lengths.to_rgba(np.array(n)), "markersize": 2, "linewidth": 1}
                 panel.curve(range(1, longest + 1), curve, ".-", series=f"N = {n}", **style)
             panel.describe(f"{title}: {label}", "round")
             panel.whole_numbers()
         panels[f"{phase} predicted"].sharey(panels[f"{phase} observed"])
         panels[f"{phase} observed"].autoscale()
-    _shares(panels["press"], "Presses by button", checks["press_shares"], fit["omega_s"])
-    _shares(panels["answer"], "Final answers by button", checks["answer_shares"], fit["omega_f"])
+    _shares(panels["press"], "Presses by button", checks.press_shares, fit.omega_s)
+    _shares(panels["answer"], "Final answers by button", checks.answer_shares, fit.omega_f)
     chart.shared_legend("upper right", 3)
     beside = [panels["press observed"], panels["press predicted"]]
     chart.colorbar(lengths, ax=beside, label="N", ticks=MaxNLocator(integer=True), aspect=40)
     return chart
 
 
-def _shares(panel: Panel, title: str, shares: Mapping[str, Any], omega: list[float]) -> None:
-    panel.curve(range(len(omega)), omega, "_", color="black", markersize=14, label="ω")
+def _shares(panel: Panel, title: str, shares: Mapping[str, Any], omega: list[Estimate]) -> None:
+    panel.curve(range(len(omega)), [x.value for x in omega], "_", color="black", markersize=14, label="ω")
     panel.bars(shares["observed"], "real", shift=-0.2, width=0.4, color=INK)
     panel.bars(shares["predicted"], "fitted", shift=0.2, width=0.4, color=ORANGE)
     panel.categories("x", ascii_uppercase[: len(omega)])
     panel.describe(title)
 
 
-def one_game(fit: Summary) -> Chart:
-    """Fig. 4B of the paper: a column for each round, and a row for each button."""
-    game, letters = fit["example"], list(ascii_uppercase[: len(fit["omega_f"])])
+def one_game(agent: Fitted | Mapping[str, Any]) -> Chart:
+    """Fig. 4B of the paper: a column for each round, and a row for each button. `agent` is one of
+    the `agents` of a fit's JSON."""
+    fit = Fitted.parse(agent)
+    if not (game := fit.example):
+        raise InputError("This fit has no example game. Repeat `fit`.")
+    letters = list(ascii_uppercase[: len(fit.omega_f)])
     chart = Chart(1 + 1.15 * len(letters))
     presses, *maps = chart.grid(5, 1, sharex=True, sharey=True)
-    rounds = pd.RangeIndex(1, len(game["choices"]) + 1, name="after round")
-    for round, choice, outcome in zip(rounds, game["choices"], game["outcomes"], strict=True):
+    rounds = pd.RangeIndex(1, len(game.choices) + 1, name="after round")
+    for round, choice, outcome in zip(rounds, game.choices, game.outcomes, strict=True):
         if choice:
             at, series = (round, letters.index(choice)), outcome or "invalid"
             presses.curve(*at, "o", markersize=10, color=_COLOURS[outcome], series=series)
             mark, colour = (outcome[0], "white") if outcome else ("×", GREY)
             presses.text(*at, mark, color=colour, fontsize=7, ha="center", va="center_baseline")
-    memory = "memory\nh" if fit["identified"] else "ideal memory\nh"
+    memory = "memory\nh" if fit.identified else "ideal memory\nh"
     labels = {"dh": "evidence\nΔh", "p": "posterior\np", "h": memory, "policy": "answer policy\nπ"}
     for panel, (name, label) in zip(maps, labels.items(), strict=True):
-        signed = name in ("dh", "h")
+        signed, values = name in ("dh", "h"), getattr(game, name)
         image = panel.cells(
-            pd.DataFrame(game[name], rounds, pd.Index(letters, name=one_line(label))).T,
+            pd.DataFrame(values, rounds, pd.Index(letters, name=one_line(label))).T,
             cmap="RdBu_r" if signed else "Purples",
-            norm=CenteredNorm(0, np.abs(game[name]).max() or 1) if signed else Normalize(0, 1),
+            norm=CenteredNorm(0, np.abs(values).max() or 1) if signed else Normalize(0, 1),
             aspect="auto",
             interpolation="nearest",
             extent=(0.5, len(rounds) + 0.5, len(letters) - 0.5, -0.5),
@@ -145,42 +147,16 @@ def one_game(fit: Summary) -> Chart:
     return chart
 
 
-def recovery(result: Summary) -> Chart:
-    trials, models = [x for x in result["trials"] if x["identified"]], result["models"]
-    symbols = {"beta": "β", "kappa_s": "κ_s", "kappa_f": "κ_f", "log_theta": "log θ"}
-    chart, wide = Chart(8.5 if models else 2.6), ["models"] * len(symbols)
-    panels = chart.mosaic([list(symbols), wide, wide] if models else [list(symbols)])
-    for name, symbol in symbols.items():
-        for trial in (x for x in trials if x[f"{name}_interval"]):
-            truth, (low, high) = trial[f"{name}_true"], trial[f"{name}_interval"]
-            colour = INK if low <= truth <= high else ORANGE
-            panels[name].dots(truth, trial[name], (low, high), color=colour, markersize=2.5)
-        panels[name].axline((0, 0), slope=1, color=GREY, linewidth=0.6, zorder=0)
-        panels[name].describe(x=f"true {symbol}", y=f"fitted {symbol}")
-    if models:
-        panel, counts = panels["models"], np.array([list(row.values()) for row in models.values()])
-        cells = pd.DataFrame(counts, list(models), list(models))
-        cells = cells.rename_axis(index="planted model", columns="preferred model")
-        panel.cells(cells, cmap="Blues", vmin=0, vmax=1.6 * result["repeats"])
-        for row, column in zip(*counts.nonzero(), strict=True):
-            panel.text(column, row, counts[row, column], ha="center", va="center")
-        panel.set_xticks(range(len(models)), models, rotation=45, ha="right")
-        panel.set_yticks(range(len(models)), models)
-        panel.describe(x=cells.columns.name, y=cells.index.name)
-    return chart
+def _intervals(panel: Panel, estimates: Mapping[str, Estimate | None], **style: Any) -> None:
+    for y, found in enumerate(estimates.values()):
+        _interval(panel, y, found, **style)
+    panel.categories("y", [name if x else f"{name}\n(unknown)" for name, x in estimates.items()])
+    panel.set_ylim(-0.6, len(estimates) - 0.2)
 
 
-def _intervals(panel: Panel, fit: Summary, labels: dict[str, str], **style: Any) -> None:
-    for y, name in enumerate(labels):
-        _interval(panel, y, fit, name, **style)
-    names = [f"{text}\n(unknown)" if fit[x] is None else text for x, text in labels.items()]
-    panel.categories("y", names)
-    panel.set_ylim(-0.6, len(labels) - 0.2)
-
-
-def _interval(panel: Panel, y: int, fit: Summary, name: str, **style: Any) -> None:
-    if fit[name] is not None:
-        panel.dots(y, fit[name], fit[f"{name}_interval"], across=True, markersize=5, **style)
+def _interval(panel: Panel, y: int, found: Estimate | None, **style: Any) -> None:
+    if found:
+        panel.dots(y, found.value, found[1:], across=True, markersize=5, **style)
 
 
 def _threshold(panel: Panel, x: float, label: str) -> None:

@@ -7,9 +7,6 @@ from typing import Any
 import numpy as np
 
 from beliefprobe.fitting.cognitive.space import Surface, success_surface
-from beliefprobe.study.figures import GREY, ORANGE, Chart, Panel, literal
-from beliefprobe.study.fit_sentences import fits_poorly, value
-from beliefprobe.study.sentences import Summary
 from beliefprobe.tasks import Game, published_agents
 from beliefprobe.tasks.buttons.agents import EXTENDED
 
@@ -29,20 +26,21 @@ def comparable(game: Game) -> bool:
     )
 
 
-def cognitive_space(fits: Mapping[str, Summary], game: Game | None = None) -> Chart:
+def cognitive_space(fits: Mapping[str, Mapping[str, Any]], game: Game | None = None) -> Chart:
     """`fits` is the `agents` of a fit's JSON. One whose β is not identified has no place here."""
-    game = game or Game()
-    return draw_space(fits, game, surface_for(fits, game))
+    typed = {name: (Fitted if "games" in x else Parameters).parse(x) for name, x in fits.items()}
+    return space_picture(typed, game or Game()).figure
 
 
-def surface_for(fits: Mapping[str, Summary], game: Game) -> Surface:
-    """Simulated success, over the range of κ_f that the figure of these fits shows."""
+def space_picture(fits: Mapping[str, Parameters], game: Game) -> Picture:
+    """The surface is simulated here, over the range of κ_f that is shown. The figure only draws."""
     low, high = np.arcsinh(np.divide(_kappa_range(fits), _LINEAR))
-    return success_surface(game, _LINEAR * np.sinh(np.linspace(low, high, 40)))
+    surface = success_surface(game, _LINEAR * np.sinh(np.linspace(low, high, 40)))
+    return Picture(_draw, fits, game, surface, name="space-cognitive-space")
 
 
-def draw_space(fits: Mapping[str, Summary], game: Game, surface: Surface) -> Chart:
-    placed = {name: fit for name, fit in fits.items() if fit["identified"]}
+def _draw(fits: Mapping[str, Parameters], game: Game, surface: Surface) -> Chart:
+    placed = {name: fit for name, fit in fits.items() if fit.identified}
     chart, limits = Chart(5 + 0.1 * len(placed)), _kappa_range(fits)
     [panel] = chart.grid(1, 1)
     panel.set_yscale("asinh", linear_width=_LINEAR)
@@ -87,30 +85,30 @@ def _published(panel: Panel) -> None:
         panel.annotate(label, points[name], (-45, 0), arrowprops=line, **place)
 
 
-def _kappa(fit: Summary) -> list[float]:
+def _kappa(fit: Parameters) -> list[float]:
     """κ_f and its interval. One with no bound lies at the edge."""
-    ends = fit["kappa_f_interval"]
-    return [fit["kappa_f"], *ends] if ends else [np.copysign(np.inf, fit["kappa_f"])] * 3
+    bounded = has_interval(fit.kappa_f)
+    return list(fit.kappa_f) if bounded else [np.copysign(np.inf, fit.kappa_f.value)] * 3
 
 
-def _kappa_range(fits: Mapping[str, Summary]) -> tuple[float, float]:
-    lowest = min([-0.05, *(1.2 * _kappa(fit)[1] for fit in fits.values() if fit["identified"])])
+def _kappa_range(fits: Mapping[str, Parameters]) -> tuple[float, float]:
+    lowest = min([-0.05, *(1.2 * _kappa(fit)[1] for fit in fits.values() if fit.identified)])
     return max(lowest, -_TOP), _TOP
 
 
 def _own(
-    panel: Panel, name: str, fit: Summary, marker: str, colour: str, limits: tuple[float, float]
+    panel: Panel, name: str, fit: Parameters, marker: str, colour: str, limits: tuple[float, float]
 ) -> None:
     """The table has the true κ_f, even where the mark stops at the edge."""
     y, y_low, y_high = _kappa(fit)
     kappa, low, high = np.clip([y, y_low, y_high], *limits)
     # A zero-width space, since a legend skips labels that start with "_".
     label = f"\u200b{name}" if name.startswith("_") else name
-    if kappa != fit["kappa_f"]:
-        label += f" (κ_f = {value(fit, 'kappa_f')})"
-    if fits_poorly(fit):
+    if kappa != fit.kappa_f.value:
+        label += f" (κ_f = {weight(fit.kappa_f)})"
+    if isinstance(fit, Fitted) and fit.fits_poorly:
         label += " (the model fits poorly)"
-    x, (x_low, x_high) = fit["beta"], fit["beta_interval"]
+    x, x_low, x_high = fit.beta or exact(0)
     panel.keep(series=label, x=x, x_low=x_low, x_high=x_high, y=y, y_low=y_low, y_high=y_high)
     look: dict[str, Any] = {"markersize": 8, "markeredgecolor": "white", "clip_on": False}
     panel.plot(x, kappa, marker, color=colour, label=literal(label), zorder=4, **look)

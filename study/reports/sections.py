@@ -16,6 +16,15 @@ class Section:
         own = Path(inspect.getfile(type(self.command))).with_name(f"{self.name}.html.jinja")
         return str(own) if own.is_file() else "reports/section.html.jinja"
 
+    @property
+    def sentences(self) -> Iterator[str]:
+        if self.result:
+            yield from self.command.sentences(self.result)
+
+    @property
+    def more(self) -> dict[str, Any]:
+        return self.command.section(self.result, self.folder)
+
     @cached_property
     def figures(self) -> dict[str, Picture]:
         return self.command.figures(self.result, self.folder) if self.result else {}

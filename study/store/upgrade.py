@@ -28,7 +28,7 @@ def summary(name: str, stored: dict[str, Any]) -> dict[str, Any]:
     if name == "fit":
         return stored | {"agents": {key: fit(x) for key, x in stored["agents"].items()}}
     if name == "patch" and stored["mediation"] and "margin" not in stored["mediation"]:
-        return stored | {"mediation": None, "untested": True}
+        return stored | {"mediation": None, "untested": stored["mediation"]}
     return stored
 
 

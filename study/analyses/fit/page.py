@@ -14,7 +14,7 @@ def write_fits(path: Path, outputs: Outputs, result: Fits, games: Mapping[str, G
 
 
 def write_recovery(path: Path, outputs: Outputs, result: Recovery, sentences: list[str]) -> None:
-    values = {"result": result, "sentences": sentences, "image": Picture(fit_figures.recovery, result)}
+    values = {"result": result, "sentences": sentences, "image": Picture(recovery, result)}
     write_page(path, "analyses/fit/recover", outputs, values)
 
 
@@ -25,8 +25,10 @@ def pictures(fit: Fitted) -> dict[str, Picture]:
     if fit.rivals:
         kinds["game"] = fit_figures.one_game
         kinds["rivals"] = fit_figures.rivals_and_profile
-        kinds["predictive"] = fit_figures.predictive
-    return {name: Picture(draw, fit) for name, draw in kinds.items()}
+    found = {name: Picture(draw, fit) for name, draw in kinds.items()}
+    if fit.predictive:
+        found["predictive"] = Picture(fit_figures.predictive, fit, fit.predictive)
+    return found
 
 
 def spaces_of(fits: Mapping[str, Fitted], games: Mapping[str, Game]) -> list[dict[str, Any]]:

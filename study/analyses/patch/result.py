@@ -18,11 +18,18 @@ class Slope(Record):
 class Place(Record):
     site: str
     layer: int
+
+
+class Calibration(Place, Slope):
+    """The whole last layer at the answer token."""
+
+
+class Tested(Place):
     pairs: int
     lags: list[Slope]
 
 
-class Dominant(Place):
+class Dominant(Tested):
     """Where h is most of what varies: the subspace's and the rest's shares of the whole effect."""
 
     variance: float
@@ -31,7 +38,7 @@ class Dominant(Place):
     rest: Estimate
 
 
-class Mediation(Place):
+class Mediation(Tested):
     """h's subspace against a random one, and against those that are fitted to permuted h."""
 
     subspace: Estimate
@@ -50,6 +57,6 @@ class Patches(Result):
     pairing: Literal["flip", "swap"]
     noise: float
     text: Slope
-    calibration: Slope | None
+    calibration: Calibration | None
     mediation: Mediation | None
-    untested: bool = False  # whether it is of a release that had no permutation test
+    untested: Place | None = None  # the choice of a release that had no permutation test

@@ -50,7 +50,7 @@ def _place(found: Place) -> str:
     return f"{PATCHED[found.site]} in layer {found.layer}"
 
 
-def _caveat(found: Place) -> str:
+def _caveat(found: Tested) -> str:
     if found.site != "answer":
         return " At that site the subspace may hold one round's evidence, and not yet the sum."
     if len(found.lags) == 1:

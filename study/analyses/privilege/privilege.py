@@ -63,6 +63,4 @@ class Privilege(Analysis[PrivilegeOptions, Privileged]):
         return pictures(result)
 
     def section(self, result: Privileged | None, folder: Any) -> dict[str, Any]:
-        from beliefprobe.study.pages.figures import shown_length
-
         return {"length": result and "spans" in result.tables and shown_length(result.tables["spans"])}

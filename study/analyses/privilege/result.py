@@ -40,3 +40,9 @@ class Privileged(Result, RanIn):
     shares: list[Share] | None = None  # for games, raw and from all of them
     forms: Forms | None = None
     seed: int = 0
+
+
+def shown_length(spans: pd.DataFrame) -> int:
+    """Games are compared at equal length: the longest that has a third as many as any other."""
+    games = spans[spans.source == "path"].groupby("length").games.first()
+    return int(games.index[games >= games.max() / 3].max())

@@ -24,6 +24,7 @@ STYLE: dict[Any, Any] = {
     "pdf.fonttype": 42,  # Journals refuse the default, Type 3.
     "svg.hashsalt": "beliefprobe",
 }
+HELD_OUT_R2 = "held-out R², within round"
 _COLOUR_NAMES = {INK: "blue", ORANGE: "orange", GREEN: "green", GREY: "grey"}
 _FIRST = ["panel", "series", "x_name", "x", "x_low", "x_high", "y_name", "y", "y_low", "y_high"]
 
@@ -205,12 +206,6 @@ def literal(name: str) -> str:
 
 def one_line(text: str) -> str:
     return " ".join(text.split())
-
-
-def shown_length(spans: pd.DataFrame) -> int:
-    """Games are compared at equal length: the longest that has a third as many as any other."""
-    games = spans[spans.source == "path"].groupby("length").games.first()
-    return int(games.index[games >= games.max() / 3].max())
 
 
 def _named(style: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:

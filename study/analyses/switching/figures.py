@@ -8,9 +8,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import LinearSegmentedColormap
 
-from beliefprobe.study.figures import GREEN, GREY, INK, ORANGE, Chart, Panel
-from beliefprobe.study.switching_sentences import lasts
-from beliefprobe.study.tables import Tables, where
 
 _STATES = {"bias": ORANGE, "evidence": INK}
 _COLOURS = LinearSegmentedColormap.from_list("states", [ORANGE, "white", INK])
@@ -19,7 +16,7 @@ _SHOWN_RUNS, _SHOWN_TRIALS, _NAMED = 50, 1000, 60
 _BASELINES = {"belief": (GREEN, "-."), "last_and_own": (GREY, ":"), "untrained": ("black", "--")}
 
 
-def comparison(subjects: Mapping[str, Any]) -> Chart:
+def comparison(subjects: Mapping[str, Switcher]) -> Chart:
     """A row for each subject."""
     chart = Chart(1.7 + 0.26 * min(len(subjects), _NAMED))
     mixing, lasting, criteria, staying = grid = chart.grid(1, 4, sharey=True)
@@ -31,7 +28,7 @@ def comparison(subjects: Mapping[str, Any]) -> Chart:
     mixing.describe("Mixture over blend", "held-out nats per response")
     lasting.describe("HMM over mixture", "held-out nats per response")
     criteria.describe("Lead over the blend", "BIC")
-    title = "Self-transition" if any(map(lasts, subjects.values())) else "No lasting states"
+    title = "Self-transition" if any(x.lasts for x in subjects.values()) else "No lasting states"
     staying.describe(title, "probability", xlim=(0, 1.02))
     names = [name[-30:] for name in subjects] if 1 < len(subjects) <= _NAMED else []
     for panel in grid:
@@ -41,28 +38,29 @@ def comparison(subjects: Mapping[str, Any]) -> Chart:
     return chart
 
 
-def _compared(grid: list[Panel], y: int, name: str, subject: Mapping[str, Any]) -> None:
+def _compared(grid: list[Panel], y: int, name: str, subject: Switcher) -> None:
     """One subject's dots in each panel."""
     mixing, lasting, criteria, staying = (
         partial(panel.dots, y, across=True, notes={"subject": name}) for panel in grid
     )
-    if subject["gains"]:
-        gains = {key: (x["value"], [x["low"], x["high"]]) for key, x in subject["gains"].items()}
+    if subject.gains:
+        gains = {key: (x.value.value, x.value[1:]) for key, x in subject.gains.items()}
         mixing(*gains["pm_over_wm"], series="pm_over_wm", color="black")
         lasting(*gains["hmm_over_pm"], series="hmm_over_pm", color="black", shift=-0.15)
         control: dict[str, Any] = {"color": GREY, "marker": "x", "label": "shuffled"}
         lasting(*gains["shuffled_over_pm"], series="shuffled_over_pm", shift=0.15, **control)
     for model, marker, fill in (("pm", "s", "none"), ("hmm", "D", GREEN)):
-        lead = subject["models"]["wm"]["bic"] - subject["models"][model]["bic"]
+        lead = subject.models["wm"].bic - subject.models[model].bic
         criteria(lead, series=model, color=GREEN, marker=marker, mfc=fill, label=model.upper())
     for shift, (kind, colour) in zip((-0.15, 0.15), _STATES.items(), strict=True):
-        if lasts(subject) and (state := subject["states"][kind])["stay"] is not None:
+        if subject.lasts and (state := getattr(subject.states, kind)).stay:
             dot = partial(staying, color=colour, shift=shift)
-            dot(state["stay"], state["stay_interval"], series=f"{kind} stay", label=f"{kind} state")
-            dot(state["share"], series=f"{kind} share", marker="|", markersize=7)
+            ends = state.stay[1:] if has_interval(state.stay) else None
+            dot(state.stay.value, ends, series=f"{kind} stay", label=f"{kind} state")
+            dot(state.share.value, series=f"{kind} share", marker="|", markersize=7)
 
 
-def posterior(states: pd.DataFrame, subject: Mapping[str, Any]) -> Chart:
+def posterior(states: pd.DataFrame, subject: Switcher) -> Chart:
     """The longest run on the left, and many runs on the right."""
     chart = Chart(2.7)
     one, many = chart.grid(1, 2, whole_x=True)
@@ -89,7 +87,7 @@ def posterior(states: pd.DataFrame, subject: Mapping[str, Any]) -> Chart:
     chart.colorbar(image, ax=many, label=_POSTERIOR)
     all_shown = len(lengths) <= _SHOWN_RUNS
     many.describe(f"Every {unit}" if all_shown else f"The first {len(cells)} {unit}s")
-    if not subject["switches"]:
+    if not subject.switches:
         warning = "No switching is shown: these states may be an artefact of the fit"
         one.heading = many.heading = warning
         chart.suptitle(warning, color=ORANGE)

@@ -5,15 +5,22 @@ from typing import Any
 
 import pandas as pd
 
-from beliefprobe.study.figures import GREEN, GREY, INK, ORANGE, Chart, Panel
-from beliefprobe.study.order_figures import FORM_COLOURS
-from beliefprobe.study.order_sentences import FORMS
-from beliefprobe.study.tables import Analysis, Tables, where
 
 _POSITION = "the anchor's position"
 
 
-def by_position(results: Analysis) -> Chart:
+def pictures(result: Anchored) -> dict[str, Picture]:
+    tables, found = result.tables, {"positions": Picture(by_position, result)}
+    if len(result.designs) > 1:
+        found["designs"] = Picture(other_designs, tables["conditions"])
+    if result.attention:
+        found["privilege"] = Picture(privilege_and_effect, tables)
+    if "edits" in tables:
+        found["layers"] = Picture(by_layer, tables)
+    return found | form_pictures(result.forms, tables)
+
+
+def by_position(results: Anchored) -> Chart:
     tables, chart = results.tables, Chart(5.2)
     shift, index, information, copying = chart.grid(2, 2, whole_x=True)
     for panel, measure, unit in ((shift, "shift", "shift"), (index, "index", "anchoring index")):
@@ -22,10 +29,10 @@ def by_position(results: Analysis) -> Chart:
         panel.band(without, "position", color=ORANGE, label="without the anchors' values")
         rows = where(tables["conditions"], design="relevant", measure=measure)
         _dots(panel, rows.position, rows, shift=0.12, color=GREEN, label="a relevant number")
-        if curves := results.summary["curves"].get(measure):
-            fitted = where(tables["fitted"], measure=measure, curve=curves["best"])
+        if curves := (results.curves or {}).get(measure):
+            fitted = where(tables["fitted"], measure=measure, curve=curves.best)
             panel.curve(fitted.position, fitted.value, ":", color="black", label="preferred curve")
-            panel.describe(f"preferred curve: {curves['best'].replace('u_', 'U-')}")
+            panel.describe(f"preferred curve: {curves.best.replace('u_', 'U-')}")
         panel.describe(x=_POSITION, y=unit)
     information.band(_line(tables, "information"), "position", series="all estimates")
     information.describe(x=_POSITION, y="mutual information (nats)")

@@ -1,14 +1,24 @@
-"""Figures of a run's attention privilege, beside its uniform null."""
+"""Figures of attention privilege, beside its uniform null."""
 
 import numpy as np
 import pandas as pd
 from matplotlib.colors import LogNorm
 
-from beliefprobe.study.figures import GREY, Chart, shown_length
-from beliefprobe.study.tables import Tables, where
 
+FORM_COLOURS = dict(zip(FORMS, (INK, ORANGE, GREEN), strict=True))
 _RATIO = "attention ÷ uniform attention"
 _RATIO_TICKS = {1 / 16: "1/16", 1 / 4: "1/4", 1: "1", 4: "4", 16: "16"}
+
+
+def pictures(result: Privileged) -> dict[str, Picture]:
+    found = form_pictures(result.forms, result.tables)
+    if result.shares is None:
+        return found
+    return {"privilege": Picture(curves, result.tables), "heads": Picture(maps, result.tables)} | found
+
+
+def form_pictures(found: Forms | None, tables: Tables) -> dict[str, Picture]:
+    return {"forms": Picture(forms, tables, found.unit, name="order-forms")} if found else {}
 
 
 def curves(tables: Tables) -> Chart:
@@ -53,3 +63,28 @@ def maps(tables: Tables) -> Chart:
 def _rounds(table: pd.DataFrame, source: str, length: int) -> pd.DataFrame:
     rows = where(table, source=source, length=length)
     return rows[rows.span.between(1, length)]
+
+
+def forms(tables: Tables, unit: str) -> Chart:
+    chart = Chart(3.3)
+    answer, path, gap = chart.grid(1, 3, whole_x=True)
+    length = shown_length(tables["form_spans"])
+    spans = where(tables["form_spans"], length=length)
+    spans = spans[spans.span.between(1, length)]
+    ratios = spans.assign(low=spans.low / spans.uniform, high=spans.high / spans.uniform)
+    for panel, source, who in ((answer, "answer", "the last token"), (path, "path", "all tokens")):
+        for form, name in FORMS.items():
+            rows = where(ratios, form=form, source=source)
+            panel.band(rows, "span", "ratio", color=FORM_COLOURS[form], label=name)
+        panel.level(1, "uniform attention", linestyle="--", color=GREY)
+        panel.describe(f"From {who}", unit, "Φ ÷ uniform", ylim=(0, None))
+    gaps = tables["gaps"].sort_values("length")
+    for form, name in FORMS.items():
+        rows = where(gaps, form=form, attention="measured")
+        gap.band(rows, "length", color=FORM_COLOURS[form], series=name)
+    null = where(gaps, form="raw", attention="uniform")
+    gap.curve(null.length, null.value, "--", color=GREY, series="uniform attention")
+    scale = "log" if (gaps.value > 0).all() else "symlog"
+    gap.describe("Φ(first token) − Φ(last)", "tokens so far", xscale="log", yscale=scale)
+    chart.shared_legend("upper center", 4)
+    return chart

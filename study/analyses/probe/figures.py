@@ -1,4 +1,4 @@
-"""Figures of probes: by layer and head, their beliefs, their learning and their transfer."""
+"""Figures of probes: by layer and head, their beliefs and their learning."""
 
 from collections.abc import Mapping
 from itertools import combinations, product
@@ -8,8 +8,6 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.ticker import NullLocator
 
-from beliefprobe.study.figures import GREEN, GREY, INK, ORANGE, Chart, Panel
-from beliefprobe.study.tables import where
 from beliefprobe.tasks.buttons.targets import SITES
 
 _BASELINE_LINES = {
@@ -25,7 +23,21 @@ _NETWORKS = {"fitted": "The cognitive model", "activations": "Decoded", "untrain
 _CORNERS = np.array([[0.02, 0.98], [-0.92, -0.38], [0.28, -0.86], [0.9, -0.16]])
 _CORNER_COLOURS = np.array([[0.84, 0.37, 0], [0, 0.45, 0.7], [0, 0.62, 0.45], [0.8, 0.47, 0.65]])
 _MOST_POINTS = 3000
-_R2 = "held-out R², within round"
+
+
+def pictures(by_hook: Mapping[str, Probes], buttons: int) -> dict[str, Picture]:
+    found = {
+        hook: Picture(heads if hook == "z" else curves, probes.tables["layers"])
+        for hook, probes in by_hook.items()
+    }
+    tables = by_hook["resid_post"].tables if "resid_post" in by_hook else {}
+    if "accuracy" in tables:
+        found["accuracy"] = Picture(curves, tables["accuracy"], "accuracy")
+    if "beliefs" in tables and buttons == len(_CORNERS):
+        found["beliefs"] = Picture(beliefs, tables["beliefs"])
+    if len(tables.get("learning", ())):
+        found["learning"] = Picture(learning, tables["learning"])
+    return found
 
 
 def _panels(table: pd.DataFrame) -> tuple[Chart, list[tuple[Panel, pd.DataFrame]]]:
@@ -41,7 +53,7 @@ def _panels(table: pd.DataFrame) -> tuple[Chart, list[tuple[Panel, pd.DataFrame]
 
 def curves(layers: pd.DataFrame, score: str = "r2") -> Chart:
     chart, panels = _panels(layers)
-    unit = _R2 if score == "r2" else f"held-out {score}"
+    unit = HELD_OUT_R2 if score == "r2" else f"held-out {score}"
     for panel, rows in panels:
         panel.band(rows, "layer", score, listed=True, label="activations", marker="")
         tied = rows[rows.tied]
@@ -66,7 +78,7 @@ def by_depth(runs: Mapping[str, pd.DataFrame]) -> Chart:
             if "untrained" in rows:
                 series = f"{name}, untrained"
                 panel.curve(rows.depth, rows.untrained, ":", color=colour, series=series)
-        panel.describe(f"h at the {site} token", "relative depth", _R2, xlim=(0, 1.02))
+        panel.describe(f"h at the {site} token", "relative depth", HELD_OUT_R2, xlim=(0, 1.02))
         panel.label_outer()
     grid[0].set_ylim(np.clip(grid[0].get_ylim()[0], -1, -0.1), 1.03)
     chart.shared_legend("lower center", 2)
@@ -77,9 +89,9 @@ def heads(layers: pd.DataFrame) -> Chart:
     chart, panels = _panels(layers)
     for panel, rows in panels:
         if len(rows):
-            image = panel.heatmap(rows.pivot_table("r2", "layer", "head"), _R2, vmin=0, vmax=1)
+            image = panel.heatmap(rows.pivot_table("r2", "layer", "head"), HELD_OUT_R2, vmin=0, vmax=1)
         panel.label_outer()
-    chart.colorbar(image, ax=chart.panels, label=_R2)
+    chart.colorbar(image, ax=chart.panels, label=HELD_OUT_R2)
     return chart
 
 
@@ -107,28 +119,10 @@ def learning(table: pd.DataFrame) -> Chart:
     [panel] = chart.grid(1, 1)
     for (name, rows), colour in zip(table.groupby("network"), (INK, "black"), strict=False):
         panel.band(rows, "games", "r2", color=colour, label=f"{name}, layer {rows.layer.iloc[0]}")
-    panel.describe(x="training games", y=_R2, xscale="log", ylim=(lowest, 1.03))
+    panel.describe(x="training games", y=HELD_OUT_R2, xscale="log", ylim=(lowest, 1.03))
     panel.set_xticks(sizes := table.games.unique(), sizes)
     panel.xaxis.set_minor_locator(NullLocator())
     chart.shared_legend("right center", 1)
     return chart
 
 
-def transfer(matrices: pd.DataFrame) -> Chart:
-    """A column per axis: the direction's correlation above, the unchanged probe's R² below."""
-    chart, by_axis = Chart(5.6), matrices.groupby("across", sort=False)
-    grid = chart.grid(2, by_axis.ngroups)
-    for panels, score, unit, extend in (
-        (grid[: by_axis.ngroups], "r", "correlation", "neither"),
-        (grid[by_axis.ngroups :], "r2", "R² of the unchanged probe", "min"),
-    ):
-        for panel, (axis, rows) in zip(panels, by_axis, strict=True):
-            names = rows.train.unique()
-            cells = rows.pivot_table(score, "train", "test").reindex(index=names, columns=names)
-            if axis == "wordings":  # Folders' names are too long for ticks.
-                cells.index = cells.columns = pd.RangeIndex(1, len(names) + 1)
-            cells = cells.rename_axis(index="fitted in", columns="tested in")
-            image = panel.heatmap(cells, unit, vmin=-1, vmax=1, cmap="RdBu_r")
-            panel.describe(f"Across {axis}")
-        chart.colorbar(image, ax=panels, label=unit, extend=extend)
-    return chart

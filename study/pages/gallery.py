@@ -13,8 +13,6 @@ import matplotlib as mpl
 import pandas as pd
 from matplotlib.image import AxesImage
 
-from beliefprobe.study.figures import STYLE, Chart
-from beliefprobe.study.storage import as_csv
 
 FORMATS = ("svg", "pdf")
 _UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
@@ -25,7 +23,7 @@ class Picture:
 
     def __init__(self, draw: Callable[..., Chart], *results: Any, name: str | None = None) -> None:
         self._draw, self._results = draw, results
-        subject = draw.__module__.rpartition(".")[2].removesuffix("figures")
+        subject = draw.__module__.removesuffix("figures").rstrip("._").rpartition(".")[2]
         words = [subject, draw.__name__, *(x for x in results if isinstance(x, str))]
         self.name = _slug(name or " ".join(words))
 

@@ -6,9 +6,6 @@ from typing import Any
 import pandas as pd
 from matplotlib.colors import TwoSlopeNorm
 
-from beliefprobe.study.figures import AS_PANELS, GREY, INK, ORANGE, Chart, Panel
-from beliefprobe.study.sentences import number
-from beliefprobe.study.tables import Analysis
 
 _PANELS = {  # title, unit, and the value of no effect
     "behavioural": ("In the answer", "logit change, GREEN to RED", 0),
@@ -18,19 +15,34 @@ _PANELS = {  # title, unit, and the value of no effect
 _FAINT = 0.01  # of a layer's variance: below it, a kernel's shape is mostly noise
 
 
-def by_lag(runs: Mapping[str, Analysis]) -> Chart:
+def pictures(result: Kernels, name: str) -> dict[str, Picture]:
+    found = {"kernels": Picture(by_lag, {name: result})}
+    if "cells" in result.tables:
+        found["cells"] = Picture(by_cell, result)
+    if "gains" in result.tables:
+        found["encoding"] = Picture(by_layer, result)
+    return found
+
+
+def write_kernels(path: Path, kernels: Mapping[str, Kernels], runs: Sequence[Run]) -> None:
+    """The kernels of those runs, by their names."""
+    if not kernels:
+        raise InputError("There are no kernels to draw. Run `kernel` on the run first.")
+    Outputs("kernels", runs).write({path: Picture(by_lag, kernels).drawn(path.suffix[1:].lower())})
+
+
+def by_lag(runs: Mapping[str, Kernels]) -> Chart:
     """A row per run. Columns share their scale, so that a faint kernel looks faint."""
     chart = Chart(0.5 + 2.7 * len(runs))
     rows = chart.subfigures(len(runs), 1, squeeze=False)[:, 0]
     grid = [row.subplots(1, len(_PANELS), sharex=True, subplot_kw=AS_PANELS) for row in rows]
-    for row, panels, (name, analysis) in zip(rows, grid, runs.items(), strict=True):
-        beta = analysis.summary["beta"]
-        leak = "β is not identified" if beta is None else f"fitted β = {number(beta)}"
+    for row, panels, (name, result) in zip(rows, grid, runs.items(), strict=True):
+        leak = "β is not identified" if result.beta is None else f"fitted β = {number(result.beta)}"
         heading = f"{name}: {leak}"
         row.suptitle(heading, x=0.01, ha="left", weight="bold", parse_math=False)
         for panel, top, kernel in zip(panels, grid[0], _PANELS, strict=True):
             panel.heading = heading
-            _lags(panel, kernel, analysis.summary)
+            _lags(panel, kernel, result)
             if panel is not top:
                 panel.sharey(top)
     for panel in grid[0]:
@@ -39,24 +51,24 @@ def by_lag(runs: Mapping[str, Analysis]) -> Chart:
     return chart
 
 
-def _lags(panel: Panel, kernel: str, summary: dict[str, Any]) -> None:
+def _lags(panel: Panel, kernel: str, result: Kernels) -> None:
     title, unit, nothing = _PANELS[kernel]
-    panel.describe(title.format(**summary), "rounds ago", unit)
+    panel.describe(title.format(layer=result.layer), "rounds ago", unit)
     panel.whole_numbers()
     panel.no_effect(nothing)
     panel.update_datalim([(0, 0)])
-    if not summary[kernel]:
+    if not (shape := getattr(result, kernel)):
         panel.text(0.5, 0.6, "not measured", ha="center", color=GREY, transform=panel.transAxes)
         return
-    lags = pd.DataFrame(summary[kernel]["lags"], dtype=float)
+    lags = pd.DataFrame(shape.lags, dtype=float)
     panel.band(lags, "lag", label="measured, 95% interval")
-    if summary["beta"] is not None:
+    if result.beta is not None:
         panel.curve(lags.lag, lags.fitted, "--", color=ORANGE, label="fitted memory, (1 − β)^lag")
 
 
-def by_cell(analysis: Analysis) -> Chart:
+def by_cell(result: Kernels) -> Chart:
     """Position and lag come apart only across the lengths of games."""
-    chart, cells = Chart(3.4), analysis.tables["cells"]
+    chart, cells = Chart(3.4), result.tables["cells"]
     by_kernel, rounds = cells.groupby("kernel", sort=False), range(1, cells["round"].max() + 1)
     panels = chart.grid(1, by_kernel.ngroups, sharey=True)
     for panel, (kernel, rows) in zip(panels, by_kernel, strict=True):
@@ -67,15 +79,15 @@ def by_cell(analysis: Analysis) -> Chart:
         norm = TwoSlopeNorm(nothing, 0 if nothing else -reach, nothing + reach)
         image = panel.heatmap(grid, unit, norm=norm, cmap="RdBu_r")
         chart.colorbar(image, ax=panel, label=unit, location="bottom")
-        panel.describe(title.format(**analysis.summary))
+        panel.describe(title.format(layer=result.layer))
         panel.label_outer()
     return chart
 
 
-def by_layer(analysis: Analysis) -> Chart:
-    chart, layers, unit = Chart(3), analysis.tables["layers"], _PANELS["encoded"][1]
+def by_layer(result: Kernels) -> Chart:
+    chart, layers, unit = Chart(3), result.tables["layers"], _PANELS["encoded"][1]
     left, right = chart.grid(1, 2, whole_x=True)
-    gains = analysis.tables["gains"].pivot_table("value", "layer", "lag")
+    gains = result.tables["gains"].pivot_table("value", "layer", "lag")
     image = left.heatmap(gains.rename_axis(columns="rounds ago"), unit, vmin=0)
     chart.colorbar(image, ax=left, label=unit)
     right.curve(layers.layer, layers.variance, ".-", color=GREY, label="variance")

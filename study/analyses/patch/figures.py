@@ -1,0 +1,89 @@
+"""Figures of patches."""
+
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+
+_PATCHES = {
+    "whole": ("whole residual", ORANGE),
+    "subspace": ("belief subspace", INK),
+    "random": ("random subspace", GREY),
+    "shuffled": ("subspace for permuted h", GREEN),
+}
+_SHARE = "share of the predicted change"
+
+
+def pictures(result: Patches) -> dict[str, Picture]:
+    tables = result.tables
+    found = {
+        "patch_cells": Picture(_maps, tables["cells"], "round", name="causal-patch-maps"),
+        "patch_layers": Picture(patch_curves, tables["layers"], name="causal-patch-curves"),
+        "patch_pairs": Picture(observed_and_predicted, result, name="causal-observed-and-predicted"),
+    }
+    if "lags" in tables:
+        found["patch_lags"] = Picture(_maps, tables["lags"], "lag", name="causal-patch-lags")
+    return found
+
+
+def _sites(table: pd.DataFrame) -> list[str]:
+    return [site for site in PATCHED if site in set(table.site)]
+
+
+def patch_curves(layers: pd.DataFrame) -> Chart:
+    chart, sites = Chart(2.9), _sites(layers)
+    grid = chart.grid(1, len(sites), whole_x=True, sharey=True)
+    for panel, site in zip(grid, sites, strict=True):
+        for patch, (label, colour) in _PATCHES.items():
+            rows = where(layers, site=site, patch=patch)
+            panel.band(rows, "layer", "slope", listed=True, color=colour, label=label)
+        panel.describe(site, "layer", _SHARE)
+        panel.update_datalim([(layers.layer.min(), 1)])
+        panel.label_outer()
+    chart.shared_legend("upper center", 4)
+    return chart
+
+
+def _maps(cells: pd.DataFrame, across: str) -> Chart:
+    chart, sites = Chart(5), _sites(cells)
+    grid = chart.grid(2, len(sites), sharex=True, sharey=True)
+    layers, columns = (np.sort(cells[name].unique().astype(int)) for name in ("layer", across))
+    for panel, (patch, site) in zip(grid, product(("whole", "subspace"), sites), strict=True):
+        rows = where(cells, site=site, patch=patch)
+        if rows.empty:  # A whole span is never patched.
+            panel.set_visible(False)
+            continue
+        shares = rows.pivot_table("slope", "layer", across).reindex(index=layers, columns=columns)
+        image = panel.heatmap(shares, _SHARE, vmin=-1, vmax=1, cmap="RdBu_r")
+        panel.describe(f"{site}, {_PATCHES[patch][0]}")
+        panel.label_outer()
+    chart.colorbar(image, ax=grid, label=_SHARE, extend="both")
+    return chart
+
+
+def observed_and_predicted(result: Patches) -> Chart:
+    pairs = result.tables["pairs"]
+    shown = {"The counterfactual text": pairs[pairs.patch == "text"]}
+    for found, kinds in (
+        (result.calibration, ["whole"]),
+        (result.mediation or result.untested, ["subspace", "random", "shuffled"]),
+    ):
+        if found:
+            at = (pairs.site == found.site) & (pairs.layer == found.layer)
+            title = f"Layer {found.layer}, {PATCHED[found.site]}"
+            shown[title] = pairs[at.fillna(False) & pairs.patch.isin(kinds)]
+    chart = Chart(3.2)
+    grid = chart.grid(1, len(shown), sharex=True, sharey=True)
+    for panel, (title, rows) in zip(grid, shown.items(), strict=True):
+        panel.axline((0, 0), slope=1, color="black", linewidth=0.6)
+        for kind, own in rows.groupby("patch"):
+            label, colour = _PATCHES.get(kind, ("text", "black"))
+            panel.curve(own.predicted, own.observed, ".", color=colour, alpha=0.6, label=label)
+        panel.describe(title, "predicted logit change", "observed logit change")
+        panel.label_outer()
+    chart.shared_legend("upper center", 5)
+    return chart
+
+
