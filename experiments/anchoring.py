@@ -14,8 +14,8 @@ from beliefprobe.fitting.positions.candidates import inclusion
 from beliefprobe.hooks import Apply, Query, Reader
 from beliefprobe.stats import stream
 from beliefprobe.tasks import read_number
-from beliefprobe.tasks.anchoring import spelling
 from beliefprobe.tasks.anchoring.designs import SIDES, Condition, calibrate, percentiles
+from beliefprobe.tasks.numbers import spelling
 
 CALIBRATION_SAMPLES, _MIN_READ = 100, 20
 _MIN_DRAWN = 10  # With fewer replies among the candidates, the anchors would stand almost alone.

@@ -12,8 +12,8 @@ from beliefprobe.errors import InputError
 from beliefprobe.experiments.answers import Answers, endings
 from beliefprobe.hooks import Dialogue, Edit, Engine, Reader
 from beliefprobe.hooks.scoring import Stem, Tail, sample, shared_length
-from beliefprobe.tasks.anchoring import numerals, spelling
 from beliefprobe.tasks.anchoring.designs import Condition, Plan, Stimulus
+from beliefprobe.tasks.numbers import numerals, spelling
 
 MAX_REPLY = 18  # tokens of a sampled reply
 MAX_ANSWER = 32  # tokens of a candidate

@@ -12,8 +12,8 @@ from beliefprobe.experiments.orders import Question
 from beliefprobe.experiments.play import Player
 from beliefprobe.hooks import Query
 from beliefprobe.hooks.loading.rounding import Contrasts
-from beliefprobe.tasks.anchoring import spelling
 from beliefprobe.tasks.buttons.history import GREEN, RED
+from beliefprobe.tasks.numbers import spelling
 
 _GROUPS = 3
 _ROUNDS = 6

@@ -1,6 +1,21 @@
 """What a command and an analysis are. `ensure` is the one way in which a run gains a result."""
 
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, get_args
+
+from pydantic import Field
+
+from beliefprobe.stats import Estimate
 from beliefprobe.study import options as declared
+from beliefprobe.study import registry
+from beliefprobe.study.common.cores import run_all
+from beliefprobe.study.common.progress import say
+from beliefprobe.study.common.record import Record
+from beliefprobe.study.store import earlier, upgrade
+from beliefprobe.study.store.experiment import RESULTS, Experiment
+from beliefprobe.study.store.run import Run
+from beliefprobe.study.store.stored import WHOLE, Made, Provenance, Stored
 
 if TYPE_CHECKING:
     from beliefprobe.study.pages.gallery import Picture
@@ -20,7 +35,7 @@ class Result(Record):
     def of(cls, run: Run, hook: str = "resid_post") -> Self | None:
         """What the run holds, unless a change in what it rests on has outdated it."""
         name = run.folder_for(cls.folder, hook)
-        return (stored := run.stored(name)) and cls.read(stored, run.path / name)
+        return cls.read(stored, run.path / name) if (stored := run.stored(name)) else None
 
     @classmethod
     def read(cls, stored: Stored, folder: Path) -> Self:
@@ -191,7 +206,7 @@ class Update(Generic[O, R]):
         return _parts_of(self._run.stored(self._folder))
 
     def _read(self, stored: Stored | None) -> R | None:
-        return stored and self._analysis.Result.read(stored, self._run.path / self._folder)
+        return self._analysis.Result.read(stored, self._run.path / self._folder) if stored else None
 
     def _making(self, options: O) -> Made:
         inputs = {"games": self._run.settings.games} | self._analysis.inputs(self._run, options)

@@ -1,5 +1,19 @@
 """Each command as a Python function. The command line calls the same functions."""
 
+import inspect
+from collections.abc import Callable
+from functools import cache
+from html import escape
+from inspect import Parameter
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from beliefprobe.errors import InputError
+from beliefprobe.study import registry
+from beliefprobe.study.common.progress import say
+from beliefprobe.study.options import Options
 from beliefprobe.study.store.earlier import REPORT, reports_due
 
 
@@ -89,6 +103,8 @@ def _signature(options: type[Options]) -> inspect.Signature:
 
 def _documentation(command: Any) -> str:
     fields = command.Options.model_fields
-    helps = [f"{x}: {fields[x].description}" for x in command.Options.flags() if fields[x].description]
+    helps = [
+        f"{x}: {fields[x].description}" for x in command.Options.flags() if fields[x].description
+    ]
     paragraphs = [command.Options.__doc__, type(command).__doc__, "\n".join(helps)]
     return "\n\n".join(inspect.cleandoc(x) for x in paragraphs if x)

@@ -1,10 +1,26 @@
 """The command line, made from each command's options."""
 
+import atexit
+import gc
+import inspect
+import json
+import os
+import sys
+import webbrowser
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from inspect import Parameter
+from pathlib import Path
+from typing import Any
+
 import typer
 from typer import Argument, Option
 
 from beliefprobe import study
+from beliefprobe.errors import InputError
+from beliefprobe.study import registry
 from beliefprobe.study.options import Flag, Options
+from beliefprobe.study.record.distributed import launched
 
 _JSON = Option(False, "--json", help="Print one JSON object.")
 _OPEN = Option(True, "--open/--no-open", help="Show the report, if there is a screen.")

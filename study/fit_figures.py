@@ -11,6 +11,10 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import CenteredNorm, Normalize
 from matplotlib.ticker import MaxNLocator
 
+from beliefprobe.errors import InputError
+from beliefprobe.stats import Estimate
+from beliefprobe.study.pages.figures import GREY, INK, ORANGE, Chart, Panel, one_line
+from beliefprobe.study.store.fitted import Fitted, Predictive
 
 _COLOURS = {"RED": "#d1342f", "GREEN": "#2b9a5b", None: "white"}
 _PROFILE_DEPTH = 12  # nats shown in the close view
@@ -102,7 +106,9 @@ def predictive(fit: Fitted, checks: Predictive) -> Chart:
 
 
 def _shares(panel: Panel, title: str, shares: Mapping[str, Any], omega: list[Estimate]) -> None:
-    panel.curve(range(len(omega)), [x.value for x in omega], "_", color="black", markersize=14, label="ω")
+    panel.curve(
+        range(len(omega)), [x.value for x in omega], "_", color="black", markersize=14, label="ω"
+    )
     panel.bars(shares["observed"], "real", shift=-0.2, width=0.4, color=INK)
     panel.bars(shares["predicted"], "fitted", shift=0.2, width=0.4, color=ORANGE)
     panel.categories("x", ascii_uppercase[: len(omega)])

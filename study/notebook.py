@@ -1,6 +1,17 @@
 """A run as users open it: with its ladder, and the figures of its report."""
 
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from beliefprobe.study import registry
+from beliefprobe.study.common.choosing import one_of
+from beliefprobe.study.ladder.claims import ladder
+from beliefprobe.study.reports.sections import sections_of
 from beliefprobe.study.store import run as store
+from beliefprobe.study.store.experiment import open_finished
+from beliefprobe.study.store.stored import Stored
 
 if TYPE_CHECKING:
     from beliefprobe.study.pages.gallery import Picture

@@ -4,6 +4,14 @@ The command line, the Python function, a study file and docs/options.md are all 
 declarations. So that `--help` is quick, a module that declares options imports no numpy.
 """
 
+import inspect
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any, ClassVar, Self, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PositiveInt, create_model
+
+from beliefprobe.errors import InputError
 from beliefprobe.errors.validation import Checked
 
 T = TypeVar("T")
@@ -118,7 +126,7 @@ class Reseeded(Options):
 class AnalysisOptions(Reseeded):
     """Those of an analysis of one run."""
 
-    positional = ("run",)
+    positional: ClassVar[tuple[str, ...]] = ("run",)
     run: Any = free(..., "A run folder.", "RUN")
 
 
@@ -157,7 +165,7 @@ class Precise(Loading):
 class ModelOptions(Precise, Seeded):
     """Those of a command that starts from a model."""
 
-    positional = ("model", "out")
+    positional: ClassVar[tuple[str, ...]] = ("model", "out")
     model: Any = flag(
         ..., "A hub name, NAME@REVISION, or the folder of a model or an adapter.", "MODEL"
     )
@@ -180,4 +188,6 @@ class Flipping(Options):
 
 
 class AtLayer(Options):
-    layer: int | None = free(None, "The layer to use.  [default: the best for h at the answer token]")
+    layer: int | None = free(
+        None, "The layer to use.  [default: the best for h at the answer token]"
+    )

@@ -5,22 +5,27 @@ NAME.py beside it. Only the former is imported until the command is called.
 """
 
 import warnings
+from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
+from pathlib import Path
 from pkgutil import iter_modules
+from typing import Any
 
-from beliefprobe.study import analyses
+from beliefprobe.errors import InputError
+from beliefprobe.study.common.choosing import one_of
 from beliefprobe.study.options import Options
 
 GROUP = "beliefprobe.analyses"  # of entry points, each of which names a subclass of `Analysis`
 _FOLDERS = ("pipeline", "record", "analyses.*", "reports", "sweeps", "tools")
+_ANALYSES = Path(__file__).with_name("analyses")
 _FIRST = ("fit", "probe", "kernel", "patch")  # in the help, the methods and a sweep's results
 _RESERVED = ("shards", "earlier", "interventions")  # A run has folders of these names.
 
 
 @cache
 def _ours() -> dict[str, type[Options]]:
-    folders = [*_FIRST, *(found.name for found in iter_modules(analyses.__path__))]
+    folders = [*_FIRST, *(found.name for found in iter_modules([str(_ANALYSES)]))]
     names = dict.fromkeys(x.replace("*", folder) for x in _FOLDERS for folder in folders)
     modules = [import_module(f"{__package__}.{name}") for name in names]
     return {
@@ -68,7 +73,7 @@ def command(name: str) -> Any:
 
 def analysis_commands() -> list[Any]:
     """Those that the folder analyses/ and installed packages hold."""
-    ours = [name for name, x in _ours().items() if x.__module__.startswith(analyses.__name__)]
+    ours = [name for name, x in _ours().items() if ".analyses." in x.__module__]
     return [command(name) for name in (*ours, *_installed())]
 
 

@@ -7,6 +7,11 @@ from typing import Any
 import numpy as np
 
 from beliefprobe.fitting.cognitive.space import Surface, success_surface
+from beliefprobe.study.common.record import exact, has_interval
+from beliefprobe.study.common.text import weight
+from beliefprobe.study.pages.figures import GREY, ORANGE, Chart, Panel, literal
+from beliefprobe.study.pages.gallery import Picture
+from beliefprobe.study.store.fitted import Fitted, Parameters
 from beliefprobe.tasks import Game, published_agents
 from beliefprobe.tasks.buttons.agents import EXTENDED
 

@@ -1,6 +1,5 @@
 """The game, its prompts, the agents that play it, and the games table. No torch."""
 
-from beliefprobe.tasks.anchoring.numerals import read_number
 from beliefprobe.tasks.buttons.agents import load_agent, published_agents
 from beliefprobe.tasks.buttons.cognition import Agent
 from beliefprobe.tasks.buttons.files import read_games
@@ -10,6 +9,7 @@ from beliefprobe.tasks.buttons.prompts import Prompt
 from beliefprobe.tasks.buttons.reasoning import Reasoning
 from beliefprobe.tasks.buttons.simulation import simulate
 from beliefprobe.tasks.buttons.table import from_table, to_table
+from beliefprobe.tasks.numbers.numerals import read_number
 
 __all__ = [
     "Agent",

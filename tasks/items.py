@@ -12,8 +12,8 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from beliefprobe.errors import InputError
 from beliefprobe.errors.validation import Checked, read_toml
-from beliefprobe.tasks.anchoring.number_words import ABBREVIATION, SCALE_WORD, SCALES
-from beliefprobe.tasks.anchoring.numerals import bare_number, written_with_scale
+from beliefprobe.tasks.numbers.number_words import ABBREVIATION, SCALE_WORD, SCALES
+from beliefprobe.tasks.numbers.numerals import bare_number, written_with_scale
 from beliefprobe.tasks.reading.cells import with_columns
 from beliefprobe.tasks.reading.sheets import column_name, read_table, reading, short_rows
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from joblib import Parallel, cpu_count, delayed
 
+from beliefprobe.study.common.progress import T, counted, progress
 
 
 def run_all(label: str, jobs: Sequence[Callable[[], T]]) -> list[T]:

@@ -1,6 +1,16 @@
 """Typed results, which are read from their JSON and written back with the same keys."""
 
+import json
+import math
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Any, TypeVar, get_args, get_origin
+
+from pydantic import ConfigDict, model_serializer, model_validator
+
 from beliefprobe.errors.validation import Checked
+from beliefprobe.stats import Estimate, flatten
+from beliefprobe.study.common.text import estimate
 
 AnyRecord = TypeVar("AnyRecord", bound="Record")
 

@@ -2,15 +2,9 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
-from html import escape
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
-
-from beliefprobe.errors import InputError
-from beliefprobe.errors.validation import read_json
 
 Tables = dict[str, pd.DataFrame]
 
@@ -57,4 +51,6 @@ def merged(old: Tables, new: Tables, keys: list[str]) -> Tables:
         for name, table in old.items()
         if set(keys) <= set(table)
     }
-    return new | {name: pd.concat([x, new.get(name)], ignore_index=True) for name, x in kept.items()}
+    return new | {
+        name: pd.concat([x, new.get(name)], ignore_index=True) for name, x in kept.items()
+    }

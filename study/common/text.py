@@ -1,8 +1,10 @@
 """Numbers and lists in words, for the terminal and the report."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterable, Sequence
 from itertools import groupby
-from typing import Any
+
+from beliefprobe.stats import Estimate
 
 
 def number(value: float, *interval: float, digits: int = 2) -> str:

@@ -1,11 +1,22 @@
 """The claim ladder: what a run supports, each rung with its figure, verdict and plain sentence."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from beliefprobe.fitting.cognitive.fit import MAX_WIDTH
+from beliefprobe.stats import mean
+from beliefprobe.study.analyses.fit.text import describe_memory
+from beliefprobe.study.analyses.patch.result import Mediation, Patches
+from beliefprobe.study.analyses.patch.text import describe_dominant, describe_mediation
+from beliefprobe.study.analyses.probe.result import BASELINES, Best, Probes, Twins, headline
+from beliefprobe.study.common.record import has_interval
+from beliefprobe.study.common.text import estimate, number, percent, ranges
+from beliefprobe.study.ladder import verdicts
+from beliefprobe.study.ladder.verdicts import Claim, judge, judge_below, resting_on
+from beliefprobe.study.record.replies import Replies
+from beliefprobe.study.store.fitted import Fitted
+from beliefprobe.study.store.run import Run
 
 MIN_MASS = 0.5  # of the next token's probability, on the buttons
 MIN_R2 = 0.02  # and its gain over each baseline
@@ -79,7 +90,7 @@ def behaviour_rungs(fit: Fitted) -> dict[str, Claim]:
         "underpowered": "These games do not show that the answers use the evidence",
     }[evidence.verdict]
     finding = (
-        f"{opening}: the gain from knowing the outcomes is {number(*gain, digits=4)} nats per "
+        f"{opening}: the gain from knowing the outcomes is {estimate(gain, 4)} nats per "
         f"held-out answer, where more than {fit.floor:g} is required."
     )
     if evidence.verdict == "fail":

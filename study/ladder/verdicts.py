@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
+from beliefprobe.stats import Estimate, flatten
 
 # From the worst. A rung is not applicable if it cannot be asked of this agent.
 Verdict = Literal["fail", "not_run", "underpowered", "not_applicable", "pass"]

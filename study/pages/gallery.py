@@ -13,6 +13,8 @@ import matplotlib as mpl
 import pandas as pd
 from matplotlib.image import AxesImage
 
+from beliefprobe.study.pages.figures import STYLE, Chart
+from beliefprobe.study.store.files import as_csv
 
 FORMATS = ("svg", "pdf")
 _UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}

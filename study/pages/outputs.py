@@ -13,6 +13,14 @@ import numpy as np
 import pandas as pd
 
 from beliefprobe.errors.validation import read_json
+from beliefprobe.study.common.progress import say
+from beliefprobe.study.store.checksums import checksum, file_checksum
+from beliefprobe.study.store.earlier import REPORT
+from beliefprobe.study.store.experiment import Experiment
+from beliefprobe.study.store.files import as_json, page_path, write_file
+from beliefprobe.study.store.folder import Folder
+from beliefprobe.study.store.manifest import MANIFEST
+from beliefprobe.study.store.run import Run
 from beliefprobe.tasks.buttons.counterfactuals import digest
 from beliefprobe.tasks.reading.sheets import column_name
 
@@ -64,7 +72,7 @@ class Outputs:
     def _obstacle(self, path: Path) -> str | None:
         if path.resolve() == self._own_report:
             return None if _TITLE in _head(path) else "exists, and is not a report"
-        if path.name == REPORT and path.with_name(FILE).exists():
+        if path.name == REPORT and path.with_name(MANIFEST).exists():
             return "is the report of its own folder"
         entry = _ledger(path.parent).get(path.name)
         if not isinstance(entry, dict):

@@ -1,7 +1,17 @@
 """From figures and a template to one self-contained HTML file."""
 
+import base64
+import hashlib
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
 from beliefprobe.study.common import text
 from beliefprobe.study.pages.gallery import Gallery
+from beliefprobe.study.pages.outputs import Outputs
 
 _STUDY = Path(__file__).parents[1]  # A template goes by its path from here, or by its whole path.
 
@@ -15,7 +25,9 @@ def write_page(
 ) -> None:
     """`export` is a folder for the page's figures and their data, and the figures' format."""
     loader, gallery = jinja2.FunctionLoader(_read), Gallery()
-    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
+    )
     script = _read("pages/page.js")  # The page's policy lets this one script run, and no other.
     environment.globals |= {
         "words": text,

@@ -1,6 +1,30 @@
 """Play, record the controls, and ensure each analysis that the run supports."""
 
+from collections.abc import Iterator
+from typing import Any
+
+from beliefprobe.errors import InputError
+from beliefprobe.fitting.cognitive.fit import MIN_GAMES
+from beliefprobe.study import registry
+from beliefprobe.study.analyses.kernel.result import Kernels
+from beliefprobe.study.analyses.kernel.text import describe_kernels
 from beliefprobe.study.analyses.switching import text as switching_text
+from beliefprobe.study.analyses.switching.result import Switchers
+from beliefprobe.study.analyses.trace.result import Traced
+from beliefprobe.study.analyses.trace.text import describe_stages
+from beliefprobe.study.analysis import Command, Result, ensure
+from beliefprobe.study.common.progress import say
+from beliefprobe.study.ladder.claims import ladder
+from beliefprobe.study.options import Reloading
+from beliefprobe.study.pipeline import RunOptions
+from beliefprobe.study.record import ControlsOptions
+from beliefprobe.study.record.controls import CONTROLS, Controls, Recorded
+from beliefprobe.study.record.loading import Held, free_models
+from beliefprobe.study.record.play import Play, Played
+from beliefprobe.study.store import earlier
+from beliefprobe.study.store.precision import describe_precision
+from beliefprobe.study.store.run import Run
+from beliefprobe.tasks.buttons.counterfactuals import NoPairsError
 
 _REPORTED = ("fit", "probe", "privilege", "kernel", "patch", "trace", "switching")
 
@@ -71,7 +95,9 @@ def _control_and_patch(run: Run, flips: int, loading: dict[str, Any]) -> Recorde
 
     def record(*only: str) -> None:
         try:
-            done.append(Controls().call(ControlsOptions(run=run, only=only, flips=flips, **loading)))
+            done.append(
+                Controls().call(ControlsOptions(run=run, only=[*only], flips=flips, **loading))
+            )
         except MemoryError as error:
             say(f"Not all controls could be recorded: {error}")
 

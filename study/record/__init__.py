@@ -1,5 +1,23 @@
 """Putting a model to work, and storing what it gives."""
 
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
+
+from beliefprobe.errors import InputError
+from beliefprobe.study.options import (
+    AnalysisOptions,
+    Batched,
+    Flipping,
+    ModelOptions,
+    Prompted,
+    Reloading,
+    Several,
+    Window,
+    flag,
+    free,
+)
+
 GAMES = 200
 
 

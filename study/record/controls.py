@@ -4,13 +4,23 @@ import gc
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from beliefprobe.errors import InputError
+from beliefprobe.study.analysis import Command, Result
+from beliefprobe.study.common.choosing import several_of
+from beliefprobe.study.common.progress import counted, progress
+from beliefprobe.study.record import ControlsOptions
+from beliefprobe.study.record.loading import Held, reload, seat
+from beliefprobe.study.record.mending import damaged_controls, mend_controls
+from beliefprobe.study.record.play import check_disk, record
+from beliefprobe.study.store.earlier import outdate
+from beliefprobe.study.store.files import locked, write_file
+from beliefprobe.study.store.run import NETWORKS, Run
+from beliefprobe.study.store.shards import write_flips, write_shard
 from beliefprobe.tasks import History
 from beliefprobe.tasks.buttons.counterfactuals import flip_places, flipped, order_twins, replayed
 from beliefprobe.tasks.buttons.game import Deal

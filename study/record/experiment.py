@@ -1,5 +1,32 @@
 """One command's work on an experiment's folder: load the model, and do the missing parts."""
 
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from beliefprobe.study.analysis import Result
+from beliefprobe.study.common.progress import counted, progress, say
+from beliefprobe.study.options import Precise
+from beliefprobe.study.record import released
+from beliefprobe.study.record.loading import load
+from beliefprobe.study.store import earlier
+from beliefprobe.study.store.experiment import RESULTS, Experiment
+from beliefprobe.study.store.files import locked
+from beliefprobe.study.store.folder import occupant
+from beliefprobe.study.store.identity import Loaded, model_facts
+from beliefprobe.study.store.manifest import (
+    MANIFEST,
+    Execution,
+    ExperimentManifest,
+    ExperimentSettings,
+    refuse_if_different,
+)
+from beliefprobe.study.store.models import name_of
+from beliefprobe.study.store.parts import Parts
+from beliefprobe.study.store.stored import Stored
+
 if TYPE_CHECKING:
     from beliefprobe.hooks.loading.rounding import Trial
 
@@ -11,8 +38,12 @@ class Session:
 
     def __init__(self, options: Any, kind: Any, plan: dict[str, Any], trial: "Trial") -> None:
         """`options` has the `model`, `out` and `chat`, and those of `Precise`."""
-        self._settings = ExperimentSettings(experiment=kind, model=name_of(options.model), plan=plan)
-        self._folder = Path(options.out or Path("runs", f"{Path(self._settings.model).name}-{kind}"))
+        self._settings = ExperimentSettings(
+            experiment=kind, model=name_of(options.model), plan=plan
+        )
+        self._folder = Path(
+            options.out or Path("runs", f"{Path(self._settings.model).name}-{kind}")
+        )
         if (stored := self._find()) and options.dtype == "auto":
             options = options.but(dtype=stored.manifest.subject.dtype)  # `auto` varies by machine.
 
@@ -56,24 +87,29 @@ class Session:
 
     def _started(self) -> Experiment:
         """Write the manifest, or make sure that this is its model. The caller holds the lock."""
-        folder, subject = self._folder, Loaded(
-            **model_facts(self.engine),
-            chat=self.dialogue.chat,
-            tokens_hash=self.dialogue.digest(),
-            attention_layers=self.engine.attention_layers,
+        folder, subject = (
+            self._folder,
+            Loaded(
+                **model_facts(self.engine),
+                chat=self.dialogue.chat,
+                tokens_hash=self.dialogue.digest(),
+                attention_layers=self.engine.attention_layers,
+            ),
         )
         if found := self._find():
             refuse_if_different(folder, stored := found.manifest.subject, subject)
             if not stored.identity:
                 model = self._settings.model
-                released.refuse_if_changed(folder / FILE, stored, model, subject.revision)
+                released.refuse_if_changed(folder / MANIFEST, stored, model, subject.revision)
             if damaged := found.damaged():
                 say(f"{damaged[0]} is damaged, and will be measured again.")
                 earlier.outdate(folder, [folder / RESULTS, *damaged])
             if not _may_be_misread(found):
                 return found
-            say("An earlier version read these replies by another rule, so they are measured again.")
-            earlier.outdate(folder, [*found.work(), folder / RESULTS, folder / FILE])
+            say(
+                "An earlier version read these replies by another rule, so they are measured again."
+            )
+            earlier.outdate(folder, [*found.work(), folder / RESULTS, folder / MANIFEST])
         execution = Execution.of(self.engine)
         manifest = ExperimentManifest(settings=self._settings, subject=subject, execution=execution)
         manifest.write(folder)

@@ -7,6 +7,12 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 from beliefprobe.errors import InputError
+from beliefprobe.study.common.progress import say
+from beliefprobe.study.options import Loading, Reloading
+from beliefprobe.study.record import released
+from beliefprobe.study.store.identity import model_facts
+from beliefprobe.study.store.models import pinned
+from beliefprobe.study.store.run import Run
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.play import Player

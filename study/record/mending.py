@@ -2,6 +2,10 @@
 
 from pathlib import Path
 
+from beliefprobe.study.common.progress import say
+from beliefprobe.study.store.earlier import REPORT, outdate, set_aside
+from beliefprobe.study.store.run import SHARDED_CONTROLS, Run
+from beliefprobe.study.store.stored import analysis_folders, provenance_of
 
 
 def mend(run: Run, games: int) -> None:

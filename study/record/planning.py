@@ -1,15 +1,23 @@
 """From the options of `play` to the settings of a run, and whether a folder can take that run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from beliefprobe.errors import InputError
-from beliefprobe.tasks import Game, History, Prompt, Reasoning
+from beliefprobe.study.common import limits
+from beliefprobe.study.common.choosing import several_of, window
+from beliefprobe.study.record import GAMES, PlayOptions
+from beliefprobe.study.store.folder import occupant
+from beliefprobe.study.store.manifest import MANIFEST, RunManifest, Settings, refuse_if_different
+from beliefprobe.study.store.models import card_of, name_of
+from beliefprobe.study.store.run import HOOKS, Run, hook_named
+from beliefprobe.study.store.sources import Source, subjects_of
+from beliefprobe.tasks import Game, History
 from beliefprobe.tasks.buttons.counterfactuals import check_replayable, digest, replayed, same_deals
 from beliefprobe.tasks.buttons.game import Deal, deal
 from beliefprobe.tasks.buttons.targets import SITES
@@ -29,7 +37,7 @@ class Schedule:
         model, games, game = options.model, options.games, options.game
         card, fixed = card_of(model), None
         folder = Path(options.out or Path("runs", Path(name_of(model)).name))
-        if games is None and (folder / FILE).exists():
+        if games is None and (folder / MANIFEST).exists():
             games = Run.open(folder).settings.games
         if options.replay is not None:
             fixed, game = _fixed_games(options.replay, game or card.game, games)

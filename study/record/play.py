@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -11,9 +11,29 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from beliefprobe.errors import InputError
-from beliefprobe.tasks import Game, Prompt, Reasoning
+from beliefprobe.study.analysis import Command, Result
+from beliefprobe.study.common.progress import progress, say
+from beliefprobe.study.record import PlayOptions, released
+from beliefprobe.study.record.distributed import Processes
+from beliefprobe.study.record.loading import Held, load
+from beliefprobe.study.record.mending import mend
+from beliefprobe.study.record.planning import Schedule
+from beliefprobe.study.record.replies import Replies
+from beliefprobe.study.store.earlier import outdate, updating
+from beliefprobe.study.store.files import locked
+from beliefprobe.study.store.identity import model_facts
+from beliefprobe.study.store.manifest import (
+    MANIFEST,
+    Execution,
+    RunManifest,
+    Seated,
+    Settings,
+    refuse_if_different,
+)
+from beliefprobe.study.store.precision import RanIn
+from beliefprobe.study.store.run import Run
+from beliefprobe.study.store.shards import write_shard
 from beliefprobe.tasks.buttons.game import Deal
-from beliefprobe.tasks.buttons.targets import SITES
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.play import Played as Finished
@@ -159,7 +179,7 @@ def _vouch(plan: Schedule, stored: RunManifest, engine: "Engine", *, on_disk: bo
         return
     elif on_disk or len(run.finished) >= plan.settings.games:
         model = plan.settings.model
-        released.refuse_if_changed(plan.folder / FILE, stored.subject, model, engine.revision)
+        released.refuse_if_changed(plan.folder / MANIFEST, stored.subject, model, engine.revision)
         return
     else:
         cause = "an earlier version made it, and kept too little to recognise a model in memory"
@@ -169,7 +189,7 @@ def _vouch(plan: Schedule, stored: RunManifest, engine: "Engine", *, on_disk: bo
 def _shared(plan: Schedule, manifest: RunManifest, processes: Processes) -> Run:
     """The run, once the first process has started it."""
     places = processes.gather(str(plan.folder.resolve()))
-    if len(set(places)) > 1 or not (plan.folder / FILE).exists():
+    if len(set(places)) > 1 or not (plan.folder / MANIFEST).exists():
         raise InputError(f"All processes must see one folder, {places[0]}, on a shared disk.")
     run = Run.open(plan.folder)
     refuse_if_different(plan.folder, run.settings, manifest.settings)
@@ -200,7 +220,9 @@ def record(
     return len(todo)
 
 
-def check_disk(folder: Path, manifest: RunManifest, player: "Player", games: int, *, fix: str) -> None:
+def check_disk(
+    folder: Path, manifest: RunManifest, player: "Player", games: int, *, fix: str
+) -> None:
     activations, attention = player.bytes_per_game(manifest.settings.sites)
     per_game = activations * len(manifest.layers) / manifest.subject.layers + attention
     needed = games * per_game * 1.1  # The tables, and games longer than average.

@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from beliefprobe.study.store.identity import Loaded
+from beliefprobe.study.store.models import modified_since
+from beliefprobe.study.store.run import Run
 
 if TYPE_CHECKING:
     from beliefprobe.hooks import Engine

@@ -1,5 +1,7 @@
 """How the replies of a reasoning model ended."""
 
+from beliefprobe.study.common.record import Record
+
 
 class Replies(Record):
     stated: int

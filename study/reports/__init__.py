@@ -1,5 +1,9 @@
 """What some folders hold, as one self-contained HTML page."""
 
+from typing import Any
+
+from beliefprobe.study.options import Reseeded, flag
+
 
 class ReportOptions(Reseeded):
     """Write one self-contained HTML page."""

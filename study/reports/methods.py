@@ -1,8 +1,10 @@
 """A run's methods as a paragraph for a paper. It names only what the folder holds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from beliefprobe.fitting.likelihood.held_out import FOLDS
+from beliefprobe.study.reports.sections import Section
+from beliefprobe.study.store.naming import public_name
+from beliefprobe.study.store.run import Run
 
 _INTERVALS = (
     "Intervals are 95%, from a bootstrap over games; but they are exact binomial for success by "
@@ -50,5 +52,3 @@ def _play(run: Run) -> Iterator[str]:
     else:
         own = "answers" if settings.replay else "choices"
         yield f"Its {own} were sampled at temperature 1 from the buttons' tokens."
-
-

@@ -1,19 +1,53 @@
 """`report`: gather what the pages show. All that a page needs estimated is estimated here."""
 
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from beliefprobe.errors import InputError
 from beliefprobe.fitting.positions.curves import held_out
 from beliefprobe.study.analyses.anchor import figures as anchor_figures
+from beliefprobe.study.analyses.anchor.summary import CURVED, profiles
+from beliefprobe.study.analyses.fit.page import spaces_of
 from beliefprobe.study.analyses.kernel import figures as kernel_figures
+from beliefprobe.study.analyses.kernel.result import Kernels
 from beliefprobe.study.analyses.probe import figures as probe_figures
+from beliefprobe.study.analyses.probe.result import Probes
+from beliefprobe.study.analysis import Command, Result
+from beliefprobe.study.common.choosing import one_of
+from beliefprobe.study.common.tables import where
+from beliefprobe.study.ladder.claims import ladder
 from beliefprobe.study.pages.gallery import FORMATS, Picture
+from beliefprobe.study.pages.outputs import Outputs
+from beliefprobe.study.pages.rendering import write_page
+from beliefprobe.study.reports import ReportOptions
+from beliefprobe.study.reports.methods import paragraph
+from beliefprobe.study.reports.sections import sections_of
+from beliefprobe.study.reports.viewer import longest_game
+from beliefprobe.study.store.earlier import REPORT
+from beliefprobe.study.store.experiment import Experiment, open_finished
+from beliefprobe.study.store.files import figure_path
+from beliefprobe.study.store.naming import public_name, public_names, run_names, short_names
+from beliefprobe.study.store.run import Run
 
 
-class Report(Command[ReportOptions, Result]):
+class Written(Result):
+    report: str
+
+
+class Report(Command[ReportOptions, Written]):
     """The runs are all of games, or all of `anchor`, `order` and texts."""
 
-    def call(self, options: ReportOptions) -> Result:
+    def call(self, options: ReportOptions) -> Written:
         if not options.runs or (options.out is None and len(options.runs) > 1):
             raise InputError("Give one run, or several and a file to write with --out.")
-        export = options.figures and (Path(options.figures), one_of("format", options.format, FORMATS))
+        export = options.figures and (
+            Path(options.figures),
+            one_of("format", options.format, FORMATS),
+        )
         folders: list[Any] = list(map(open_finished, options.runs))
         if len({type(x.manifest) for x in folders}) > 1:
             raise InputError("A page shows runs of games, or runs of `anchor`, `order` and texts.")
@@ -23,10 +57,12 @@ class Report(Command[ReportOptions, Result]):
         outputs = Outputs("report", folders)
         path = outputs.page(options.out or folders[0].path / REPORT)
         values, found = _of_games(folders, options) if of_games else _of_experiments(folders)
-        write_page(path, "reports/runs" if of_games else "reports/experiments", outputs, values, export)
+        write_page(
+            path, "reports/runs" if of_games else "reports/experiments", outputs, values, export
+        )
         if export:
             found["figures"] = str(export[0])
-        return Result(report=str(path), **found)
+        return Written(report=str(path), **found)
 
 
 def _of_games(runs: Sequence[Run], options: ReportOptions) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -76,7 +112,9 @@ def _of_experiments(runs: Sequence[Experiment]) -> tuple[dict[str, Any], dict[st
     if len(anchored) < 2:
         return {"articles": articles, "across": None}, {}
     scores = _held_out_by_model(list(anchored.values()))
-    image = Picture(anchor_figures.side_by_side, {name: x.result.tables for name, x in anchored.items()})
+    image = Picture(
+        anchor_figures.side_by_side, {name: x.result.tables for name, x in anchored.items()}
+    )
     across = {"anchored": anchored, "image": image, "held_out": scores}
     return {"articles": articles, "across": across}, {"held_out_by_model": scores}
 

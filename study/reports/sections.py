@@ -1,6 +1,16 @@
 """A folder's report has a section for each analysis that the registry knows."""
 
+import inspect
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from beliefprobe.study.analysis import Reported, analyses_of_runs, results_of
 from beliefprobe.study.pages.gallery import Picture
+from beliefprobe.study.store.experiment import Experiment
+from beliefprobe.study.store.run import Run
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,11 @@
 """The report's viewer: one game by round, beside its beliefs."""
 
-from itertools import pairwise
 from typing import Any
 
-import numpy as np
-
-from beliefprobe.tasks.buttons.history import MISSING, RED
-
+from beliefprobe.study.analyses.probe.result import OWN, Probes, headline
+from beliefprobe.study.common.tables import where
+from beliefprobe.study.store.run import Run
+from beliefprobe.tasks.buttons.history import MISSING
 
 
 def longest_game(run: Run) -> dict[str, Any]:
@@ -33,5 +32,3 @@ def longest_game(run: Run) -> dict[str, Any]:
         "steps": steps,
         "reliable": (best := headline(run)) and best.r2.low > 0,
     }
-
-

@@ -9,8 +9,9 @@ import xxhash
 
 from beliefprobe.errors import InputError
 from beliefprobe.errors.validation import read_json
+from beliefprobe.study.store.files import Content, as_json, write_folder
 
-FILE = "checksums.json"
+CHECKSUMS = "checksums.json"
 
 
 def checksum(content: Any) -> str:
@@ -26,7 +27,7 @@ def file_checksum(path: Path) -> str:
 
 def write_sealed(path: Path, files: dict[str, Content]) -> None:
     """The caller holds the lock."""
-    write_folder(path, files | {FILE: partial(_write_checksums, list(files))})
+    write_folder(path, files | {CHECKSUMS: partial(_write_checksums, list(files))})
 
 
 def _write_checksums(names: list[str], path: Path) -> None:
@@ -57,13 +58,13 @@ class Sealed:
     @cached_property
     def sums(self) -> dict[str, tuple[int, str]]:
         """Each file's size and checksum."""
-        if not (self._required or (self.path / FILE).exists()):
+        if not (self._required or (self.path / CHECKSUMS).exists()):
             return {}
         try:
-            listed = read_json(self.path / FILE).items()
+            listed = read_json(self.path / CHECKSUMS).items()
             return {name: (x["bytes"], x["xxh3"]) for name, x in listed}
         except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError) as error:
-            raise DamageError(self.path / FILE) from error
+            raise DamageError(self.path / CHECKSUMS) from error
 
     def read(self, name: str) -> bytes:
         if not (path := self.path / name).is_file():
@@ -79,7 +80,7 @@ class Sealed:
         for name, (size, expected) in self.sums.items():
             if not (path := self.path / name).is_file() or path.stat().st_size != size:
                 raise DamageError(path)
-            touched = path.stat().st_mtime_ns > (self.path / FILE).stat().st_mtime_ns
+            touched = path.stat().st_mtime_ns > (self.path / CHECKSUMS).stat().st_mtime_ns
             skipped = path.suffix == ".safetensors" and not (thorough or touched)
             if not skipped and file_checksum(path) != expected:
                 raise DamageError(path)

@@ -6,10 +6,11 @@ from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock
 
+from beliefprobe.study.common.progress import say
+from beliefprobe.study.store.files import LOCK
 
 REPORT = "report.html"
 _due: ContextVar[dict[Path, bool]] = ContextVar("reports_due")
@@ -64,5 +65,3 @@ def set_aside(run: Path, paths: Sequence[Path]) -> None:
             (run / name).rename(earlier / name)
     if moved := sorted({name.parts[0] for name in names} - {REPORT}):
         say(f"What this replaces in {', '.join(moved)} is kept in {earlier}.")
-
-

@@ -1,5 +1,20 @@
 """`Experiment`: the folder of `anchor`, `order`, or the privilege of texts. Needs no model."""
 
+from pathlib import Path
+from typing import Any, Self
+
+from beliefprobe.errors import InputError
+from beliefprobe.study.store.files import contents
+from beliefprobe.study.store.folder import Folder
+from beliefprobe.study.store.manifest import (
+    ExperimentManifest,
+    ExperimentSettings,
+    RunManifest,
+    read_manifest,
+)
+from beliefprobe.study.store.run import Run
+from beliefprobe.study.store.stored import Stored
+
 RESULTS = "results"
 _WORK = ("items", "edits", "probe", "lists", "texts")  # its folders of parts
 

@@ -1,5 +1,10 @@
 """An agent's fit, typed. A run's targets rest on it. See docs/behaviour.md for each key."""
 
+from typing import Any
+
+from beliefprobe.stats import Estimate
+from beliefprobe.study.common.record import Record
+
 
 class Parameters(Record):
     """The cognitive model's. If β is not identified, the others are fitted with β held at 0."""

@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
 from beliefprobe.errors import InputError
 from beliefprobe.errors.validation import Checked, read_json
+from beliefprobe.study.store.files import as_json, write_file
+from beliefprobe.study.store.identity import Loaded
+from beliefprobe.study.store.precision import Rounding, describe_precision
 from beliefprobe.tasks import Game, Prompt, Reasoning
 from beliefprobe.tasks.buttons.targets import SITES, Site
 
@@ -16,7 +19,7 @@ if TYPE_CHECKING:
     from beliefprobe.hooks import Engine
 
 _PACKAGES = ("beliefprobe", "numpy", "tokenizers", "torch", "transformers")
-FILE = "manifest.json"
+MANIFEST = "manifest.json"
 _QUOTED = 200  # characters of a setting, in a message
 _NAMED = 3  # differences between two models, in a message
 
@@ -91,7 +94,7 @@ class Manifest(Checked):
         return self.format_version >= self.sealed_from
 
     def write(self, folder: Path) -> None:
-        write_file(folder / FILE, as_json(self.model_dump()))
+        write_file(folder / MANIFEST, as_json(self.model_dump()))
 
 
 class RunManifest(Manifest):
@@ -119,12 +122,15 @@ class ExperimentManifest(Manifest):
 
 
 def read_manifest(folder: Path) -> RunManifest | ExperimentManifest:
-    path = folder / FILE
+    path = folder / MANIFEST
     if not path.is_file():
-        raise FileNotFoundError(f"{folder} is not a run folder: it has no {FILE}.")
+        raise FileNotFoundError(f"{folder} is not a run folder: it has no {MANIFEST}.")
     try:
         content = read_json(path)
-        version, of_games = content["format_version"], "experiment" not in content.get("settings", ())
+        version, of_games = (
+            content["format_version"],
+            "experiment" not in content.get("settings", ()),
+        )
     except (KeyError, TypeError) as error:
         raise InputError(f"{path} is not the manifest of a beliefprobe run.") from error
     kind = RunManifest if of_games else ExperimentManifest

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any
 
+from beliefprobe.study.store.run import Run
 
 
 def run_names(runs: Sequence[Run], taken: Sequence[str] = ()) -> list[str]:

@@ -1,5 +1,18 @@
 """Work that is stored in numbered parts, such as one for each item."""
 
+import io
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
+
+from beliefprobe.study.common.tables import Tables, stacked
+from beliefprobe.study.store.checksums import DamageError, Sealed, write_sealed
+from beliefprobe.study.store.files import Content, as_parquet, contents
+
 Arrays = dict[str, np.ndarray]
 _ARRAYS = "arrays.safetensors"
 
@@ -53,5 +66,3 @@ def _is_sound(part: Sealed) -> bool:
     except DamageError:
         return False
     return True
-
-

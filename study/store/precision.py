@@ -1,5 +1,10 @@
 """In which precision a model ran, and how far that is from float32."""
 
+from collections.abc import Mapping
+
+from beliefprobe.errors.validation import Checked
+from beliefprobe.study.common.record import Record
+
 _EXACT = ("float32", "mixed-float32")
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from functools import cached_property, partial
-from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, get_args
 
@@ -10,9 +9,24 @@ import numpy as np
 import pandas as pd
 
 from beliefprobe.errors import InputError
+from beliefprobe.study.common.choosing import numbered, one_of, several_of, window
+from beliefprobe.study.common.progress import say
+from beliefprobe.study.common.tables import where
+from beliefprobe.study.common.text import ranges
+from beliefprobe.study.store import earlier, upgrade
+from beliefprobe.study.store.checksums import checksum
+from beliefprobe.study.store.files import as_json
+from beliefprobe.study.store.fitted import Fitted
+from beliefprobe.study.store.folder import Folder
+from beliefprobe.study.store.layers import Layers
+from beliefprobe.study.store.manifest import RunManifest, read_manifest
+from beliefprobe.study.store.parts import Parts
+from beliefprobe.study.store.shards import FLIPS, TRACES, Shards
+from beliefprobe.study.store.stored import Stored, analysis_folders, provenance_of
 from beliefprobe.tasks import Agent, History, Reasoning, from_table
 from beliefprobe.tasks.buttons.agents import agent_from
 from beliefprobe.tasks.buttons.counterfactuals import digest, order_twins
+from beliefprobe.tasks.buttons.history import MISSING, RED
 from beliefprobe.tasks.buttons.reasoning import Ending
 from beliefprobe.tasks.buttons.targets import CHOOSING, SITES, Site, target_table
 
@@ -323,7 +337,9 @@ class Run(Folder[RunManifest]):
 
     def folder_for(self, name: str, hook: str | None = None) -> str:
         """The name of the folder of an analysis."""
-        return name if self.hook(hook or HOOKS[0]) == HOOKS[0] else f"{name}-{self.hook(hook or '')}"
+        return (
+            name if self.hook(hook or HOOKS[0]) == HOOKS[0] else f"{name}-{self.hook(hook or '')}"
+        )
 
     def stored(self, folder: str) -> Stored | None:
         """What an analysis stored there. None if nothing, or if what it rests on has changed."""
@@ -343,7 +359,9 @@ class Run(Folder[RunManifest]):
         else:
             with earlier.updating(self.path):
                 if Run.open(self.path).settings.games != self.settings.games:
-                    raise InputError(f"Games were added to {self.path} meanwhile. Repeat `{folder}`.")
+                    raise InputError(
+                        f"Games were added to {self.path} meanwhile. Repeat `{folder}`."
+                    )
                 new.write(self.path / folder, outdating=self._resting_on(folder, new))
         if folder == "fit":
             for cached in ("fit", "fitted"):
@@ -363,7 +381,7 @@ def hook_named(name: str) -> str:
 def _basis(name: str, stored: Stored | None) -> float | str | None:
     if stored and name == "fit":
         return _agent(stored)["beta"]
-    return stored and checksum(as_json([stored.summary, stored.provenance.model_dump()]))
+    return checksum(as_json([stored.summary, stored.provenance.model_dump()])) if stored else None
 
 
 def _agent(fit: Stored) -> dict[str, Any]:

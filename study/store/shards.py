@@ -14,6 +14,9 @@ import pyarrow.parquet as pq
 from safetensors import SafetensorError, safe_open
 
 from beliefprobe.errors import InputError
+from beliefprobe.study.store.checksums import DamageError, Sealed, checksum, write_sealed
+from beliefprobe.study.store.files import Content, as_parquet, contents
+from beliefprobe.study.store.manifest import Settings
 from beliefprobe.tasks import History, to_table
 
 if TYPE_CHECKING:

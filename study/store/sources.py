@@ -7,6 +7,9 @@ from typing import Any, NamedTuple, TypeAlias
 import pandas as pd
 
 from beliefprobe.errors import InputError
+from beliefprobe.study.store.manifest import MANIFEST
+from beliefprobe.study.store.naming import run_names
+from beliefprobe.study.store.run import Run
 from beliefprobe.tasks import Game, History, from_table
 from beliefprobe.tasks.buttons.files import is_log
 from beliefprobe.tasks.buttons.pooling import files_at, read_all
@@ -63,7 +66,7 @@ def subjects_of(sources: Sequence[Source], game: Game | None, seed: int | None) 
     places = _places(sources)
     found = [file for place in places for file in files_at(place)]
     folders = list(
-        dict.fromkeys(file.parent for file in found if file.name == FILE and file not in places)
+        dict.fromkeys(file.parent for file in found if file.name == MANIFEST and file not in places)
     )
     # A table that was named is wanted, even if it lies in a run's folder.
     files = [x for x in found if x in places or not any(map(x.is_relative_to, folders))]

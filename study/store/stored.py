@@ -1,6 +1,22 @@
 """What a command stored in one folder: its JSON, its tables, and how they were made."""
 
-from beliefprobe.errors.validation import Checked
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from html import escape
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+from pydantic import Field
+
+from beliefprobe.errors import InputError
+from beliefprobe.errors.validation import Checked, read_json
+from beliefprobe.study.common.tables import Tables
+from beliefprobe.study.store import earlier, upgrade
+from beliefprobe.study.store.checksums import checksum
+from beliefprobe.study.store.files import as_json, as_parquet, contents, staged, write_file
 
 SUMMARY, PROVENANCE = "summary.json", "provenance.json"
 WHOLE = "all"  # the one part of an analysis whose calls do not add up
@@ -72,7 +88,9 @@ def provenance_of(folder: Path) -> Provenance:
     with _unless_damaged(folder):
         if (folder / PROVENANCE).is_file():
             return Provenance.model_validate(read_json(folder / PROVENANCE))
-        return Provenance.model_validate(upgrade.provenance(folder.name, read_json(folder / SUMMARY)))
+        return Provenance.model_validate(
+            upgrade.provenance(folder.name, read_json(folder / SUMMARY))
+        )
 
 
 @contextmanager

@@ -3,6 +3,8 @@
 A key that was merely added since needs nothing here: the typed result gives it a default.
 """
 
+from typing import Any
+
 _READ_CONTROLS = ("probe", "trace", "switching")
 
 

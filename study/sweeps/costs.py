@@ -3,18 +3,28 @@
 from collections.abc import Sequence
 from functools import cache
 from math import factorial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from beliefprobe.errors import InputError
 from beliefprobe.experiments.transcript import Transcripts
 from beliefprobe.hooks import Dialogue
 from beliefprobe.hooks.devices import CPU, Limits, placement
 from beliefprobe.hooks.loading.checkpoints import Checkpoint, Outline
 from beliefprobe.hooks.loading.load import quiet
 from beliefprobe.hooks.precision import Precision
+from beliefprobe.study.analyses.anchor import AnchorOptions
+from beliefprobe.study.analyses.anchor.anchor import plan_of
+from beliefprobe.study.analyses.order import OrderOptions
+from beliefprobe.study.analyses.order.order import LONGEST_EXACT, lists_of
+from beliefprobe.study.pipeline import RunOptions
+from beliefprobe.study.record import PlayOptions
+from beliefprobe.study.record.controls import ATTENDED_GAMES
+from beliefprobe.study.record.planning import Schedule
+from beliefprobe.study.store.models import card_of
+from beliefprobe.study.sweeps.grid import Job
 from beliefprobe.tasks import Game, Prompt, simulate
 from beliefprobe.tasks.anchoring.lists import load_lists
 from beliefprobe.tasks.buttons.prompts import Script
@@ -113,7 +123,9 @@ class Costs:
         if isinstance(options, RunOptions) and options.controls:
             networks = 2 if reasoning else 3
             if not reasoning:  # A flip goes on from the middle of its game, a twin from early on.
-                attended = min(1, ATTENDED_GAMES / games) * (lengths.rules + trunk + lengths.question)
+                attended = min(1, ATTENDED_GAMES / games) * (
+                    lengths.rules + trunk + lengths.question
+                )
                 variants = options.flips * tokens / 2 + 1.5 * trunk + attended
         longest = lengths.rules + game.max_rounds * lengths.round + budget
         return _Work(

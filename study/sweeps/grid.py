@@ -13,8 +13,15 @@ from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, Pos
 
 from beliefprobe.errors import InputError
 from beliefprobe.errors.validation import Checked, read_toml
-from beliefprobe.fitting.cognitive.fit import MIN_GAMES
-from beliefprobe.tasks import Game, Prompt, Reasoning
+from beliefprobe.study import registry
+from beliefprobe.study.analyses.anchor import AnchorOptions
+from beliefprobe.study.analyses.order import OrderOptions
+from beliefprobe.study.pipeline import RunOptions
+from beliefprobe.study.pipeline.run import refuse_few_games
+from beliefprobe.study.record import PlayOptions
+from beliefprobe.study.store.manifest import MANIFEST
+from beliefprobe.study.store.models import card_of
+from beliefprobe.tasks import Game, Prompt
 
 MAX_JOBS, MAX_BYTES = 10_000, 1_000_000
 Kind = Literal["run", "play", "anchor", "order"]
@@ -29,14 +36,14 @@ _Run, _Play, _Order = (x.in_a_file("prompt") for x in (RunOptions, PlayOptions, 
 _Anchor = AnchorOptions.in_a_file()
 
 
-def one_line(text: str) -> str:
+def for_slurm(text: str) -> str:
     """In a batch script, whatever follows a line break would be run by the shell."""
     if not text.isprintable():
         raise InputError(f"Slurm takes no line break or other control character, as in {text!r}")
     return text
 
 
-_Line = Annotated[str, AfterValidator(one_line)]
+_Line = Annotated[str, AfterValidator(for_slurm)]
 
 
 class Slurm(Checked):
@@ -150,7 +157,7 @@ def _name(labels: dict[str, Any], options: dict[str, Any], played: dict[str, Any
 
 def _digest(name: str) -> str:
     """Of a file, or of a run's settings; a built-in name stands for itself."""
-    path = Path(name, FILE) if Path(name).is_dir() else Path(name)
+    path = Path(name, MANIFEST) if Path(name).is_dir() else Path(name)
     return _hash(path.read_bytes()) if path.is_absolute() and path.is_file() else name
 
 

@@ -1,5 +1,15 @@
 """The headline figures of any finished folder, a row for each."""
 
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from beliefprobe.study.analysis import analyses_of_runs, results_of
+from beliefprobe.study.common.record import exact
+from beliefprobe.study.ladder.claims import ladder
+from beliefprobe.study.store.experiment import Experiment, open_finished
+
 COLUMNS = ["measure", "value", "low", "high", "verdict"]
 
 

@@ -10,6 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from beliefprobe.errors import InputError
+from beliefprobe.study.common.progress import progress
+from beliefprobe.study.store.files import write_file
+from beliefprobe.study.sweeps.grid import Slurm, for_slurm
+from beliefprobe.study.sweeps.worker import JobFolder
 
 _TIMEOUTS = 10  # after which a job is no longer requeued; pre-emptions are not counted
 _POLL = 10  # seconds
@@ -29,7 +33,7 @@ class Resumable:
 
 def require(folder: Path) -> None:
     for path in (folder.absolute(), folder.resolve()):  # The script names its logs there.
-        one_line(str(path))
+        for_slurm(str(path))
     if not find_spec("submitit"):
         raise InputError('--slurm needs submitit: pip install "beliefprobe[slurm]".')
     if not shutil.which("sbatch"):

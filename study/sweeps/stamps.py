@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from beliefprobe.errors.validation import read_json
+from beliefprobe.study.store.checksums import checksum
+from beliefprobe.study.store.models import files_of, pinned
 
 _ADAPTER = "adapter_config.json"
 

@@ -1,5 +1,7 @@
 """`sweep`: every job of a study file, here or on Slurm, and their results as one table."""
 
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -8,8 +10,18 @@ import pandas as pd
 
 from beliefprobe.errors import InputError
 from beliefprobe.errors.validation import read_json
-
+from beliefprobe.study.analysis import Command, Result
+from beliefprobe.study.common.progress import say
+from beliefprobe.study.common.record import Record
+from beliefprobe.study.common.tables import records
+from beliefprobe.study.store.earlier import set_aside
+from beliefprobe.study.store.files import as_csv, as_json, contents, locked, write_file, write_table
+from beliefprobe.study.sweeps import SweepOptions
 from beliefprobe.study.sweeps import slurm as cluster
+from beliefprobe.study.sweeps.grid import Job, Study
+from beliefprobe.study.sweeps.measures import COLUMNS, measures
+from beliefprobe.study.sweeps.stamps import stamp_of
+from beliefprobe.study.sweeps.worker import JobFolder
 
 _GRID = "jobs/grid.json"
 
@@ -61,7 +73,12 @@ def _cost(jobs: list[Status]) -> str:
 
 
 def _sweep(options: SweepOptions) -> dict[str, Any]:
-    path, out, seed, trust_remote_code = options.study, options.out, options.seed, options.trust_remote_code
+    path, out, seed, trust_remote_code = (
+        options.study,
+        options.out,
+        options.seed,
+        options.trust_remote_code,
+    )
     dry_run, collect, slurm = options.dry_run, options.collect, options.slurm
     plan, home = Study.read(path), path.resolve().parent
     folder = out or home / Path(plan.out or f"runs/{path.stem}").expanduser()
@@ -139,13 +156,17 @@ def _write_results(table: Path, results: pd.DataFrame) -> None:
         write_table(path, results)
 
 
-def _outcomes(jobs: dict[JobFolder, Job], *, ask_hub: bool) -> dict[JobFolder, tuple[str, str | None]]:
+def _outcomes(
+    jobs: dict[JobFolder, Job], *, ask_hub: bool
+) -> dict[JobFolder, tuple[str, str | None]]:
     models = {job.model for record, job in jobs.items() if record.stamped}
     stamps = {model: stamp_of(model, ask_hub=ask_hub) for model in models}
     return {record: record.outcome(job, stamps.get(job.model)) for record, job in jobs.items()}
 
 
-def _start(jobs: dict[JobFolder, Job], plan: Study, folder: Path, *, slurm: bool, **more: Any) -> None:
+def _start(
+    jobs: dict[JobFolder, Job], plan: Study, folder: Path, *, slurm: bool, **more: Any
+) -> None:
     busy = set(cluster.queued(list(jobs)))
     outcomes = _outcomes(jobs, ask_hub=True)
     done = {x for x, (status, _) in outcomes.items() if status == "done" and x.stamped}

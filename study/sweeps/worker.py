@@ -12,7 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from beliefprobe import study
+from beliefprobe.errors import InputError
 from beliefprobe.errors.validation import read_json
+from beliefprobe.study.store.earlier import REPORT
+from beliefprobe.study.store.files import as_json, write_file
+from beliefprobe.study.store.models import modified_since
+from beliefprobe.study.store.run import Run
+from beliefprobe.study.sweeps.grid import Job
+from beliefprobe.study.sweeps.stamps import stamp_of
 
 CHANGED = "Its model's files have changed since it ran. `sweep` will check that they hold the same."
 

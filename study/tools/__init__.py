@@ -1,6 +1,10 @@
 """The commands that need no run: checking a model, and the agents whose truth is known."""
 
+from pathlib import Path
+from typing import Any
+
 from beliefprobe.study.analyses.fit import PAPER_GAMES
+from beliefprobe.study.options import GameOptions, ModelOptions, Options, Prompted, Seeded, flag
 
 
 class CheckOptions(ModelOptions, Prompted):
@@ -15,7 +19,9 @@ class OrganismOptions(GameOptions):
     command, positional = "organism", ("out",)
     out: Path = flag(..., "Where to save the model.", metavar="FOLDER")
     beta: float | None = flag(None, "The memory leak to plant, from -1 to 1.")
-    kappa_s: float | None = flag(None, "Its weight on presses.  [default: a third of the default κ_f]")
+    kappa_s: float | None = flag(
+        None, "Its weight on presses.  [default: a third of the default κ_f]"
+    )
     kappa_f: float | None = flag(None, "Its weight on answers.  [default: scaled to the leak]")
     agent: Any = flag(None, "A whole agent, in place of those three.", metavar="NAME|FILE")
     steps: int = flag(1000, "Each on 16 new games.")

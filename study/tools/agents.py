@@ -1,5 +1,14 @@
 """`agents`: the names that `simulate` knows, and the published agents' parameters and NLL."""
 
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from beliefprobe.study.analysis import Command, Result
+from beliefprobe.study.tools import AgentsOptions
+from beliefprobe.tasks import published_agents
+from beliefprobe.tasks.buttons.agents import SAMPLERS
+
 
 class Named(Result):
     samplers: list[str]

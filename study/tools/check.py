@@ -1,10 +1,18 @@
 """`check`: whether our numbers are right on this model."""
 
+from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from beliefprobe.tasks import Game, Prompt
+from beliefprobe.errors import InputError
+from beliefprobe.study.analysis import Command, Result
+from beliefprobe.study.common.progress import say
+from beliefprobe.study.common.record import Record
+from beliefprobe.study.options import Precise
+from beliefprobe.study.store.models import card_of, name_of
+from beliefprobe.study.store.precision import RanIn
+from beliefprobe.study.tools import CheckOptions
+from beliefprobe.tasks import Game
 
 
 class Finding(Record):

@@ -1,5 +1,12 @@
 """`optimal`: the exact success of the best, the greedy and the random sampler."""
 
+from collections.abc import Iterator
+
+from beliefprobe.study.analysis import Command, Result
+from beliefprobe.study.tools import OptimalOptions
+from beliefprobe.tasks import Game
+from beliefprobe.tasks.buttons.optimal import Optimal
+
 
 class Successes(Result):
     success: float

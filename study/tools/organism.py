@@ -3,6 +3,7 @@
 import json
 import tempfile
 import time
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,13 @@ import numpy as np
 
 from beliefprobe.errors import InputError
 from beliefprobe.errors.validation import read_json
+from beliefprobe.study.analysis import Command, Result
+from beliefprobe.study.common import limits
+from beliefprobe.study.common.progress import counted, progress
+from beliefprobe.study.common.text import number
+from beliefprobe.study.store.files import as_json, contents, write_file
+from beliefprobe.study.store.models import CARD
+from beliefprobe.study.tools import OrganismOptions
 from beliefprobe.tasks import Agent, Game, load_agent
 from beliefprobe.tasks.buttons.agents import agent_with
 

@@ -1,22 +1,21 @@
 """`ppo`: train the paper's sampler, save it for `simulate`, and measure it against the optimum."""
 
 import math
-from dataclasses import asdict
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
-from beliefprobe import tasks
 from beliefprobe.errors import InputError
-from beliefprobe.fitting.cognitive.performance import nll, performance
-from beliefprobe.tasks import Game
-from beliefprobe.tasks.buttons.agents import SAMPLERS
+from beliefprobe.stats import Estimate
+from beliefprobe.study.analysis import Command, Result
+from beliefprobe.study.common import limits
+from beliefprobe.study.common.progress import progress
+from beliefprobe.study.common.text import estimate
+from beliefprobe.study.store.files import write_file
+from beliefprobe.study.tools import PpoOptions
+from beliefprobe.tasks import Game, simulate
 from beliefprobe.tasks.buttons.cognition import Seen, posterior
 from beliefprobe.tasks.buttons.optimal import Optimal
 from beliefprobe.tasks.buttons.simulation import Policy, most_games
-from beliefprobe.tasks.buttons.table import REQUIRED
-from beliefprobe.tasks.reading.sheets import read_table
 
 _TEST_GAMES = 100_000
 
@@ -64,9 +63,7 @@ def against_optimum(sampler: Policy, best: Optimal, *, seed: int) -> dict[str, A
     """Both play the same games. A MAP answer is right with its posterior probability."""
     game = best.game
     games = min(_TEST_GAMES, most_games(game))
-    own, other = (
-        simulate(x, game, games=games, seed=seed, forks=False) for x in (sampler, best)
-    )
+    own, other = (simulate(x, game, games=games, seed=seed, forks=False) for x in (sampler, best))
     credit, best_credit = (posterior(Seen.of(x, game).dh)[x.last].max(1) for x in (own, other))
     gap = best_credit - credit
     loss, reach = float(gap.mean()), 1.96 * float(gap.std()) / math.sqrt(games)

@@ -8,6 +8,9 @@ import numpy as np
 import pandas as pd
 
 from beliefprobe.errors import InputError
+from beliefprobe.study.options import Reloading
+from beliefprobe.study.record.loading import reload
+from beliefprobe.study.store.run import Run
 from beliefprobe.tasks.buttons.targets import CHOOSING, Site
 
 if TYPE_CHECKING:

@@ -18,7 +18,7 @@ from beliefprobe import hooks, study
 from beliefprobe.experiments.anchoring import Anchoring
 from beliefprobe.experiments.estimates import Estimator
 from beliefprobe.study import Experiment, Run
-from beliefprobe.tasks.anchoring.numerals import GOES_ON
+from beliefprobe.tasks.numbers.numerals import GOES_ON
 
 OPTIONS = {"items": tiny.ITEMS, "prompt": tiny.WORDING, "anchors": "given", "sentences": 4}
 OPTIONS |= {"designs": ["positions"], "windows": 1, "heads": 1, "dtype": "float32"}

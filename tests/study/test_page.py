@@ -11,17 +11,14 @@ from multiprocessing import get_context
 import numpy as np
 import pandas as pd
 import pytest
-
-from beliefprobe import study
-from beliefprobe.study import figures
-from beliefprobe.study.gallery import Gallery, Picture
-from beliefprobe.study.tables import where
 from drawing import drawing
 from matplotlib.figure import Figure
 from reading import STORED, where
 
 from beliefprobe import study
 from beliefprobe.study import figures, plotted
+from beliefprobe.study.gallery import Gallery, Picture
+from beliefprobe.study.tables import where
 
 NAME = '=HYPERLINK("x")<img src=x onerror=alert(1)>$'
 # Opens the report in a frame, points at the middle of two cells, moves the slider, and tells all.

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from beliefprobe.tasks import read_number
-from beliefprobe.tasks.anchoring import spelling
-from beliefprobe.tasks.anchoring.number_words import SCALES
-from beliefprobe.tasks.anchoring.numerals import GOES_ON
+from beliefprobe.tasks.numbers import spelling
+from beliefprobe.tasks.numbers.number_words import SCALES
+from beliefprobe.tasks.numbers.numerals import GOES_ON
 
 # The ways to write each value, with | between them.
 READ = {

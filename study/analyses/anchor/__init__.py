@@ -1,5 +1,9 @@
 """How far an irrelevant number moves an estimate, from where, and through which layers."""
 
+from typing import Any
+
+from beliefprobe.study.options import ModelOptions, Several, flag, free
+
 
 class AnchorOptions(ModelOptions):
     """Measure how an irrelevant number moves estimates, by its position."""
@@ -7,7 +11,9 @@ class AnchorOptions(ModelOptions):
     command, opens = "anchor", True
     out: Any = free(None, "The run folder.  [default: runs/MODEL-anchor]", metavar="FOLDER")
     items: Any = flag(None, "Your own, as CSV or TOML.  [default: 24 built in]", metavar="FILE")
-    anchors: str = flag("calibrated", "calibrated to the model's own estimates, or as given in the items.")
+    anchors: str = flag(
+        "calibrated", "calibrated to the model's own estimates, or as given in the items."
+    )
     comparison: bool = flag(True, "Ask whether the truth is more or less.")
     designs: Several[str] | None = flag(
         None, "positions, and also distance, background or load.  [default: all]", "--design"

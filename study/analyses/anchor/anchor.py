@@ -1,15 +1,26 @@
 """`anchor`: measure each item, and then patch, knock out and probe its anchor."""
 
-from collections.abc import Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from beliefprobe.errors import InputError
+from beliefprobe.stats import Estimate
+from beliefprobe.study.analysis import Reported
+from beliefprobe.study.common import limits
+from beliefprobe.study.common.choosing import one_of, several_of
+from beliefprobe.study.common.progress import say
+from beliefprobe.study.record.experiment import Session, missing
+from beliefprobe.study.store.experiment import Experiment
+from beliefprobe.study.store.parts import Parts
 from beliefprobe.tasks.anchoring.designs import DESIGNS, Plan, Wording
-from beliefprobe.tasks.items import Items, load_items
+from beliefprobe.tasks.items import load_items
+
+from . import AnchorOptions
+from .result import Anchored
+from .summary import ATTENDED_ITEMS, analyse, attending_heads
+from .text import describe_all
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.estimates import Estimator
@@ -41,7 +52,9 @@ class Anchor(Reported[AnchorOptions, Anchored]):
                 _edit(edits, measured, estimator, _targets(stored, position, windows, heads))
                 _probe(probe := stored.parts(f"probe-{position}"), estimator, position)
                 localised = edits, probe
-            return session.finish(stored, partial(analyse, localised=localised, scale=options.scale))
+            return session.finish(
+                stored, partial(analyse, localised=localised, scale=options.scale)
+            )
 
     def sentences(self, result: Anchored) -> list[str]:
         return [*describe_all(result), *result.precision()]
@@ -69,7 +82,9 @@ def plan_of(options: AnchorOptions) -> Plan:
     plan = Plan.parse({name: x for name, x in options if name in Plan.model_fields} | values)
     placed = options.position in (None, *range(1, plan.sentences + 1))
     if not placed or options.windows < 1 or options.heads < 0:
-        raise InputError(f"position must be 1 to {plan.sentences}, windows positive, heads not negative.")
+        raise InputError(
+            f"position must be 1 to {plan.sentences}, windows positive, heads not negative."
+        )
     if max(options.windows, options.heads) > limits.KNOCKOUTS:
         raise InputError(f"windows and heads must each be at most {limits.KNOCKOUTS:,}.")
     if options.scale is not None and not np.isfinite(options.scale):

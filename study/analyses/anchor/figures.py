@@ -5,6 +5,13 @@ from typing import Any
 
 import pandas as pd
 
+from beliefprobe.study.analyses.privilege.figures import FORM_COLOURS, form_pictures
+from beliefprobe.study.analyses.privilege.result import FORMS
+from beliefprobe.study.common.tables import Tables, where
+from beliefprobe.study.pages.figures import GREEN, GREY, INK, ORANGE, Chart, Panel
+from beliefprobe.study.pages.gallery import Picture
+
+from .result import Anchored
 
 _POSITION = "the anchor's position"
 

@@ -1,5 +1,12 @@
 """The result of `anchor`. See docs/anchoring.md for the measures."""
 
+from beliefprobe.stats import Estimate
+from beliefprobe.study.analyses.privilege.result import Forms
+from beliefprobe.study.analyses.probe.result import Decoded
+from beliefprobe.study.analysis import Result
+from beliefprobe.study.common.record import Mean, Record, find
+from beliefprobe.study.store.precision import RanIn
+
 
 class Curves(Record):
     """The position curves that were fitted to one measure."""

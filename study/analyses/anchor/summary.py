@@ -9,7 +9,13 @@ from beliefprobe.experiments import anchor_effects
 from beliefprobe.fitting.positions import curves
 from beliefprobe.fitting.positions.curves import MIN_ITEMS
 from beliefprobe.fitting.positions.items import over_items
+from beliefprobe.study.analyses.privilege.forms import TOP_HEADS, in_forms, read_attended
+from beliefprobe.study.common.tables import Tables, joined, keyed, records, where
+from beliefprobe.study.store.experiment import Experiment
+from beliefprobe.study.store.parts import Parts
 from beliefprobe.tasks.anchoring.designs import Plan
+
+from .result import Anchored
 
 ATTENDED_ITEMS = 100  # The first so many give the attention, which is held in memory.
 CURVED = ("shift", "index")  # the measures to which position curves are fitted
@@ -129,9 +135,7 @@ def _attention(
     # The last span, the number, lies within a sentence.
     by_sentence = attended._replace(spans={name: x[..., :-1] for name, x in attended.spans.items()})
     lengths = np.full(len(groups), plan.sentences)
-    found, tables = in_forms(
-        by_sentence, lengths, groups, layers, unit="sentence", seed=plan.seed
-    )
+    found, tables = in_forms(by_sentence, lengths, groups, layers, unit="sentence", seed=plan.seed)
     tables |= anchor_effects.of_attention(attended, plan) | {
         "anchor_heads": attending_heads(stored)
     }

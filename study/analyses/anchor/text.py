@@ -2,6 +2,10 @@
 
 from collections.abc import Iterator
 
+from beliefprobe.study.common.record import Mean, find, matching, value_of
+from beliefprobe.study.common.text import estimate, leaning, listed, number, several
+
+from .result import Anchored
 
 LOW_MASS = 0.5
 
@@ -45,7 +49,10 @@ def describe_reading(result: Anchored) -> Iterator[str]:
 
 def describe_anchoring(result: Anchored) -> Iterator[str]:
     overall = result.overall or {}
-    effect = leaning(overall["shift"].value, "raises", "lowers", "does not detectably move") or "may move"
+    effect = (
+        leaning(overall["shift"].value, "raises", "lowers", "does not detectably move")
+        or "may move"
+    )
     yield (
         f"Over {several(overall['shift'].items, 'item')}, a high anchor in place of a low one "
         f"{effect} the estimate. The shift is {value_of(overall['shift'])}, or d = "
@@ -176,9 +183,7 @@ def describe_localisation(result: Anchored) -> Iterator[str]:
             f"{_as_change(top)}.{selected}"
         )
     if heads := [x for x in losses if x.head is not None]:
-        each = "; ".join(
-            f"{_as_change(x, 3)} for head {x.head} of layer {x.layer}" for x in heads
-        )
+        each = "; ".join(f"{_as_change(x, 3)} for head {x.head} of layer {x.layer}" for x in heads)
         yield f"Hiding it from one of the heads that attend to it most changes the shift by {each}."
 
 

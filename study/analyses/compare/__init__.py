@@ -1,5 +1,9 @@
 """How far one run lies from another of the same games, each difference paired."""
 
+from typing import Any
+
+from beliefprobe.study.options import Reseeded, Solving, free
+
 
 class CompareOptions(Reseeded, Solving):
     """Measure the shift between two runs: in fit, kernels and layers."""

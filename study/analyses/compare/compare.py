@@ -1,7 +1,7 @@
 """`compare`: the shift from one run to another, in the fit, the kernels and the layers."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +10,19 @@ import pandas as pd
 from beliefprobe.errors import InputError
 from beliefprobe.fitting import fit_agent
 from beliefprobe.fitting.cognitive import changes
+from beliefprobe.study.analyses.kernel.kernel import attentional
+from beliefprobe.study.analyses.trace.result import TRACED
+from beliefprobe.study.analysis import Analysis, ensure
+from beliefprobe.study.common.progress import progress
+from beliefprobe.study.common.tables import records, stacked
+from beliefprobe.study.store import earlier
+from beliefprobe.study.store.naming import by_public_name, run_names, short_names
+from beliefprobe.study.store.run import Run
 from beliefprobe.tasks.buttons.counterfactuals import digest
+
+from . import CompareOptions
+from .result import Shift
+from .text import describe_shift
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.latents import Latents
@@ -64,14 +76,19 @@ def _shift(base: Run, other: Run, device: str, seed: int) -> Shift:
     latents = {name: replace(x.latents("answer"), agent=base.agent) for name, x in runs.items()}
 
     def decoded(networks: dict[str, Run]) -> dict[str, "Decoding"]:
-        return {x: _decode(latents[x], run, numbers[x], device, seed) for x, run in networks.items()}
+        return {
+            x: _decode(latents[x], run, numbers[x], device, seed) for x, run in networks.items()
+        }
 
     decodings = decoded(runs)
     controls = {name: found for name, run in runs.items() if (found := run.control("untrained"))}
     untrained = decoded(controls) if len(controls) == len(runs) else {}
     layers = {name: int(one.best.layer.iloc[0]) for name, one in decodings.items()}
     depths = {name: run.manifest.subject.layers for name, run in runs.items()}
-    tables = {"layers": shifted(decodings, untrained, depths), "kernels": _kernels(runs, layers, seed)}
+    tables = {
+        "layers": shifted(decodings, untrained, depths),
+        "kernels": _kernels(runs, layers, seed),
+    }
     names = short_names(run_names([base, other]))
     values = {
         "beta": other.fit["beta"],

@@ -1,5 +1,13 @@
 """The figures of the shift between two runs."""
 
+from beliefprobe.study.common.tables import where
+from beliefprobe.study.pages.figures import GREY, HELD_OUT_R2, INK, ORANGE, Chart
+from beliefprobe.study.pages.gallery import Picture
+from beliefprobe.study.space import space_picture
+from beliefprobe.tasks import Game
+
+from .result import Shift
+
 _KERNELS = {
     "behavioural": ("In the answer", "logits per unit of evidence", 0),
     "encoded": ("In the best layer", "shift of activations, in SDs", 0),

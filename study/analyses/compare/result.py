@@ -1,5 +1,10 @@
 """The result of `compare`. A row's `run` is before, after, their change, or beyond the controls."""
 
+from beliefprobe.stats import Estimate
+from beliefprobe.study.analysis import Result
+from beliefprobe.study.common.record import Record
+from beliefprobe.study.store.fitted import Change, Parameters
+
 
 class Success(Record):
     before: Estimate | None

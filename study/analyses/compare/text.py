@@ -1,6 +1,20 @@
 """The shift between two runs in plain sentences."""
 
-_KERNELS = {"behavioural": "in the answer", "encoded": "in the layer", "attentional": "by attention"}
+from collections.abc import Iterator
+
+from beliefprobe.stats import Estimate
+from beliefprobe.study.analyses.fit.changes import describe_change
+from beliefprobe.study.analyses.trace.result import TRACED
+from beliefprobe.study.common.record import find, has_interval, matching
+from beliefprobe.study.common.text import estimate, number, ranges, side
+
+from .result import Shift
+
+_KERNELS = {
+    "behavioural": "in the answer",
+    "encoded": "in the layer",
+    "attentional": "by attention",
+}
 
 
 def describe_shift(result: Shift) -> Iterator[str]:

@@ -1,25 +1,37 @@
 """How agents play, the cognitive model's fit to them, and how far such a fit can be trusted."""
 
+from typing import Any
+
+from beliefprobe.study.options import GameOptions, Paged, Reseeded, Seeded, flag, free
+
 PAPER_GAMES = 1400
 
 
 class SourceOptions(GameOptions, Reseeded, Paged):
     positional = ("source", "*more")
     source: Any = free(
-        ..., "Runs, games tables, JSON logs, or folders of them.", "RUN_OR_TABLE...", reads=list[str]
+        ...,
+        "Runs, games tables, JSON logs, or folders of them.",
+        "RUN_OR_TABLE...",
+        reads=list[str],
     )
     more: tuple[Any, ...] = free((), None)
 
     @property
     def sources(self) -> list[Any]:
-        return [*(self.source if isinstance(self.source, list | tuple) else [self.source]), *self.more]
+        return [
+            *(self.source if isinstance(self.source, list | tuple) else [self.source]),
+            *self.more,
+        ]
 
 
 class FitOptions(SourceOptions):
     """Fit the cognitive model and its rivals to each agent."""
 
     command = "fit"
-    floor: float | None = flag(None, "Nats per answer that the evidence must gain.  [default: 0.005]")
+    floor: float | None = flag(
+        None, "Nats per answer that the evidence must gain.  [default: 0.005]"
+    )
     example: Any = flag(
         None, "The game to show round by round.  [default: a longest]", metavar="GAME"
     )

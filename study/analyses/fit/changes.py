@@ -1,5 +1,13 @@
 """What an edit, or reasoning, does to a fit, in words."""
 
+from typing import NamedTuple
+
+from beliefprobe.stats import Estimate
+from beliefprobe.study.common.text import estimate, number, with_and
+from beliefprobe.study.store.fitted import Change, Parameters
+
+from .text import obstacle
+
 # A parameter is left alone if its whole change lies within this. For κ it is a share of its size.
 _SLIGHT = {"beta": 0.02, "kappa": 0.1, "omega": 0.02}
 

@@ -1,5 +1,13 @@
 """The figure of `recover`. Those of a fit are in study/fit_figures.py, where users import them."""
 
+import numpy as np
+import pandas as pd
+
+from beliefprobe.study.common.record import has_interval
+from beliefprobe.study.pages.figures import GREY, INK, ORANGE, Chart
+
+from .result import Recovery
+
 
 def recovery(result: Recovery) -> Chart:
     trials, models = [x for x in result.trials if x.identified], result.models
@@ -25,5 +33,3 @@ def recovery(result: Recovery) -> Chart:
         panel.set_yticks(range(len(models)), models)
         panel.describe(x=cells.columns.name, y=cells.index.name)
     return chart
-
-

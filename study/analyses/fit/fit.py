@@ -1,6 +1,27 @@
 """`fit`: the cognitive model and its rivals, for each agent of some runs, tables or logs."""
 
-from . import text
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from beliefprobe.errors import InputError
+from beliefprobe.fitting import describe
+from beliefprobe.fitting.cognitive.fit import unfittable
+from beliefprobe.fitting.cognitive.gate import FLOOR
+from beliefprobe.fitting.cognitive.performance import performance
+from beliefprobe.stats import Estimate
+from beliefprobe.study.analysis import Analysis, update_all
+from beliefprobe.study.common.cores import run_all
+from beliefprobe.study.common.record import only
+from beliefprobe.study.pages.outputs import outputs_of_sources
+from beliefprobe.study.store.fitted import Fitted
+from beliefprobe.study.store.run import Run
+from beliefprobe.study.store.sources import Subject, subject_of, subjects_of
+
+from . import FitOptions, text
+from .result import Fits, Unfitted
 
 _MEASURES = ("success", "beta", "kappa_s", "kappa_f", "log_theta")
 
@@ -62,7 +83,9 @@ class Fit(Analysis[FitOptions, Fits]):
 def _job(subject: Subject, options: FitOptions) -> Callable[[], Fits]:
     history, run, example = subject.history, subject.run, options.example
     if example is not None and str(example) not in history.games.astype(str):
-        raise InputError(f"{subject.name} has no game '{example}'. Its first is '{history.games[0]}'.")
+        raise InputError(
+            f"{subject.name} has no game '{example}'. Its first is '{history.games[0]}'."
+        )
     floor = FLOOR if options.floor is None else options.floor
     fit = partial(describe, history, subject.game, floor=floor, example=example, seed=subject.seed)
     facts = {"replayed": run.settings.replay is not None} if run else {}

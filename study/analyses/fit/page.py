@@ -1,6 +1,21 @@
 """The pages of `fit` and `recover`, whose parts a run's report also shows."""
 
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
 from beliefprobe.study import fit_figures
+from beliefprobe.study.pages.figures import Chart
+from beliefprobe.study.pages.gallery import Picture
+from beliefprobe.study.pages.outputs import Outputs
+from beliefprobe.study.pages.rendering import write_page
+from beliefprobe.study.space import comparable, space_picture
+from beliefprobe.study.store.fitted import Fitted
+from beliefprobe.study.store.naming import by_public_name, in_public
+from beliefprobe.tasks import Game
+
+from .figures import recovery
+from .result import Fits, Recovery
 
 
 def write_fits(path: Path, outputs: Outputs, result: Fits, games: Mapping[str, Game]) -> None:
@@ -19,7 +34,7 @@ def write_recovery(path: Path, outputs: Outputs, result: Recovery, sentences: li
 
 
 def pictures(fit: Fitted) -> dict[str, Picture]:
-    kinds = {"behaviour": fit_figures.behaviour}
+    kinds: dict[str, Callable[[Fitted], Chart]] = {"behaviour": fit_figures.behaviour}
     if fit.success_by_rounds:
         kinds["success"] = fit_figures.success_and_losses
     if fit.rivals:

@@ -1,12 +1,32 @@
 """`recover`: simulate experiments, fit their choices, and see whether the truth comes back."""
 
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from beliefprobe.errors import InputError
 from beliefprobe.fitting.cognitive import recovery
+from beliefprobe.fitting.cognitive.fit import MIN_GAMES
+from beliefprobe.study.analysis import Command
+from beliefprobe.study.common import limits
+from beliefprobe.study.common.cores import run_all
+from beliefprobe.study.pages.outputs import Outputs
+from beliefprobe.tasks import Agent, Game, load_agent, published_agents
+from beliefprobe.tasks.buttons.simulation import most_games
+
+from . import RecoverOptions
+from .result import Recovery
 
 
 class Recover(Command[RecoverOptions, Recovery]):
     def call(self, options: RecoverOptions) -> Recovery:
         game, given, repeats = options.game or Game(), options.agents, options.repeats
-        limits.check_count("games", options.games, MIN_GAMES, min(limits.NEW_GAMES, most_games(game)))
+        limits.check_count(
+            "games", options.games, MIN_GAMES, min(limits.NEW_GAMES, most_games(game))
+        )
         limits.check_count("repeats", repeats, 1, limits.REPEATS)
         names = [given] if isinstance(given, str | Path) else given or list(published_agents())
         outputs = Outputs("recover", list(map(str, names)))
@@ -30,7 +50,9 @@ class Recover(Command[RecoverOptions, Recovery]):
                 "identified": sum(fit["identified"] for fit in fits),
                 "parameters": recovery.coverage(fits),
                 "models": recovery.confusion(rivals, preferred),
-                "trials": [{"agent": name, **x} for (name, _), x in zip(planted, fits, strict=True)],
+                "trials": [
+                    {"agent": name, **x} for (name, _), x in zip(planted, fits, strict=True)
+                ],
             }
         )
         if page:

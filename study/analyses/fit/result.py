@@ -1,5 +1,10 @@
 """The results of `fit` and `recover`."""
 
+from beliefprobe.stats import Estimate
+from beliefprobe.study.analysis import Result
+from beliefprobe.study.common.record import Record
+from beliefprobe.study.store.fitted import Fitted, Performance
+
 
 class Unfitted(Performance):
     reason: str

@@ -2,6 +2,10 @@
 
 import math
 
+from beliefprobe.stats import Estimate
+from beliefprobe.study.common.record import has_interval, joined_ends
+from beliefprobe.study.common.text import number, percent, side, weight
+from beliefprobe.study.store.fitted import Fitted, Parameters, Performance
 
 CHECKS = {
     "success": "success",
@@ -71,7 +75,9 @@ def describe_invalid(fit: Performance) -> str:
     def phase(total: Estimate | None, name: str, plural: str) -> str:
         if not (total and total.value):
             return f"None of its {plural} was invalid."
-        shares = {cause: getattr(fit, f"invalid_{name}_{kind}", 0) for kind, cause in INVALID.items()}
+        shares = {
+            cause: getattr(fit, f"invalid_{name}_{kind}", 0) for kind, cause in INVALID.items()
+        }
         causes = ", ".join(f"{cause} {share:.1%}" for cause, share in shares.items() if share)
         return f"Of its {plural}, {percent(total)} were invalid{causes and ': '}{causes}."
 

@@ -1,5 +1,9 @@
 """Edit the model as it plays, beside a matched control, and fit it again."""
 
+from typing import Any
+
+from beliefprobe.study.options import AnalysisOptions, AtLayer, Reloading, Several, Window, flag
+
 
 class RefitOptions(AnalysisOptions, Reloading):
     games: int = flag(100, "New games to play, with and without the edit.")
@@ -23,7 +27,9 @@ class EraseOptions(LayersOptions):
     """Erase h with LEACE, beside random erasure, and refit."""
 
     command = "erase"
-    sites: Several[str] | None = flag(None, "decision, outcome or answer.  [default: all]", "--site")
+    sites: Several[str] | None = flag(
+        None, "decision, outcome or answer.  [default: all]", "--site"
+    )
 
 
 class KnockoutOptions(LayersOptions):

@@ -1,5 +1,13 @@
 """`erase`: remove h from some layers."""
 
+from beliefprobe.study.analyses.probe.probe import best_layer
+from beliefprobe.study.common.text import listed
+from beliefprobe.study.store.run import Run
+from beliefprobe.tasks.buttons.targets import SITES
+
+from . import EraseOptions
+from .refit import Condition, Design, Refit, feeds_logits
+
 
 class Erase(Refit[EraseOptions]):
     """By default, from h's best layer onward."""

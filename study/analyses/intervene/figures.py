@@ -1,5 +1,17 @@
 """Figures of interventions: by dose, or each parameter's change."""
 
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from beliefprobe.stats import Estimate
+from beliefprobe.study.pages.figures import GREY, INK, ORANGE, Chart
+from beliefprobe.study.pages.gallery import Picture
+
+from .result import Edited, Intervention, Interventions
+
 
 def pictures(stored: Interventions) -> dict[str, Picture]:
     return {
@@ -40,12 +52,15 @@ def _changes(chart: Chart, result: Intervention) -> None:
     for row in result.conditions:
         change = row.change
         omegas = {f"ω_f of {chr(ord('A') + i)}": x for i, x in enumerate(change.omega_f)}
-        groups = {"β": change.beta}, {"κ_f": change.kappa_f, "κ_s": change.kappa_s}, omegas
+        kappas = {"κ_f": change.kappa_f, "κ_s": change.kappa_s}
+        groups: list[Mapping[str, Estimate | None]] = [{"β": change.beta}, kappas, omegas]
         colour, label, shift = (GREY, "control", 0.12) if row.control else (INK, "edit", -0.12)
         for panel, group in zip(grid, groups, strict=True):
             for place, found in enumerate(group.values()):
                 if found:
-                    panel.dots(place, found.value, found[1:], shift=shift, color=colour, label=label)
+                    panel.dots(
+                        place, found.value, found[1:], shift=shift, color=colour, label=label
+                    )
                 else:
                     look: dict[str, Any] = {"rotation": 90, "ha": "center", "va": "center"}
                     panel.text(place + shift, 0, "not identified", color=colour, **look)

@@ -1,5 +1,10 @@
 """`intervene`: a user's own edits."""
 
+from beliefprobe.study.store.run import Run
+
+from . import InterveneOptions
+from .refit import Condition, Design, Refit
+
 
 class Intervene(Refit[InterveneOptions]):
     """Your own `edits`, and their matched `control`: functions from a game's `Places` to `hooks`

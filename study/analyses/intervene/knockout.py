@@ -1,5 +1,15 @@
 """`knockout`: block attention to one round."""
 
+import numpy as np
+
+from beliefprobe.errors import InputError
+from beliefprobe.study.common.choosing import window
+from beliefprobe.study.common.text import listed
+from beliefprobe.study.store.run import Run
+
+from . import KnockoutOptions
+from .refit import Condition, Design, Refit
+
 
 class Knockout(Refit[KnockoutOptions]):
     def design(self, run: Run, options: KnockoutOptions) -> Design:
@@ -8,7 +18,11 @@ class Knockout(Refit[KnockoutOptions]):
         attending, most = run.manifest.subject.attention_layers, run.settings.game.max_rounds
         if not attending:
             raise InputError(f"{run.path} has no attention weights, so none can be blocked.")
-        given, heads, round = attending if options.layers is None else options.layers, None, options.round
+        given, heads, round = (
+            attending if options.layers is None else options.layers,
+            None,
+            options.round,
+        )
         layers = window("layer", given, run.manifest.subject.layers)
         if options.heads is not None:
             heads = window("head", options.heads, run.attention("answer", attending[0])[0].shape[1])

@@ -1,6 +1,28 @@
 """Play new games with and without some edits, fit each, and store what changed."""
 
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from beliefprobe.errors import InputError
+from beliefprobe.fitting import fit_agent
 from beliefprobe.fitting.cognitive import changes
+from beliefprobe.fitting.cognitive.fit import MIN_GAMES
+from beliefprobe.study.analysis import Addition, Analysis
+from beliefprobe.study.common import limits
+from beliefprobe.study.common.cores import run_all
+from beliefprobe.study.common.progress import progress
+from beliefprobe.study.record.loading import reload, seat
+from beliefprobe.study.store.run import Run
+from beliefprobe.tasks import History
+from beliefprobe.tasks.buttons.game import Deal, deal
+from beliefprobe.tasks.buttons.simulation import most_games
+
+from . import RefitOptions
+from .result import Intervention, Interventions
+from .text import describe_intervention
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.places import Edits
@@ -34,7 +56,9 @@ class Refit(Analysis[Edit, Interventions]):
         run = Run.open(options.run).require_complete().require_direct()
         most = min(limits.NEW_GAMES, most_games(run.settings.game))
         if not MIN_GAMES <= options.games <= most:
-            raise InputError(f"A refit needs at least {MIN_GAMES} games, and takes at most {most:,}.")
+            raise InputError(
+                f"A refit needs at least {MIN_GAMES} games, and takes at most {most:,}."
+            )
         return self.ensure(run, options).results[-1]
 
     def inputs(self, run: Run, options: Edit) -> dict[str, Any]:
@@ -71,7 +95,11 @@ def feeds_logits(run: Run, layers: Sequence[int], sites: Sequence[str]) -> bool:
 def _refitted(run: Run, design: Design, options: RefitOptions) -> Intervention:
     from beliefprobe.experiments.interventions import reached
 
-    seed, game, edits = run.seed(options.seed), run.settings.game, [x.edits for x in design.conditions]
+    seed, game, edits = (
+        run.seed(options.seed),
+        run.settings.game,
+        [x.edits for x in design.conditions],
+    )
     first = int(run.history.games.max()) + 1  # The run's own games chose the layer and directions.
     dealt = deal(game, range(first, first + options.games), seed=seed)
     seated = partial(seat, run, reload(run, options), batch_size=options.batch_size)
@@ -84,7 +112,7 @@ def _refitted(run: Run, design: Design, options: RefitOptions) -> Intervention:
 
     rows, touched = [], reached(seated(), clean, edits)
     for one, history, after, answers in zip(design.conditions, edited, fits, touched, strict=True):
-        row = {
+        row: dict[str, Any] = {
             "fit": changes.parameters(after),
             "change": changes.changes(before, after),
             "distance": None if options.free else changes.logit_distance(clean, history, answers),

@@ -1,5 +1,12 @@
 """The results of `steer`, `erase`, `knockout` and `intervene`."""
 
+from typing import Any
+
+from beliefprobe.stats import Estimate
+from beliefprobe.study.analysis import Result
+from beliefprobe.study.common.record import Record
+from beliefprobe.study.store.fitted import Change, Parameters
+
 
 class Edited(Record):
     name: str

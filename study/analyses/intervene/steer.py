@@ -1,5 +1,17 @@
 """`steer`: add the direction that encodes a belief."""
 
+from collections.abc import Sequence
+
+import numpy as np
+
+from beliefprobe.errors import InputError
+from beliefprobe.study.analyses.probe.probe import best_layer
+from beliefprobe.study.common import limits
+from beliefprobe.study.store.run import Run
+
+from . import SteerOptions
+from .refit import Condition, Design, Refit, feeds_logits
+
 
 class Steer(Refit[SteerOptions]):
     """`toward` is a button, or a probability for each. A dose of 1 is one standard deviation of h

@@ -1,5 +1,12 @@
 """Interventions in plain sentences."""
 
+from collections.abc import Iterator
+
+from beliefprobe.study.analyses.fit.changes import describe_change
+from beliefprobe.study.common.text import capitalised, estimate, number
+
+from .result import Edited, Intervention
+
 
 def describe_intervention(result: Intervention) -> Iterator[str]:
     conditions = result.conditions

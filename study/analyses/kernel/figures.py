@@ -1,11 +1,19 @@
 """The three kernels: by lag beside the fitted curve, and by the game's length and position."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import pandas as pd
 from matplotlib.colors import TwoSlopeNorm
 
+from beliefprobe.errors import InputError
+from beliefprobe.study.common.text import number
+from beliefprobe.study.pages.figures import AS_PANELS, GREY, INK, ORANGE, Chart, Panel
+from beliefprobe.study.pages.gallery import Picture
+from beliefprobe.study.pages.outputs import Outputs
+from beliefprobe.study.store.run import Run
+
+from .result import Kernels
 
 _PANELS = {  # title, unit, and the value of no effect
     "behavioural": ("In the answer", "logit change, GREEN to RED", 0),

@@ -1,5 +1,26 @@
 """`kernel`: the behavioural, encoded and attentional kernels of one run's games."""
 
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from beliefprobe.stats import Estimate
+from beliefprobe.study.analyses.probe.probe import best_layer
+from beliefprobe.study.analysis import Analysis
+from beliefprobe.study.common.progress import counted, progress, say
+from beliefprobe.study.common.tables import Tables, records, stacked
+from beliefprobe.study.record import ControlsOptions
+from beliefprobe.study.record.controls import Controls
+from beliefprobe.study.store.files import figure_path
+from beliefprobe.study.store.naming import short_name
+from beliefprobe.study.store.run import Run
+
+from . import KernelOptions
+from .result import KERNELS, Behavioural, Encoding, Kernels, Shape
+from .text import describe_kernels
+
 if TYPE_CHECKING:
     from beliefprobe.probes import Encoded, Kernel
 
@@ -26,7 +47,7 @@ class Weigh(Analysis[KernelOptions, Kernels]):
         layer = None if options.layer is None else run.layer(options.layer)
         if not run.settings.reasoning:
             asked = options.those_of(ControlsOptions) | {"only": ["flips"], "seed": None}
-            Controls().call(ControlsOptions(**asked))
+            Controls().call(ControlsOptions.parse(asked))
         return options.but(layer=best_layer(run, layer))
 
     def inputs(self, run: Run, options: KernelOptions) -> dict[str, Any]:
@@ -38,7 +59,9 @@ class Weigh(Analysis[KernelOptions, Kernels]):
         layer, seed, effects = best_layer(run, options.layer), run.seed(options.seed), run.flips()
         encoded, tables = _encoded(run, layer, seed)
         behavioural, attended = kernels.behavioural(effects, seed=seed), attentional(run, seed)
-        found = zip(KERNELS, (behavioural, encoded and encoded.kernel, attended), strict=True)
+        found = zip(
+            KERNELS, (behavioural, encoded.kernel if encoded else None, attended), strict=True
+        )
         measured = {name: one for name, one in found if one}
         lags = {name: _lags(name, one, run) for name, one in measured.items()}
         if measured:
@@ -62,11 +85,13 @@ class Weigh(Analysis[KernelOptions, Kernels]):
         )
         if behavioural:
             size = _finite(behavioural.size())
-            result.behavioural = Behavioural(**shape("behavioural", run.fitted.identified), mean=size)
+            result.behavioural = Behavioural(
+                **shape("behavioural", run.fitted.identified), mean=size
+            )
         if encoded:
             holds = encoded.code != "nothing"
             shown = {x: _finite(getattr(encoded, x)) for x in (_SHAPE if holds else _SHAPE[:1])}
-            figures = dict.fromkeys(_SHAPE) | shown
+            figures: dict[str, Any] = dict.fromkeys(_SHAPE) | shown
             result.encoded = Encoding(**shape("encoded", holds) | figures, code=encoded.code)
         return result
 

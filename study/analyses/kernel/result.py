@@ -1,5 +1,11 @@
 """The result of `kernel`. See docs/kernels.md."""
 
+from typing import Any
+
+from beliefprobe.stats import Estimate
+from beliefprobe.study.analysis import Result
+from beliefprobe.study.common.record import Record
+
 KERNELS = ("behavioural", "encoded", "attentional")
 
 

@@ -1,5 +1,11 @@
 """The kernels in plain sentences."""
 
+from collections.abc import Iterator
+
+from beliefprobe.study.common.text import estimate, percent
+
+from .result import Encoding, Kernels, Shape
+
 _CODES = {
     "last observation": "holds little but the last observation",
     "separate rounds": "keeps the rounds that it holds apart",

@@ -1,5 +1,9 @@
 """How much the order of a list moves an answer, and the answer without it."""
 
+from typing import Any
+
+from beliefprobe.study.options import ModelOptions, Prompted, flag, free
+
 GAMES, ROUNDS = 20, 4
 
 

@@ -1,5 +1,9 @@
 """The figure of order effects."""
 
+from beliefprobe.study.common.tables import Tables, where
+from beliefprobe.study.pages.figures import Chart
+from beliefprobe.study.pages.gallery import Picture
+
 
 def pictures(tables: Tables) -> dict[str, Picture]:
     return {"orders": Picture(orders, tables)}
@@ -24,5 +28,3 @@ def orders(tables: Tables) -> Chart:
     for panel in grid:
         panel.legend()
     return chart
-
-

@@ -1,17 +1,25 @@
 """`order`: ask about each list in many orders."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from math import factorial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
-
-import numpy as np
 
 from beliefprobe.errors import InputError
 from beliefprobe.fitting.positions.orders import AUTO_EXACT, MAX_EXACT
-from beliefprobe.tasks import Game, Prompt, simulate
+from beliefprobe.stats import Estimate, stream
+from beliefprobe.study.analysis import Reported
+from beliefprobe.study.common.choosing import one_of
+from beliefprobe.study.record.experiment import Session, missing
+from beliefprobe.study.store.experiment import Experiment
+from beliefprobe.study.store.models import card_of
+from beliefprobe.tasks import Game, simulate
 from beliefprobe.tasks.anchoring.lists import MAX_LISTS, Lists, load_lists
 from beliefprobe.tasks.buttons.samplers import Random
+
+from . import GAMES, ROUNDS, OrderOptions
+from .result import Ordered
+from .summary import analyse
+from .text import describe_answers, describe_order
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.orders import Question

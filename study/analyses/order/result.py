@@ -1,5 +1,9 @@
 """The result of `order`. See docs/order.md for the measures."""
 
+from beliefprobe.study.analysis import Result
+from beliefprobe.study.common.record import Mean, Record
+from beliefprobe.study.store.precision import RanIn
+
 
 class OneList(Record):
     exact: bool

@@ -5,6 +5,12 @@ import pandas as pd
 
 from beliefprobe.fitting.positions import orders
 from beliefprobe.fitting.positions.items import over_items
+from beliefprobe.stats import stream
+from beliefprobe.study.common.tables import Tables, joined, keyed, records
+from beliefprobe.study.store.experiment import Experiment
+from beliefprobe.study.store.parts import Parts
+
+from .result import Ordered
 
 _MEASURES = dict.fromkeys(["reversal", "bias", "spread", "changed", "mass"], (0, 1))
 _MEASURES["early_minus_late"] = (-1, 1)

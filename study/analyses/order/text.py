@@ -1,5 +1,12 @@
 """Order effects in plain sentences."""
 
+from collections.abc import Iterator
+
+from beliefprobe.study.common.record import matching, value_of
+from beliefprobe.study.common.text import leaning, several
+
+from .result import Ordered
+
 _SHOWN = 5  # lists
 
 
@@ -12,7 +19,9 @@ def describe_order(result: Ordered) -> Iterator[str]:
         "orders change the likeliest answer."
     )
     if contrast := effects.get("early_minus_late"):
-        note = leaning(contrast.value, "That is primacy.", "That is recency.", "Neither end detectably wins.")
+        note = leaning(
+            contrast.value, "That is primacy.", "That is recency.", "Neither end detectably wins."
+        )
         if not note and (error := max(x.early_minus_late_error or 0 for x in lists)):
             note = f"From the choice of orders, that has a standard error of {error:.3f}."
         yield (

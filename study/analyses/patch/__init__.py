@@ -1,5 +1,7 @@
 """In which layers and tokens does the evidence reach the answer?"""
 
+from beliefprobe.study.options import AnalysisOptions, Reloading, Several, Window, flag, free
+
 
 class PatchOptions(AnalysisOptions, Reloading):
     """Patch layers, sites and rounds from counterfactual games."""

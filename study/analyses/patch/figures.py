@@ -1,11 +1,15 @@
 """Figures of patches."""
 
 from itertools import product
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from beliefprobe.study.common.tables import where
+from beliefprobe.study.pages.figures import GREEN, GREY, INK, ORANGE, Chart
+from beliefprobe.study.pages.gallery import Picture
+
+from .result import PATCHED, Patches
 
 _PATCHES = {
     "whole": ("whole residual", ORANGE),
@@ -21,7 +25,9 @@ def pictures(result: Patches) -> dict[str, Picture]:
     found = {
         "patch_cells": Picture(_maps, tables["cells"], "round", name="causal-patch-maps"),
         "patch_layers": Picture(patch_curves, tables["layers"], name="causal-patch-curves"),
-        "patch_pairs": Picture(observed_and_predicted, result, name="causal-observed-and-predicted"),
+        "patch_pairs": Picture(
+            observed_and_predicted, result, name="causal-observed-and-predicted"
+        ),
     }
     if "lags" in tables:
         found["patch_lags"] = Picture(_maps, tables["lags"], "lag", name="causal-patch-lags")
@@ -85,5 +91,3 @@ def observed_and_predicted(result: Patches) -> Chart:
         panel.label_outer()
     chart.shared_legend("upper center", 5)
     return chart
-
-

@@ -1,5 +1,30 @@
 """`patch`: sweep the layers and sites, and test the subspace that encodes h."""
 
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from beliefprobe.errors import InputError
+from beliefprobe.study.analysis import Addition, Analysis
+from beliefprobe.study.common import limits
+from beliefprobe.study.common.choosing import several_of
+from beliefprobe.study.common.progress import progress
+from beliefprobe.study.common.tables import records, where
+from beliefprobe.study.record.loading import reload, seat
+from beliefprobe.study.store.run import Run
+from beliefprobe.tasks.buttons.counterfactuals import MIN_PAIRS, interchange_pairs
+from beliefprobe.tasks.buttons.game import MAX_ROUNDS
+from beliefprobe.tasks.buttons.targets import SITES
+
+from . import PatchOptions
+from .result import PATCHED, Patches
+from .text import describe_patches
+
 if TYPE_CHECKING:
     from beliefprobe.experiments.patching import Cell
 
@@ -26,7 +51,9 @@ class Patch(Analysis[PatchOptions, Patches]):
         return options.but(sites=sites, layers=layers, pairs=pairs)
 
     def parts(self, options: PatchOptions) -> list[str]:
-        return [f"{site} {layer}" for site, layer in product(options.sites or [], options.layers or [])]
+        return [
+            f"{site} {layer}" for site, layer in product(options.sites or [], options.layers or [])
+        ]
 
     def compute(self, run: Run, options: PatchOptions) -> Addition[Patches]:
         from beliefprobe.experiments import mediation, patching
@@ -38,7 +65,9 @@ class Patch(Analysis[PatchOptions, Patches]):
         held_out = run.history.take(np.flatnonzero(odd))
         chosen = interchange_pairs(held_out, options.pairs, lag=options.lag, swap=swap, seed=seed)
         latents = [run.latents(site) for site in run.sites()]
-        encoding = partial(subspaces_of, latents, run.activations, run.history.games[~odd], seed=seed)
+        encoding = partial(
+            subspaces_of, latents, run.activations, run.history.games[~odd], seed=seed
+        )
         subspaces = encoding(layers)
         # With no fitted memory to predict from, the yardstick is an ideal observer.
         agent = run.agent if run.fitted.identified else replace(run.agent, beta=0, kappa_f=1)

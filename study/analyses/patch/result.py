@@ -1,5 +1,11 @@
 """The result of `patch`. See docs/interventions.md."""
 
+from typing import Literal
+
+from beliefprobe.stats import Estimate
+from beliefprobe.study.analysis import Result
+from beliefprobe.study.common.record import Record
+
 PATCHED = {
     "outcome": "at the outcome token",
     "decision": "at the decision token",

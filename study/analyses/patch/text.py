@@ -1,5 +1,11 @@
 """Patches in plain sentences."""
 
+from collections.abc import Iterator
+
+from beliefprobe.study.common.text import capitalised, estimate, number, percent
+
+from .result import PATCHED, Dominant, Mediation, Patches, Place, Slope, Tested
+
 _CHANGES = {"flip": "one outcome flipped", "swap": "two outcomes' colours swapped"}
 _CARRIED = 0.05  # a slope below which no lag is said to be carried
 
@@ -26,7 +32,8 @@ def describe_patches(result: Patches) -> Iterator[str]:
 
 def describe_mediation(found: Mediation) -> str:
     lags = ", ".join(
-        f"{number(x.slope.value) if x.slope else 'none predicted'} at lag {x.lag}" for x in found.lags
+        f"{number(x.slope.value) if x.slope else 'none predicted'} at lag {x.lag}"
+        for x in found.lags
     )
     return (
         f"Patching h's subspace {_place(found)} gives {estimate(found.subspace)} of the predicted "

@@ -1,5 +1,10 @@
 """Where attention goes, beside its null: in a stored run, or in any texts."""
 
+from pathlib import Path
+from typing import Any, ClassVar
+
+from beliefprobe.study.options import AnalysisOptions, Precise, free
+
 
 class PrivilegeOptions(AnalysisOptions, Precise):
     """Measure attention privilege, beside its uniform null."""

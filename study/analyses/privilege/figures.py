@@ -4,6 +4,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import LogNorm
 
+from beliefprobe.study.common.tables import Tables, where
+from beliefprobe.study.pages.figures import GREEN, GREY, INK, ORANGE, Chart
+from beliefprobe.study.pages.gallery import Picture
+
+from .result import FORMS, Forms, Privileged, shown_length
 
 FORM_COLOURS = dict(zip(FORMS, (INK, ORANGE, GREEN), strict=True))
 _RATIO = "attention ÷ uniform attention"
@@ -14,7 +19,10 @@ def pictures(result: Privileged) -> dict[str, Picture]:
     found = form_pictures(result.forms, result.tables)
     if result.shares is None:
         return found
-    return {"privilege": Picture(curves, result.tables), "heads": Picture(maps, result.tables)} | found
+    return {
+        "privilege": Picture(curves, result.tables),
+        "heads": Picture(maps, result.tables),
+    } | found
 
 
 def form_pictures(found: Forms | None, tables: Tables) -> dict[str, Picture]:

@@ -1,6 +1,16 @@
 """Privilege in all its forms, from the attention that was stored for games, items or texts."""
 
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
 from beliefprobe.experiments.privilege import Attended, by_span, by_token
+from beliefprobe.study.common.tables import Tables, joined, records
+from beliefprobe.study.store.parts import Parts
+
+from .result import Forms
 
 TOP_HEADS = 5
 

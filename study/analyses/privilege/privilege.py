@@ -1,6 +1,23 @@
 """`privilege`: attention by layer, head and position, in every form that has been recorded."""
 
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from beliefprobe.errors import InputError
 from beliefprobe.experiments.privilege import named_layers
+from beliefprobe.study.analysis import Analysis
+from beliefprobe.study.common.progress import counted, progress
+from beliefprobe.study.common.tables import joined, records
+from beliefprobe.study.store.experiment import RESULTS, open_finished
+from beliefprobe.study.store.run import SOURCES, Run
+
+from . import PrivilegeOptions
+from .forms import in_forms, read_attended, top_heads
+from .result import Privileged, shown_length
+from .text import describe_forms, describe_privilege
+from .texts import text_privilege
 
 
 class Privilege(Analysis[PrivilegeOptions, Privileged]):
@@ -37,7 +54,9 @@ class Privilege(Analysis[PrivilegeOptions, Privileged]):
                 rows = run.readouts(source)
                 attention = (run.attention(source, layer) for layer in counted(layers, advance))
                 lengths, games = rows["round"].to_numpy(), rows.game.to_numpy()
-                results[source] = named_layers(probes.privilege(attention, lengths, games, seed=seed), layers)
+                results[source] = named_layers(
+                    probes.privilege(attention, lengths, games, seed=seed), layers
+                )
         tables = joined("source", results)
         if run.attended.done:
             attended, _ = read_attended(run.attended)
@@ -63,4 +82,6 @@ class Privilege(Analysis[PrivilegeOptions, Privileged]):
         return pictures(result)
 
     def section(self, result: Privileged | None, folder: Any) -> dict[str, Any]:
-        return {"length": result and "spans" in result.tables and shown_length(result.tables["spans"])}
+        return {
+            "length": result and "spans" in result.tables and shown_length(result.tables["spans"])
+        }

@@ -1,5 +1,12 @@
 """The result of `privilege`. Each row is one of a table in docs/run-folder.md."""
 
+import pandas as pd
+
+from beliefprobe.stats import Estimate
+from beliefprobe.study.analysis import Result
+from beliefprobe.study.common.record import Mean, Record
+from beliefprobe.study.store.precision import RanIn
+
 FORMS = {"raw": "raw", "sink_free": "without sinks", "value_weighted": "value-weighted"}
 
 

@@ -1,5 +1,12 @@
 """Attention privilege in plain sentences."""
 
+from collections.abc import Iterator
+
+from beliefprobe.study.common.record import Mean, find, has_interval, matching, value_of
+from beliefprobe.study.common.text import estimate, number, several
+
+from .result import FORMS, Forms, Share
+
 _SHOWN = 5  # sinks
 
 

@@ -1,15 +1,20 @@
 """Attention privilege in users' own texts."""
 
 import hashlib
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from beliefprobe.errors import InputError
+from beliefprobe.study.record.experiment import Session, missing
+from beliefprobe.study.store.experiment import Experiment
+from beliefprobe.study.store.models import name_of
 from beliefprobe.tasks.reading.sheets import reading
+
+from . import PrivilegeOptions
+from .forms import in_forms, read_attended
+from .result import Privileged
 
 PARTS = 8  # of equal length, into which a text is cut
 MIN_TOKENS, MAX_BYTES, MAX_TEXTS = 2 * PARTS, 1_000_000, 1000
@@ -55,7 +60,9 @@ def _analyse(stored: Experiment, seed: int) -> Privileged:
     found, tables = in_forms(
         attended, lengths, texts, layers, unit="eighth", headline="path", seed=seed
     )
-    return Privileged.model_validate({"run": str(stored.path), "forms": found, "seed": seed, "tables": tables})
+    return Privileged.model_validate(
+        {"run": str(stored.path), "forms": found, "seed": seed, "tables": tables}
+    )
 
 
 def _read(path: Path) -> str:

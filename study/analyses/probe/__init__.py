@@ -1,11 +1,17 @@
 """Where in a stored run's layers each latent can be read, beside its controls."""
 
+from typing import Any
+
+from beliefprobe.study.options import AnalysisOptions, Several, Solving, flag, free
+
 
 class ProbeOptions(AnalysisOptions, Solving):
     """Probe every layer for the latents, beside the baselines."""
 
     command = "probe"
-    sites: Several[str] | None = free(None, "decision, outcome or answer.  [default: all]", "--site")
+    sites: Several[str] | None = free(
+        None, "decision, outcome or answer.  [default: all]", "--site"
+    )
     targets: Several[str] = free(
         ["h", "p", "map"], "h, p, logp, pbar, dh, policy, entropy or map.", "--target"
     )

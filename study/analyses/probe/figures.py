@@ -8,7 +8,12 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.ticker import NullLocator
 
+from beliefprobe.study.common.tables import where
+from beliefprobe.study.pages.figures import GREEN, GREY, HELD_OUT_R2, INK, ORANGE, Chart, Panel
+from beliefprobe.study.pages.gallery import Picture
 from beliefprobe.tasks.buttons.targets import SITES
+
+from .result import Probes
 
 _BASELINE_LINES = {
     "shuffled": (GREY, ":"),
@@ -89,7 +94,9 @@ def heads(layers: pd.DataFrame) -> Chart:
     chart, panels = _panels(layers)
     for panel, rows in panels:
         if len(rows):
-            image = panel.heatmap(rows.pivot_table("r2", "layer", "head"), HELD_OUT_R2, vmin=0, vmax=1)
+            image = panel.heatmap(
+                rows.pivot_table("r2", "layer", "head"), HELD_OUT_R2, vmin=0, vmax=1
+            )
         panel.label_outer()
     chart.colorbar(image, ax=chart.panels, label=HELD_OUT_R2)
     return chart
@@ -124,5 +131,3 @@ def learning(table: pd.DataFrame) -> Chart:
     panel.xaxis.set_minor_locator(NullLocator())
     chart.shared_legend("right center", 1)
     return chart
-
-

@@ -1,6 +1,27 @@
 """`probe`: decode every stored layer, at each site, for each target."""
 
-from . import text
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from beliefprobe.errors import InputError
+from beliefprobe.stats import Estimate
+from beliefprobe.study.analysis import Addition, Analysis, ensure
+from beliefprobe.study.common.choosing import several_of
+from beliefprobe.study.common.progress import Advance, counted, progress
+from beliefprobe.study.common.record import exact
+from beliefprobe.study.common.tables import Tables, joined, merged, records, stacked
+from beliefprobe.study.store.layers import Layers
+from beliefprobe.study.store.naming import public_name
+from beliefprobe.study.store.run import Run
+from beliefprobe.tasks.buttons.targets import TARGETS, Site
+
+from . import ProbeOptions, text
+from .result import HEADLINE, OWN, Best, Probes, headline
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.latents import Latents
@@ -64,7 +85,9 @@ class Probe(Analysis[ProbeOptions, Probes]):
     def sentences(self, result: Probes) -> Iterator[str]:
         asked = set(product(*result.latest.values()))
         best = [x for x in result.best if (x.site, x.target) in asked]
-        yield from text.describe_probes(best, [x for x in result.accuracy if (x.site, x.target) in asked])
+        yield from text.describe_probes(
+            best, [x for x in result.accuracy if (x.site, x.target) in asked]
+        )
         yield from (f"Saved: {path}" for path in result.saved)
 
     def figures(self, result: Probes, run: Run) -> dict[str, Any]:
@@ -139,7 +162,9 @@ def _units(layers: Layers, advance: Advance) -> Iterator[np.ndarray]:
         yield from x.swapaxes(0, 1) if x.ndim == 3 else [x]
 
 
-def _decode(networks: dict[str, Run], site: Site, options: ProbeOptions, advance: Advance) -> Tables:
+def _decode(
+    networks: dict[str, Run], site: Site, options: ProbeOptions, advance: Advance
+) -> Tables:
     run, hook, targets = networks[OWN], options.hook, _targets(options)
     latents, layers = run.latents(site), run.manifest.layers
     heads = run.activations(site, layers[0], hook=hook).shape[1] if hook == "z" else 1
@@ -160,7 +185,12 @@ def _decode(networks: dict[str, Run], site: Site, options: ProbeOptions, advance
 
 def _save(run: Run, best: Best, options: ProbeOptions, path: Path) -> None:
     """One estimator from all games, at that place."""
-    place: dict[str, Any] = {"site": best.site, "hook": options.hook, "layer": best.layer, "head": best.head}
+    place: dict[str, Any] = {
+        "site": best.site,
+        "hook": options.hook,
+        "layer": best.layer,
+        "head": best.head,
+    }
     model, target = public_name(run.settings.model), _targets(options)[best.target]
     about = place | {"target": best.target, "model": model, "beta": run.agent.beta}
     latents, x = run.latents(best.site), run.activations(**place)

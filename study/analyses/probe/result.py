@@ -1,5 +1,15 @@
 """The result of `probe`, and a probe's score beside its baselines wherever one is reported."""
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from beliefprobe.stats import Estimate
+from beliefprobe.study.analysis import Result
+from beliefprobe.study.common.record import Record, find
+from beliefprobe.study.common.text import number, side
+from beliefprobe.study.store.run import Run
+from beliefprobe.tasks.buttons.targets import Site
+
 OWN = "activations"  # the model's, among those of its controls
 HEADLINE: tuple[Site, str] = ("answer", "h")  # Fixed, so that nothing is picked after the fact.
 BASELINES = {
@@ -27,7 +37,9 @@ class Scored(Record):
         """Those that were measured."""
         row = self.model_extra or {}
         return {
-            name: Baseline(score, Estimate(*(row[f"gain_{name}{x}"] for x in ("", "_low", "_high"))))
+            name: Baseline(
+                score, Estimate(*(row[f"gain_{name}{x}"] for x in ("", "_low", "_high")))
+            )
             for name, score in row.items()
             if score is not None and f"gain_{name}" in row
         }
@@ -76,4 +88,4 @@ class Probes(Result):
 def headline(run: Run) -> Best | None:
     """The stored probe on which the claims rest."""
     probes, (site, target) = Probes.of(run), HEADLINE
-    return probes and find(probes.best, site=site, target=target)
+    return find(probes.best, site=site, target=target) if probes else None

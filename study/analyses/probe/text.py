@@ -1,5 +1,12 @@
 """Probes in plain sentences."""
 
+from collections.abc import Iterable, Iterator, Sequence
+
+from beliefprobe.stats import FOLDS
+from beliefprobe.study.common.text import estimate, listed, ranges, with_and
+
+from .result import BASELINES, Best, Classified, Probes
+
 HOOK_TITLES = {"attn_out": "Attention's output", "mlp_out": "The MLP's output", "z": "Single heads"}
 
 

@@ -1,6 +1,9 @@
 """Whether agents blend their bias with the evidence, or switch between the two."""
 
+from typing import Any
+
 from beliefprobe.study.analyses.fit import SourceOptions
+from beliefprobe.study.options import Solving, flag, free
 
 
 class SwitchingOptions(SourceOptions, Solving):

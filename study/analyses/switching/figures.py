@@ -8,6 +8,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import LinearSegmentedColormap
 
+from beliefprobe.study.common.record import has_interval
+from beliefprobe.study.common.tables import Tables, where
+from beliefprobe.study.pages.figures import GREEN, GREY, INK, ORANGE, Chart, Panel
+
+from .result import Switcher
 
 _STATES = {"bias": ORANGE, "evidence": INK}
 _COLOURS = LinearSegmentedColormap.from_list("states", [ORANGE, "white", INK])

@@ -1,6 +1,16 @@
 """The page of `switching`, whose parts a run's report also shows."""
 
+from collections.abc import Mapping
+from pathlib import Path
+
+from beliefprobe.study.common.record import only
+from beliefprobe.study.pages.gallery import Picture
+from beliefprobe.study.pages.outputs import Outputs
+from beliefprobe.study.pages.rendering import write_page
+from beliefprobe.study.store.naming import by_public_name, in_public
+
 from . import figures
+from .result import Switcher, Switchers
 
 
 def write_switching(

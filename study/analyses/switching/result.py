@@ -1,5 +1,12 @@
 """The result of `switching`. See docs/switching.md for each key."""
 
+from typing import Any, Literal
+
+from beliefprobe.stats import Estimate
+from beliefprobe.study.analyses.probe.result import Decoded
+from beliefprobe.study.analysis import Result
+from beliefprobe.study.common.record import Mean, Record
+
 
 class Gain(Record):
     """Of one model over another, in held-out nats per response."""

@@ -1,6 +1,33 @@
 """`switching`: fit the weighted mean, the mixture and the HMM to each subject, and compare them."""
 
-from . import text
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from beliefprobe.errors import InputError
+from beliefprobe.fitting.cognitive.fit import unfittable
+from beliefprobe.fitting.switching.comparison import MIN_RESPONSES, together
+from beliefprobe.fitting.switching.observers import switching_in_estimates
+from beliefprobe.fitting.switching.players import switching_in_games
+from beliefprobe.study.analysis import Addition, Analysis, update_all
+from beliefprobe.study.common.progress import progress, say
+from beliefprobe.study.common.record import only
+from beliefprobe.study.common.tables import stacked, where
+from beliefprobe.study.pages.outputs import outputs_of_sources
+from beliefprobe.study.store import earlier
+from beliefprobe.study.store.files import table_path, write_table
+from beliefprobe.study.store.naming import short_name
+from beliefprobe.study.store.run import Run
+from beliefprobe.study.store.sources import Subject, estimates_of, subject_of, subjects_of
+from beliefprobe.tasks.buttons.targets import CHOOSING
+from beliefprobe.tasks.reading.sheets import read_table
+
+from . import SwitchingOptions, text
+from .result import StateProbes, Switcher, Switchers, Together
 
 
 class _Candidate(NamedTuple):
@@ -48,7 +75,9 @@ class Switching(Analysis[SwitchingOptions, Switchers]):
         if table:
             states = stacked("subject", {name: x.tables["states"] for name, x in each.items()})
             # Games may be numbered for one agent and named for another.
-            write_table(table, states.astype(dict.fromkeys(states.columns[states.dtypes == "O"], str)))
+            write_table(
+                table, states.astype(dict.fromkeys(states.columns[states.dtypes == "O"], str))
+            )
             result.table = str(table)
         if page:
             from .page import write_switching
@@ -102,7 +131,9 @@ def _of_estimates(name: str, rows: pd.DataFrame, seed: int) -> _Candidate:
     if (count := rows.response.count()) < MIN_RESPONSES:
         obstacle = f"A fit needs {MIN_RESPONSES} estimates; subject {name} has {count}."
     elif np.allclose(rows.stimulus[rows.response.notna()], 0):
-        obstacle = f"Subject {name}'s stimuli all lie at the prior's mean, so both states look alike."
+        obstacle = (
+            f"Subject {name}'s stimuli all lie at the prior's mean, so both states look alike."
+        )
     return _Candidate(partial(switching_in_estimates, rows, seed=seed), obstacle, seed)
 
 
@@ -132,7 +163,9 @@ def _probed(options: SwitchingOptions, run: Run, fitted: Switchers) -> Addition[
     return join
 
 
-def _probe(run: Run, states: pd.DataFrame, **options: Any) -> tuple[dict[str, StateProbes], pd.DataFrame]:
+def _probe(
+    run: Run, states: pd.DataFrame, **options: Any
+) -> tuple[dict[str, StateProbes], pd.DataFrame]:
     from beliefprobe.experiments.states import by_state
 
     others, sites = run.networks(), [site for site in CHOOSING if site in run.sites()]

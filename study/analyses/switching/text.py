@@ -1,8 +1,12 @@
 """Switching in plain sentences, for the terminal and the report."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
+from beliefprobe.study.analyses.probe.result import BASELINES
+from beliefprobe.study.common.record import value_of
+from beliefprobe.study.common.text import estimate, number, several
+
+from .result import Gain, StateProbes, States, Switcher, Switchers
 
 _NAMES = {"wm": "the weighted mean", "pm": "the mixture", "hmm": "the HMM"}
 _GAINS = {
@@ -38,9 +42,7 @@ _VERDICTS = {
 
 def title(name: str, subject: Switcher) -> str:
     name, response = (name, "choice") if _plays(subject) else (f"Subject {name}", "estimate")
-    counts = (
-        f"{several(subject.responses, response)} in {several(subject.runs, _run(subject))}"
-    )
+    counts = f"{several(subject.responses, response)} in {several(subject.runs, _run(subject))}"
     return f"{name}: {counts}" + (f", and {subject.missing:,} missing" if subject.missing else "")
 
 
@@ -82,7 +84,9 @@ def describe_together(result: Switchers) -> Iterator[str]:
 
 def _comparison(subject: Switcher) -> Iterator[str]:
     models, gains = subject.models, subject.gains
-    scores = (f"{x.upper()} {_large(models[x].log_likelihood)} ({_large(models[x].bic)})" for x in _NAMES)
+    scores = (
+        f"{x.upper()} {_large(models[x].log_likelihood)} ({_large(models[x].bic)})" for x in _NAMES
+    )
     yield f"Log-likelihood (BIC): {', '.join(scores)}."
     if not gains:
         return

@@ -1,5 +1,7 @@
 """The belief and the forked answer at each stage of a run's reasoning."""
 
+from beliefprobe.study.options import AnalysisOptions, Several, Solving, free
+
 
 class TraceOptions(AnalysisOptions, Solving):
     """Follow the belief and the forked answer through the reasoning."""

@@ -1,5 +1,13 @@
 """Some replies by stage, beside their beliefs, for the report."""
 
+from itertools import pairwise
+from typing import Any
+
+from beliefprobe.study.common.tables import where
+from beliefprobe.study.store.run import Run
+
+from .result import Traced
+
 EXAMPLES = 12  # for each site
 
 
@@ -23,7 +31,7 @@ def examples(run: Run, trace: Traced | None) -> list[dict[str, Any]]:
                 row[["game", "round", "ending", "choice", "tokens"]].to_dict()
                 | {"site": site, "stages": stages, "rest": row.text[row.cuts[-1] :]}
                 | {"posterior": row.filter(regex="^p_").tolist()}
-                | {"seen": run.seen( row.game, row["round"] - (site == "decision"))}
+                | {"seen": run.seen(row.game, row["round"] - (site == "decision"))}
             )
     return found
 
@@ -36,5 +44,3 @@ def _decoded(trace: Traced, site: str, row: Any) -> list[Any]:
         {"belief": belief, "reliable": low > 0}
         for belief, low in zip(beliefs.filter(like="belief_").to_numpy(), scores.low, strict=True)
     ]
-
-

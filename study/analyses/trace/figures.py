@@ -1,5 +1,10 @@
 """The figure of the stages of a thought."""
 
+from beliefprobe.study.common.tables import where
+from beliefprobe.study.pages.figures import GREEN, GREY, HELD_OUT_R2, ORANGE, Chart
+from beliefprobe.study.pages.gallery import Picture
+
+from .result import Traced
 
 _CONTROLS = {"untrained": ("black", "-"), "last_and_own": ("#e69f00", ":")}
 _FORKS = {
@@ -38,5 +43,3 @@ def stages(trace: Traced) -> Chart:
         forks.describe("A forced answer", _STAGE, "probability")
     chart.shared_legend("lower center", 3)
     return chart
-
-

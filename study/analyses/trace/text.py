@@ -1,5 +1,12 @@
 """The stages of a thought in plain sentences."""
 
+from collections.abc import Iterator
+
+from beliefprobe.study.common.record import matching
+from beliefprobe.study.common.text import estimate, number
+
+from .result import TRACED, Traced
+
 _BEFORE = {"decision": "a press", "answer": "an answer"}
 
 

@@ -1,13 +1,24 @@
 """`trace`: the belief and the forked answer at each stage of a run's reasoning."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from beliefprobe.study.analyses.probe.result import OWN
+from beliefprobe.study.analysis import Addition, Analysis
+from beliefprobe.study.common.choosing import several_of
+from beliefprobe.study.common.progress import Advance, progress
+from beliefprobe.study.common.tables import Tables, joined, merged, records, stacked
+from beliefprobe.study.record.replies import Replies
+from beliefprobe.study.store import earlier
+from beliefprobe.study.store.run import Run
 from beliefprobe.tasks.buttons.targets import CHOOSING, Site
+
+from . import TraceOptions
+from .examples import examples
+from .result import TRACED, Traced
+from .text import describe_stages
 
 
 class Trace(Analysis[TraceOptions, Traced]):

@@ -1,5 +1,9 @@
 """Does a probe that is fitted in one layer, round, site or wording work in another?"""
 
+from typing import Any
+
+from beliefprobe.study.options import AnalysisOptions, AtLayer, Several, Solving, flag, free
+
 
 class TransferOptions(AnalysisOptions, AtLayer, Solving):
     """Test probes in other layers, rounds, sites and wordings."""

@@ -1,5 +1,10 @@
 """The figure of the transfer matrices."""
 
+import pandas as pd
+
+from beliefprobe.study.pages.figures import Chart
+from beliefprobe.study.pages.gallery import Picture
+
 
 def pictures(matrices: pd.DataFrame) -> dict[str, Picture]:
     return {"transfer": Picture(transfer, matrices, name="probe-transfer")}

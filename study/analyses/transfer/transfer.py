@@ -1,6 +1,25 @@
 """`transfer`: a matrix for each axis, of the condition fitted in against that tested in."""
 
-from beliefprobe.tasks.buttons.targets import TARGETS
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from beliefprobe.errors import InputError
+from beliefprobe.stats import Estimate
+from beliefprobe.study.analyses.probe.probe import best_layer
+from beliefprobe.study.analysis import Addition, Analysis, Result
+from beliefprobe.study.common.choosing import one_of, several_of
+from beliefprobe.study.common.progress import counted, progress
+from beliefprobe.study.common.record import Record
+from beliefprobe.study.common.tables import merged, records, stacked
+from beliefprobe.study.common.text import number
+from beliefprobe.study.store.naming import public_names
+from beliefprobe.study.store.run import Run
+from beliefprobe.tasks.buttons.targets import TARGETS, Site
+
+from . import TransferOptions
 
 if TYPE_CHECKING:
     from beliefprobe.probes import Sample
@@ -55,7 +74,9 @@ class Transfer(Analysis[TransferOptions, Matrices]):
             for axis in counted(axes, advance):
                 samples = _samples(axis, [run, *options.others], **held)
                 named = {str(name): sample for name, sample in samples.items()}
-                found[axis] = probes.transfer(named, device=options.device, seed=seed).assign(**held)
+                found[axis] = probes.transfer(named, device=options.device, seed=seed).assign(
+                    **held
+                )
         new = {"matrices": stacked("across", found).assign(seed=seed)}
 
         def join(stored: Matrices | None) -> Matrices:

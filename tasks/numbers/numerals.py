@@ -5,7 +5,7 @@ from decimal import Decimal
 from itertools import pairwise
 from math import prod
 
-from beliefprobe.tasks.anchoring import number_words as words
+from beliefprobe.tasks.numbers import number_words as words
 
 
 def _one_of(*patterns: str) -> re.Pattern[str]:

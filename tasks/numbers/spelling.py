@@ -7,8 +7,8 @@ from decimal import Decimal
 from itertools import pairwise, product
 from math import floor, log10
 
-from beliefprobe.tasks.anchoring.number_words import SCALES
-from beliefprobe.tasks.anchoring.numerals import read_number, written_with_scale
+from beliefprobe.tasks.numbers.number_words import SCALES
+from beliefprobe.tasks.numbers.numerals import read_number, written_with_scale
 
 
 def spell(value: float, style: str = "usual") -> str:

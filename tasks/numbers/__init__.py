@@ -1,0 +1,1 @@
+"""Reading the number in a reply, and writing one."""
