@@ -15,8 +15,9 @@ from beliefprobe.fitting.cognitive.gate import FLOOR, weigh_evidence
 from beliefprobe.fitting.cognitive.performance import nll
 from beliefprobe.fitting.likelihood.choices import Choices
 from beliefprobe.fitting.likelihood.threads import one_thread
-from beliefprobe.study.fit_sentences import describe_memory
-from beliefprobe.study.workers import run_all
+from beliefprobe.study.analyses.fit.text import describe_memory
+from beliefprobe.study.common.cores import run_all
+from beliefprobe.study.store.fitted import Fitted
 from beliefprobe.tasks import Agent, Game, History, published_agents, simulate
 from beliefprobe.tasks.buttons.simulation import Policy
 
@@ -47,7 +48,7 @@ def passes(agent: Policy, design: str, games: int, seed: int) -> bool:
 
 def names_a_direction(agent: Policy, design: str, games: int, seed: int) -> bool:
     fit = fit_agent(played(agent, design, games, seed), GAME, seed=seed)
-    return any(word in describe_memory(fit.summary()) for word in ("primacy", "recency"))
+    return any(word in describe_memory(Fitted(**fit.summary())) for word in ("primacy", "recency"))
 
 
 def main() -> None:

@@ -22,9 +22,12 @@ from beliefprobe.experiments.mediation import Mediation
 from beliefprobe.experiments.patching import PATCHES, Cell
 from beliefprobe.fitting import fit_agent
 from beliefprobe.fitting.likelihood.threads import one_thread
-from beliefprobe.study import claims
-from beliefprobe.study.tables import records
-from beliefprobe.study.workers import run_all
+from beliefprobe.study.analyses.patch.result import Mediation as Tested
+from beliefprobe.study.analyses.probe.result import Decoded, Twins
+from beliefprobe.study.common.cores import run_all
+from beliefprobe.study.common.tables import records
+from beliefprobe.study.ladder import claims
+from beliefprobe.study.store.fitted import Fitted
 from beliefprobe.tasks import Agent, Game, simulate
 from beliefprobe.tasks.buttons.counterfactuals import order_twins
 from beliefprobe.tasks.buttons.samplers import Greedy, Random
@@ -39,10 +42,10 @@ Trials = dict[str, Callable[..., dict[str, str]]]
 
 
 @cache
-def identified(games: int) -> dict[str, object]:
+def identified(games: int) -> Fitted:
     """A fit that passes the rungs of behaviour, for trials of the rungs above them."""
     history = simulate(AGENTS[0], GAME, games=50)
-    return fit_agent(history, GAME, resamples=5).summary() | {"games": games}
+    return Fitted(**fit_agent(history, GAME, resamples=5).summary() | {"games": games})
 
 
 def activations(code: str, seed: int, *, games: int = 200, noise: float = 1) -> dict[str, str]:
@@ -60,7 +63,7 @@ def activations(code: str, seed: int, *, games: int = 200, noise: float = 1) -> 
     decoding = latents.decode(x, {"h": "h"}, controls=controls, device="cpu", seed=seed)
     pairs = latents.twins(decoding.probes["activations"]["h"], x, twins, twin_x, seed=seed)
     [best] = records(decoding.best)
-    rungs = claims.probe_rungs(identified(games), best, pairs)
+    rungs = claims.probe_rungs(identified(games), Decoded(**best), pairs and Twins(**pairs))
     named = encoder(history, GAME, seed=seed).measure(x[best["layer"]]).code
     return {name: claim.verdict for name, claim in rungs.items()} | {"named": named}
 
@@ -69,7 +72,10 @@ def behaviour(
     agent: object, seed: int, *, games: int, design: str = "probabilities, forks"
 ) -> dict[str, str]:
     fit = fit_agent(played(agent, design, games, seed), GAME, seed=seed, resamples=50)
-    return {name: claim.verdict for name, claim in claims.behaviour_rungs(fit.summary()).items()}
+    return {
+        name: claim.verdict
+        for name, claim in claims.behaviour_rungs(Fitted(**fit.summary())).items()
+    }
 
 
 def mass(mean: float, seed: int, *, games: int) -> dict[str, str]:
@@ -99,7 +105,7 @@ def patches(lead: float, seed: int, *, games: int) -> dict[str, str]:
 
     swept = patch(np.arange(games // 2), [Cell(*x, name) for x, name in product(places, PATCHES)])
     found = Mediation(swept, patch, last_layer=4, seed=seed).test(dict.fromkeys(places, 0))
-    claim = claims.causally_used(identified(games), found, claims.Claim("pass", ""))
+    claim = claims.causally_used(identified(games), Tested(**found), claims.Claim("pass", ""))
     return {"causally_used": claim.verdict}
 
 

@@ -21,7 +21,7 @@ from beliefprobe.experiments.kernels import predicted_effects
 from beliefprobe.experiments.organism import PROMPT, Organism
 from beliefprobe.probes.design import other_games
 from beliefprobe.probes.directions import Subspace
-from beliefprobe.study.probing import headline
+from beliefprobe.study.analyses.probe.result import headline
 from beliefprobe.tasks import Agent, Game
 
 Rows = Iterator[dict[str, object]]
@@ -58,7 +58,7 @@ def _not_passed(result: dict) -> dict[str, str]:
 def planted(home: Path) -> Rows:
     for name, recipe in PLANTED.items():
         result = _run(name, home)
-        best, kernel = headline(study.Run.open(result["run"])), result["kernel"]
+        best, kernel = headline(study.Run.open(result["run"])).dump(), result["kernel"]
         lags, mediation = pd.DataFrame(kernel["behavioural"]["lags"]), result["patch"]["mediation"]
         agent = Agent(**result["organism"]["agent"])
         truth = predicted_effects(agent, recipe.get("game", Game()), lags.lag)

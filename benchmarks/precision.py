@@ -19,7 +19,7 @@ from torch import Tensor
 from beliefprobe import hooks, study
 from beliefprobe.experiments.play import Player
 from beliefprobe.experiments.trials import flipped_games
-from beliefprobe.study.probing import HEADLINE
+from beliefprobe.study.analyses.probe.result import HEADLINE
 from beliefprobe.tasks import Game, Prompt
 from beliefprobe.tasks.buttons.prompts import DEFAULT_PROMPT
 

@@ -25,8 +25,9 @@ from beliefprobe.fitting.likelihood.models import MODELS, Term, own_choices, red
 from beliefprobe.fitting.likelihood.models import Strategy as Single
 from beliefprobe.fitting.switching.observers import switching_in_estimates
 from beliefprobe.fitting.switching.players import switching_in_games
-from beliefprobe.study.switching_sentences import describe_subject
-from beliefprobe.study.workers import run_all
+from beliefprobe.study.analyses.switching.result import Switcher
+from beliefprobe.study.analyses.switching.text import describe_subject
+from beliefprobe.study.common.cores import run_all
 from beliefprobe.tasks import Agent, Game, History, simulate
 from beliefprobe.tasks.buttons.cognition import before, increments, memory, posterior
 from beliefprobe.tasks.motion import read_estimates
@@ -115,7 +116,7 @@ def organism(folder: Path, seed: int) -> None:
     options = {"tokenizer": pupil.tokenizer, "prompt": PROMPT, "games": 400, "seed": seed}
     result = study.run(pupil.model.eval(), folder, **options)
     [subject], run = result["switching"]["subjects"].values(), study.Run.open(folder)
-    print(*describe_subject(subject), sep="\n")
+    print(*describe_subject(Switcher(**subject)), sep="\n")
     truth = attends(run.history)
     area = roc_auc_score(truth[run.history.asked], run.states("answer").evidence)
     stays = [(truth[:, 1:] == x)[(truth[:, :-1] == x) & run.history.played[:, 1:]] for x in (0, 1)]

@@ -11,10 +11,10 @@ from drawing import blank_figures, drawing
 from filelock import FileLock
 
 from beliefprobe import study
-from beliefprobe.study import display
-from beliefprobe.study.worker import Record
+from beliefprobe.study import calling
+from beliefprobe.study.sweeps.worker import JobFolder
 
-REWRITE_REPORTS = display.rewrite_reports
+REWRITE_REPORTS = calling.rewrite_report
 
 
 def pytest_collection_finish():
@@ -33,13 +33,13 @@ def pytest_runtest_setup(item):
 def _quick_reports():
     """Figures are blank, and a command does not write again a report that it outdates."""
     with blank_figures(), pytest.MonkeyPatch.context() as patched:
-        patched.setattr(display, "rewrite_reports", lambda folders: None)
+        patched.setattr(calling, "rewrite_report", lambda folder: None)
         yield
 
 
 @pytest.fixture
 def rewritten_reports(monkeypatch):
-    monkeypatch.setattr(display, "rewrite_reports", REWRITE_REPORTS)
+    monkeypatch.setattr(calling, "rewrite_report", REWRITE_REPORTS)
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
@@ -57,7 +57,7 @@ def in_this_process(monkeypatch):
         started.append(record.path.name)
         record.work()
 
-    monkeypatch.setattr(Record, "work_apart", work)
+    monkeypatch.setattr(JobFolder, "work_apart", work)
     return started
 
 
@@ -84,7 +84,7 @@ def own_run(once, tmp_path_factory):
     def ran(name, run, model, **options):
         folder, text = once(f"{name}-run", lambda out: run(model, out, **options))
         copy = shutil.copytree(folder, tmp_path_factory.mktemp("runs") / name)
-        result = display.Result(json.loads(text.replace(str(folder), str(copy))))
+        result = calling.Printed(json.loads(text.replace(str(folder), str(copy))))
         result.command = "run"
         return result
 

@@ -4,13 +4,12 @@ from contextlib import contextmanager
 from functools import cached_property
 from unittest.mock import patch
 
-from matplotlib.figure import Figure
-
-from beliefprobe.study.gallery import Picture
+from beliefprobe.study.pages.figures import Chart
+from beliefprobe.study.pages.gallery import Picture
 
 _BUILD, _RENDER = Picture.figure.func, Picture.drawn
-_BLANK = Figure()
-_BLANK.add_subplot().plot([0, 1])
+_BLANK = Chart(1)
+_BLANK.grid(1, 1)[0].curve([0, 1], [0, 1])
 
 
 @contextmanager

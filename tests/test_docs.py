@@ -146,7 +146,9 @@ def run_python(text, names, page):
 def make_given(folder):
     tokenizer = tiny.tokenizer(template=tiny.THINKING)
     tokenizer.add_tokens([" W", " X", " Y", " Z"])  # the labels of game.md
-    tiny.numerate(tiny.model(vocab_size=len(tokenizer)), tokenizer).save_pretrained(folder / "model")
+    tiny.numerate(tiny.model(vocab_size=len(tokenizer)), tokenizer).save_pretrained(
+        folder / "model"
+    )
     tokenizer.save_pretrained(folder / "model")
     game = tasks.Game(min_rounds=ROUNDS, max_rounds=ROUNDS)
     study.run(folder / "model", folder / "run", games=GAMES, game=game)

@@ -17,7 +17,7 @@ from transformers import DynamicCache
 from beliefprobe.experiments import patching
 from beliefprobe.experiments.play import Player
 from beliefprobe.hooks.network import Network
-from beliefprobe.study import defaults
+from beliefprobe.study.analyses.patch import PatchOptions
 from beliefprobe.tasks import Agent, Game, Prompt, simulate
 from beliefprobe.tasks.buttons.counterfactuals import interchange_pairs
 
@@ -115,7 +115,9 @@ def case(timed: TimedModel, count: int, prompt: str = "standard") -> Case:
     engine, game = timed.engine, Game()
     player = Player(engine, game, Prompt.load(prompt), chat=None, forks=False, attention=False)
     history, swap = simulate(AGENT, game, games=100 + count), not player.transcripts.colours_align()
-    chosen = interchange_pairs(history, count, lag=defaults.LAG, swap=swap, seed=0)
+    chosen = interchange_pairs(
+        history, count, lag=PatchOptions.model_fields["lag"].default, swap=swap, seed=0
+    )
     pairs, letters = [], list(player.transcripts.answer_tokens)
     for i, round in enumerate(chosen.rounds):
         places = [player.transcripts.ending(games, i) for games in chosen[:2]]

@@ -9,7 +9,13 @@ from beliefprobe.stats import mean
 from beliefprobe.study.analyses.fit.text import describe_memory
 from beliefprobe.study.analyses.patch.result import Mediation, Patches
 from beliefprobe.study.analyses.patch.text import describe_dominant, describe_mediation
-from beliefprobe.study.analyses.probe.result import BASELINES, Best, Probes, Twins, headline
+from beliefprobe.study.analyses.probe.result import (
+    BASELINES,
+    Decoded,
+    Probes,
+    Twins,
+    headline,
+)
 from beliefprobe.study.common.record import has_interval
 from beliefprobe.study.common.text import estimate, number, percent, ranges
 from beliefprobe.study.ladder import verdicts
@@ -54,7 +60,11 @@ def ladder(run: Run, seed: int | None = None) -> dict[str, Claim]:
     if run.manifest.subject.layers == 1:
         why = "This model has one layer, and a patch in the last layer proves nothing."
         return rungs | {"causally_used": Claim("not_applicable", why)}
-    return rungs | {"causally_used": causally_used(run.fitted, patches, rungs["decodable"])}
+    if patches and patches.untested and run.fitted.identified:
+        why = "The stored patches have no permutation test. Repeat `patch`."
+        return rungs | {"causally_used": Claim("not_run", why)}
+    mediation = patches.mediation if patches else None
+    return rungs | {"causally_used": causally_used(run.fitted, mediation, rungs["decodable"])}
 
 
 def answers_validly(
@@ -123,7 +133,7 @@ def _beta_identified(fit: Fitted) -> Claim:
     return claim
 
 
-def probe_rungs(fit: Fitted, best: Best | None, twins: Twins | None) -> dict[str, Claim]:
+def probe_rungs(fit: Fitted, best: Decoded | None, twins: Twins | None) -> dict[str, Claim]:
     """From the probe for h at the answer token. None passes unless the one below it does."""
     if best is None:
         unprobed = Claim("not_run", "h has not been probed at the answer token.")
@@ -134,7 +144,7 @@ def probe_rungs(fit: Fitted, best: Best | None, twins: Twins | None) -> dict[str
     return {"decodable": decodable, "beyond_baselines": beyond, "order_sensitive": order}
 
 
-def _decodable(fit: Fitted, best: Best) -> Claim:
+def _decodable(fit: Fitted, best: Decoded) -> Claim:
     r2 = best.r2
     claim = judge(fit.games, (r2, MIN_R2), (best.baselines["shuffled"].gain, MIN_R2))
     state = "The fitted memory h" if fit.identified else "The ideal memory h (β = 0)"
@@ -146,7 +156,7 @@ def _decodable(fit: Fitted, best: Best) -> Claim:
     )
 
 
-def _beyond_baselines(fit: Fitted, best: Best, decodable: Claim) -> Claim:
+def _beyond_baselines(fit: Fitted, best: Decoded, decodable: Claim) -> Claim:
     if "untrained" not in best.baselines:
         return Claim("not_run", "The probe has not been compared with an untrained network's.")
     gating = [_against(name, best, fit.games) for name in BASELINES if name != "irrelevant"]
@@ -166,7 +176,7 @@ def _beyond_baselines(fit: Fitted, best: Best, decodable: Claim) -> Claim:
     return replace(claim, finding=finding)
 
 
-def _against(baseline: str, best: Best, games: int) -> Claim:
+def _against(baseline: str, best: Decoded, games: int) -> Claim:
     floor = MIN_GAIN_OVER_UNTRAINED if baseline == "untrained" else MIN_R2
     score, gain = best.baselines[baseline]
     error = 1 - score
@@ -199,7 +209,7 @@ def _order_sensitive(fit: Fitted, twins: Twins | None, beyond: Claim) -> Claim:
     if not fit.identified:
         return _unidentified(identified, "no effect of order is predicted for the probe to follow")
     needs = {"β to be identified": identified}
-    if twins.contrast < MIN_CONTRAST:
+    if twins.contrast < MIN_CONTRAST or not twins.slope:
         claim = resting_on(Claim("not_applicable", ""), needs)
         finding = (
             "There is no effect of order for the probe to follow. At this β, reordering the "
@@ -217,16 +227,14 @@ def _order_sensitive(fit: Fitted, twins: Twins | None, beyond: Claim) -> Claim:
     )
 
 
-def causally_used(fit: Fitted, patches: Patches | None, decodable: Claim) -> Claim:
+def causally_used(fit: Fitted, mediation: Mediation | None, decodable: Claim) -> Claim:
     identified = behaviour_rungs(fit)["beta_identified"]
     if not fit.identified:
         consequence = "the answers follow no fitted memory that a patch could move"
         return _unidentified(identified, consequence)
-    if patches and patches.untested:
-        return Claim("not_run", "The stored patches have no permutation test. Repeat `patch`.")
-    if not (patches and patches.mediation):
+    if mediation is None:
         return Claim("not_run", _UNPATCHED)
-    tested = _patched(patches.mediation)
+    tested = _patched(mediation)
     needs = {"β to be identified": identified, "h to be decodable": decodable}
     claim = resting_on(replace(tested, finding=""), needs)
     if claim.verdict == "underpowered" and not claim.finding:

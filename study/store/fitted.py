@@ -64,8 +64,8 @@ class Performance(Record):
 class Rival(Record):
     parameters: int
     adequate: bool
-    train_nll: Estimate
-    test_nll: Estimate
+    train_nll: Estimate | None
+    test_nll: Estimate | None
     gain: Estimate | None
     press_gain: Estimate | None
     answer_gain: Estimate | None

@@ -1,1 +1,1 @@
-"""The anchoring and order tasks: their designs, their lists, and numbers in words."""
+"""The anchoring and order tasks: their designs and their lists."""

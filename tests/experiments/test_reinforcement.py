@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from beliefprobe import study
 from beliefprobe.errors import InputError
 from beliefprobe.experiments.reinforcement import APPENDIX_C, actor, train
-from beliefprobe.study.reference import against_optimum
+from beliefprobe.study.tools.ppo import against_optimum
 from beliefprobe.tasks import Agent, Game, environment, simulate
 from beliefprobe.tasks.buttons.cognition import Seen
 from beliefprobe.tasks.buttons.optimal import Optimal

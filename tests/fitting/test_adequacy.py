@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose
 from beliefprobe.fitting import describe, fit_agent, point_fit
 from beliefprobe.fitting.cognitive.recovery import PLANTED
 from beliefprobe.fitting.likelihood.models import MODELS, Strategy, weight_per_position
-from beliefprobe.study.claims import behaviour_rungs
+from beliefprobe.study.ladder.claims import behaviour_rungs
+from beliefprobe.study.store.fitted import Fitted
 from beliefprobe.tasks import Agent, Game, simulate
 from beliefprobe.tasks.buttons.cognition import Seen
 
@@ -19,7 +20,7 @@ HABITUAL = "evidence and own choices"
 
 def rung(history, game=GAME):
     fit = fit_agent(history, game, resamples=20).summary()
-    return fit, behaviour_rungs(fit)["beta_identified"]
+    return fit, behaviour_rungs(Fitted(**fit))["beta_identified"]
 
 
 @pytest.mark.parametrize("name", ORDERLESS | MISSHAPEN)
@@ -66,14 +67,14 @@ def test_a_wide_interval_is_underpowered_although_the_evidence_is_used():
     game = Game(max_rounds=3)
     history = simulate(Agent(0.3, 0, 1.5, log_theta=4), game, games=60, seed=1)
     fit, claim = rung(history.without_probabilities(), game)
-    assert behaviour_rungs(fit)["uses_evidence"].verdict == "pass"
+    assert behaviour_rungs(Fitted(**fit))["uses_evidence"].verdict == "pass"
     assert (claim.verdict, fit["beta"]) == ("underpowered", None)
     assert fit["beta_width"] > 0.5 and claim.games_needed > 60
 
 
 def test_a_shortfall_that_is_not_ruled_out_is_underpowered():
     fit = ladder.identified(200) | {"shortfall": 0.02, "shortfall_interval": [-0.1, 0.14]}
-    claim = behaviour_rungs(fit | {"shortfall_margin": 0.1})["beta_identified"]
+    claim = behaviour_rungs(Fitted(**fit | {"shortfall_margin": 0.1}))["beta_identified"]
     assert (claim.verdict, claim.games_needed) == ("underpowered", 450)
     assert "too few to show that one leak describes" in claim.sentence
 

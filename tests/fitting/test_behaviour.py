@@ -11,7 +11,8 @@ from beliefprobe.fitting.cognitive import recovery
 from beliefprobe.fitting.cognitive.performance import performance
 from beliefprobe.fitting.cognitive.space import success_surface
 from beliefprobe.fitting.likelihood.models import MODELS, Strategy
-from beliefprobe.study.fit_sentences import describe_fit, describe_losses, describe_memory
+from beliefprobe.study.analyses.fit.text import describe_fit, describe_losses, describe_memory
+from beliefprobe.study.store.fitted import Fitted, Performance
 from beliefprobe.tasks import Agent, Game, from_table, load_agent, simulate, to_table
 from beliefprobe.tasks.buttons.game import deal
 from beliefprobe.tasks.buttons.history import MISSING, OTHER
@@ -84,20 +85,20 @@ def test_the_optimum_follows_the_recorded_occlusion_and_else_the_settings():
     table = to_table(history, GAME, agent="x").drop(columns="available")
     unrecorded = measured(from_table(table, GAME)["x"])
     assert unrecorded["optimal_success"] == pytest.approx(0.689277, abs=0.004)
-    assert "taken from the settings" in describe_losses(unrecorded)
+    assert "taken from the settings" in describe_losses(Performance(**unrecorded))
 
 
 def test_games_with_other_rates_are_pointed_out():
     found = measured(played(Agent(0, 0, 1), game=Game(biased_rate=0.8)))
     assert holds(found, "biased_red", 0.8)
-    assert "do not follow the rates" in describe_losses(found)
+    assert "do not follow the rates" in describe_losses(Performance(**found))
 
 
 def test_a_game_too_large_to_solve_has_no_sampling_loss():
     game = Game(max_rounds=60)
     found = measured(played(Agent(0, 0, 1), games=30, game=game), game)
     assert found["sampling_loss"] is None
-    assert "too large" in describe_losses(found)
+    assert "too large" in describe_losses(Performance(**found))
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -118,7 +119,7 @@ def test_each_phase_gives_its_own_beta():
     fit = describe(played("beta per phase"), GAME, resamples=100)
     assert holds(fit, "beta_s", 0.5) and holds(fit, "beta_f", -0.1)
     assert fit["beta_f_minus_s_interval"][1] < -0.3
-    assert "only an approximation" in " ".join(describe_fit(fit))
+    assert "only an approximation" in " ".join(describe_fit(Fitted(**fit)))
 
 
 def test_a_kappa_that_grows_with_the_round_is_found():
@@ -146,26 +147,26 @@ def test_an_agent_that_ignores_order_is_not_called_forgetful(name):
     fit = describe(history, GAME, resamples=20)
     assert (fit["identified"], fit["beta"], fit["beta_f"]) == (False, None, None)
     assert fit["shortfall_rival"] == fit["preferred"] == name
-    assert "recency" not in describe_memory(fit)
-    assert f"the rival “{name}”" in describe_memory(fit)
+    assert "recency" not in describe_memory(Fitted(**fit))
+    assert f"the rival “{name}”" in describe_memory(Fitted(**fit))
     bent = fit_agent(history, GAME, resamples=50, allow_misfit=True).summary()
     assert min(bent["beta_interval"] + bent["beta_from_answers_interval"]) > 0
     assert bent["order_effect"] == pytest.approx(0, abs=1e-3)
-    assert "recency" not in describe_memory(bent)
+    assert "recency" not in describe_memory(Fitted(**bent))
 
 
 @pytest.mark.parametrize(("beta", "word"), [(-0.3, "primacy"), (0.3, "recency")])
 @pytest.mark.parametrize("kappa", [0.8, -0.8])
 def test_a_real_leak_is_named(beta, word, kappa):
     fit = fit_agent(played(Agent(beta, 0, kappa), forks=True, games=300), GAME, resamples=50)
-    assert word in describe_memory(fit.summary())
+    assert word in describe_memory(Fitted(**fit.summary()))
 
 
 def test_weights_that_no_choice_goes_against_have_no_interval():
     fit = describe(played(load_agent("random", GAME)[1], games=200), GAME, resamples=10)
     assert (fit["log_theta_interval"], fit["kappa_f_interval"]) == (None, None)
     assert holds(fit, "kappa_s", 0)
-    assert "κ_f = +∞; log θ = +∞" in " ".join(describe_fit(fit))
+    assert "κ_f = +∞; log θ = +∞" in " ".join(describe_fit(Fitted(**fit)))
 
 
 def test_a_perfect_score_in_a_few_games_has_an_exact_interval():
@@ -246,7 +247,7 @@ def test_degenerate_games_give_finite_results(change, game):
     change(history)
     fit = describe(history, game, resamples=10)
     json.dumps(fit, allow_nan=False)
-    assert "nan" not in " ".join(describe_fit(fit))
+    assert "nan" not in " ".join(describe_fit(Fitted(**fit)))
 
 
 def test_one_round_cannot_identify_a_leak():

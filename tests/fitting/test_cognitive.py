@@ -7,7 +7,8 @@ from beliefprobe.fitting import fit_agent, point_fit
 from beliefprobe.fitting.cognitive.fit import profile
 from beliefprobe.fitting.likelihood.choices import Choices
 from beliefprobe.fitting.likelihood.models import Strategy, evidence_and_own_choices
-from beliefprobe.study.fit_sentences import describe_memory
+from beliefprobe.study.analyses.fit.text import describe_memory
+from beliefprobe.study.store.fitted import Fitted
 from beliefprobe.tasks import Agent, Game, published_agents, read_games, simulate
 from beliefprobe.tasks.buttons.agents import agent_from
 from beliefprobe.tasks.buttons.cognition import increments, memory, posterior
@@ -85,11 +86,11 @@ def test_a_bayesian_with_sticky_presses_is_not_called_forgetful():
     history.answer_probs[:] = posterior(increments(GAME, history.choices, history.outcomes))
     summary = fit_agent(history, GAME, resamples=20).summary()
     assert (summary["spurious"], summary["beta"]) == (True, None)
-    assert "has no such effect" in describe_memory(summary)
+    assert "has no such effect" in describe_memory(Fitted(**summary))
     bent = fit_agent(history, GAME, resamples=20, allow_misfit=True).summary()
     assert bent["beta_interval"][0] > 0.01  # The paper's model is misled.
     assert bent["beta_from_answers"] == pytest.approx(0, abs=1e-3)
-    assert "recency" not in describe_memory(bent)
+    assert "recency" not in describe_memory(Fitted(**bent))
 
 
 def test_a_habit_that_outweighs_the_evidence_leaves_beta_unidentified():
@@ -99,7 +100,7 @@ def test_a_habit_that_outweighs_the_evidence_leaves_beta_unidentified():
     assert point_fit(history, GAME).kappa_f < 0
     summary = fit_agent(history, GAME, resamples=20).summary()
     assert (summary["confounded"], summary["beta"]) == (True, None)
-    assert "outweighs" in describe_memory(summary)
+    assert "outweighs" in describe_memory(Fitted(**summary))
 
 
 def test_a_faint_sensitivity_passes_only_without_the_floor():

@@ -20,10 +20,13 @@ from beliefprobe.experiments import interventions, patching
 from beliefprobe.experiments.mediation import Mediation, slopes
 from beliefprobe.experiments.patching import Cell
 from beliefprobe.probes.directions import Subspace, leace
-from beliefprobe.study import Run, claims
-from beliefprobe.study.causal_sentences import describe_intervention
-from beliefprobe.study.patches import unpatched
-from beliefprobe.study.seating import reload, seat
+from beliefprobe.study import Run
+from beliefprobe.study.analyses.intervene.result import Intervention
+from beliefprobe.study.analyses.intervene.text import describe_intervention
+from beliefprobe.study.analyses.patch.result import Mediation as Tested
+from beliefprobe.study.ladder import claims
+from beliefprobe.study.options import Reloading
+from beliefprobe.study.record.loading import reload, seat
 from beliefprobe.tasks import History, Prompt, simulate, to_table
 from beliefprobe.tasks.buttons.counterfactuals import interchange_pairs, replayed
 from beliefprobe.tasks.buttons.samplers import Random
@@ -71,13 +74,14 @@ def test_a_fit_and_patches_of_the_earlier_methods_claim_nothing_and_are_redone(c
     )
     for name, summary in {"fit": fit, "patch": patch}.items():
         (copy / name / "summary.json").write_text(json.dumps(summary))
+        (copy / name / "provenance.json").unlink()
     ladder = Run.open(copy).claims()
     assert (
         list(ladder.verdict[["beta_identified", "order_sensitive", "causally_used"]])
         == ["not_run"] * 3
     )
     assert "Repeat `fit`" in ladder.sentence["beta_identified"]
-    assert "Repeat `patch`" in ladder.sentence["causally_used"] and unpatched(Run.open(copy))
+    assert "Repeat `patch`" in ladder.sentence["causally_used"]
 
     study.patch(copy, sites=["answer"], layers="1")
     assert set(Run.open(copy).claims().verdict) == {"pass"}
@@ -85,7 +89,9 @@ def test_a_fit_and_patches_of_the_earlier_methods_claim_nothing_and_are_redone(c
 
 
 def test_a_narrow_sweep_adds_to_the_stored_one(copy, climbed):
-    again = study.patch(copy, layers="0", sites="decision")
+    shutil.rmtree(copy / "patch")
+    study.patch(copy, sites=["outcome", "answer", "span"])
+    again = study.patch(copy, sites="decision")
     assert len(again["slopes"]) == len(climbed["patch"]["slopes"])
     for name in ("site", "layer", "places", "p", "lead", "margin"):
         assert again["mediation"][name] == pytest.approx(climbed["patch"]["mediation"][name])
@@ -102,7 +108,7 @@ def test_a_subspace_fitted_to_permuted_h_beats_random_ones_and_is_not_used(copy,
 def test_a_complement_is_all_the_directions_outside_the_subspace(climbed):
     run = Run.open(climbed["run"])
     pairs = interchange_pairs(run.history, 8, lag=0, swap=False, seed=0)
-    player, eye = seat(run, reload(run)), np.eye(64)
+    player, eye = seat(run, reload(run, Reloading())), np.eye(64)
 
     def observed(patch, directions):
         subspaces, cell = {("answer", 2): Subspace(directions, eye, 0)}, Cell("answer", 2, patch)
@@ -129,7 +135,7 @@ def test_a_belief_that_is_never_read_is_decodable_and_not_used(organism, tmp_pat
 def test_an_unread_copy_fails_in_a_model_that_uses_its_own(climbed):
     """Extra features hold h, and no weight reads them. The model answers as well as ever."""
     run = Run.open(climbed["run"])
-    engine = reload(run)
+    engine = reload(run, Reloading())
     wide = type(engine.model)(
         type(engine.model.config)(**engine.model.config.to_dict() | {"hidden_size": 68})
     )
@@ -166,7 +172,10 @@ def test_an_unread_copy_fails_in_a_model_that_uses_its_own(climbed):
 
     found = Mediation(table, patch, last_layer=2, seed=0).test(dict.fromkeys(unread, 0.9))
     assert found["dominant"]["rest"] == pytest.approx(1, abs=1e-3)
-    assert claims.causally_used(run.fit, found, claims.Claim("pass", "")).verdict == "fail"
+    assert (
+        claims.causally_used(run.fitted, Tested(**found), claims.Claim("pass", "")).verdict
+        == "fail"
+    )
 
 
 def test_colours_of_unequal_length_are_swapped_and_a_lone_flip_is_refused(tmp_path):
@@ -180,7 +189,7 @@ def test_colours_of_unequal_length_are_swapped_and_a_lone_flip_is_refused(tmp_pa
     assert found["pairing"] == "swap"
     assert found["calibration"]["slope"] == pytest.approx(found["text"]["slope"], abs=1e-5)
 
-    player = seat(run, reload(run, **model))
+    player = seat(run, reload(run, Reloading(**model)))
     pairs = interchange_pairs(run.history, 5, lag=1, swap=False, seed=0)
     before = player.engine.network.tokens_computed
     with pytest.raises(ValueError, match=f"Game {pairs.real.games[0]} and its .* not aligned"):
@@ -191,7 +200,7 @@ def test_colours_of_unequal_length_are_swapped_and_a_lone_flip_is_refused(tmp_pa
 def test_places_are_the_tokens_that_a_run_read(finished):
     run = Run.open(finished["run"])
     game = int(run.history.rounds.argmax())
-    places = seat(run, reload(run)).transcripts.ending(run.history, game)
+    places = seat(run, reload(run, Reloading())).transcripts.ending(run.history, game)
     for site in ("decision", "outcome"):
         expected = [len(run.tokens(site, game, t)) - 1 for t in range(1, 6)]
         assert getattr(places, site).tolist() == expected
@@ -200,7 +209,7 @@ def test_places_are_the_tokens_that_a_run_read(finished):
 @pytest.mark.parametrize("round", [2, -1])
 def test_an_edit_does_the_same_in_play_as_in_a_replay(finished, round):
     run = Run.open(finished["run"])
-    engine, games = reload(run), run.history.take(np.arange(6))
+    engine, games = reload(run, Reloading()), run.history.take(np.arange(6))
     edits = interventions.knockout(round, layers=[1], heads=[0, 3])
     shared = History.join(
         [x for [x] in interventions.replay_under(seat(run, engine), games, [edits])]
@@ -223,7 +232,7 @@ def test_a_round_that_is_blocked_everywhere_has_no_say(climbed, round, column):
     flips = games.take(np.arange(len(games.games)))
     flips.outcomes[:, column] ^= 1
     player, edits = (
-        seat(run, reload(run)),
+        seat(run, reload(run, Reloading())),
         interventions.knockout(round, layers=range(3), heads=None),
     )
     real, other = (
@@ -270,7 +279,7 @@ def test_blocking_the_last_round_moves_beta_and_is_reported(copy):
         result["conditions"][1]["reached"] < result["conditions"][0]["reached"] == result["answers"]
     )
     assert result["over_control"]["beta_interval"][1] < 0
-    assert "no single leak describes" in " ".join(describe_intervention(result))
+    assert "no single leak describes" in " ".join(describe_intervention(Intervention(**result)))
 
     def silence(places):
         return [hooks.Ablate(layer=0, at=places.outcome, hook="attn_out")]

@@ -14,7 +14,7 @@ from peft import LoraConfig, get_peft_model
 from beliefprobe import hooks, study
 from beliefprobe.hooks.loading import identity
 from beliefprobe.study import Run
-from beliefprobe.study.identity import Identity
+from beliefprobe.study.store.identity import Identity
 from beliefprobe.tasks import Game
 
 FEW = {"games": 2, "game": Game(max_rounds=2), "dtype": "float32"}

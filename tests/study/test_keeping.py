@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -14,11 +15,12 @@ from reading import STORED, snapshot
 from tiny import FINISHED
 
 from beliefprobe import study
-from beliefprobe.study import Experiment, Run, display, page
-from beliefprobe.study.gallery import Picture
-from beliefprobe.study.naming import short_names
-from beliefprobe.study.outputs import Outputs
-from beliefprobe.study.tables import Analysis
+from beliefprobe.study import Run
+from beliefprobe.study.pages.gallery import Picture
+from beliefprobe.study.pages.outputs import Outputs
+from beliefprobe.study.reports import report
+from beliefprobe.study.store.naming import short_names
+from beliefprobe.study.store.stored import Stored
 from beliefprobe.tasks import Game
 
 
@@ -105,7 +107,7 @@ def test_an_experiment_mends_a_damaged_part_and_keeps_other_results(model_folder
     assert again["tokens"] and again["effects"] == first["effects"]
     assert (tmp_path / "earlier/1/lists/0000001").is_dir()
     before = snapshot(tmp_path / "results")
-    Experiment.open(tmp_path).store(Analysis({"other": 1}, {}))
+    Stored({"other": 1}, {}).write(tmp_path / "results")
     assert snapshot(tmp_path / "earlier/2/results") == before
 
 
@@ -113,33 +115,24 @@ def test_whatever_is_replaced_or_outdated_moves_to_earlier(copy):
     before, run = snapshot(copy), Run.open(copy)
     run.store("probe", run.analysis("probe"))
     assert not (copy / "earlier").exists()
-    run.store("interventions", Analysis({"beta": None, "results": ["first"]}, {}))
-    run.store("interventions", Analysis({"beta": None, "results": ["second"]}, {}))
+    on_the_fit = run.analysis("probe").provenance
+    for name in ("first", "second"):
+        run.store("interventions", Stored({"results": [name]}, {}, on_the_fit))
     [(name, fit)] = run.analysis("fit").summary["agents"].items()
-    run.store("fit", Analysis({"agents": {name: fit | {"beta": 0.4}}}, {}))
-    assert sorted(x.parent.name for x in copy.glob("*/summary.json")) == [
-        "fit",
-        "privilege",
-    ]
+    run.store("fit", Stored({"agents": {name: fit | {"beta": 0.4}}}, {}))
+    assert sorted(x.parent.name for x in copy.glob("*/summary.json")) == ["fit", "privilege"]
     kept = sorted(copy.glob("earlier/*/interventions/summary.json"))
     assert [json.loads(x.read_text())["results"] for x in kept] == [["first"], ["second"]]
     assert set(before.values()) <= set(snapshot(copy).values())
 
 
 def test_a_command_rewrites_the_report_that_it_outdates_once(copy, monkeypatch, rewritten_reports):
-    written, write = [], page.run_page.write
-    monkeypatch.setattr(page.run_page, "write", lambda *a, **k: written.append(1) or write(*a, **k))
+    monkeypatch.setattr(report, "write_page", written := Mock(wraps=report.write_page))
     study.probe(copy, sites="outcome", targets="entropy")
-    assert "entropy has R²" in (copy / "report.html").read_text() and len(written) == 1
+    assert "entropy has R²" in (copy / "report.html").read_text() and written.call_count == 1
     study.privilege(copy)  # It changes nothing.
-
-    @display.shown
-    def reporting():
-        Run.open(copy).store("interventions", Analysis({"beta": None, "results": []}, {}))
-        return page.report(copy)
-
-    reporting()
-    assert len(written) == 2
+    study.switching(copy)  # It outdates the report, and also asks for one.
+    assert written.call_count == 2
 
 
 @pytest.mark.parametrize(
@@ -196,9 +189,9 @@ def test_no_page_replaces_a_users_file(copy, tmp_path, name):
 def test_no_local_path_reaches_a_page_or_its_figures(copy, model_folder, tmp_path, monkeypatch):
     labels, start = [], Picture.__init__
 
-    def noting(picture, draw, *results):
+    def noting(picture, draw, *results, **name):
         labels.extend(name for x in results if isinstance(x, dict) for name in x)
-        start(picture, draw, *results)
+        start(picture, draw, *results, **name)
 
     monkeypatch.setattr(Picture, "__init__", noting)
     urns = str(tmp_path / "other/copy")
@@ -207,7 +200,7 @@ def test_no_local_path_reaches_a_page_or_its_figures(copy, model_folder, tmp_pat
     shift = Run.open(STORED / "format-3").analysis("compare")
     fits = dict(zip([str(copy), urns], shift.summary["fits"].values(), strict=True))
     Run.open(copy).store(
-        "compare", Analysis(shift.summary | {"fits": fits, "beta": None}, shift.tables)
+        "compare", Stored(shift.summary | {"fits": fits, "beta": None}, shift.tables)
     )
     study.report(copy, urns, out=tmp_path / "both.html")
     text = (tmp_path / "both.html").read_text()

@@ -14,8 +14,10 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from beliefprobe import probes, study
 from beliefprobe.fitting import Estimate, fit_agent
-from beliefprobe.study import Run, claims
-from beliefprobe.study.sentences import BASELINES
+from beliefprobe.study import Run
+from beliefprobe.study.analyses.probe.result import BASELINES, Decoded, Twins
+from beliefprobe.study.ladder import claims
+from beliefprobe.study.store.fitted import Fitted
 from beliefprobe.tasks import Agent, Game, simulate
 
 RUNGS = ("decodable", "beyond_baselines", "order_sensitive")
@@ -140,7 +142,7 @@ def probed(r2, **baselines):
         gain = r2 - score
         row |= {f"gain_{name}": gain, f"gain_{name}_low": gain - 0.01}
         row |= {f"gain_{name}_high": gain + 0.01}
-    return row
+    return Decoded(layer=0, **row)
 
 
 @pytest.mark.parametrize(
@@ -157,12 +159,14 @@ def probed(r2, **baselines):
 def test_a_baseline_near_1_asks_for_no_more_than_is_possible(best, verdict):
     claim = claims.probe_rungs(ladder.identified(200), best, None)["beyond_baselines"]
     assert claim.verdict == verdict
-    assert f"irrelevant instruction, this model's R² is {best['irrelevant']:.2f}" in claim.sentence
+    assert f"irrelevant instruction, this model's R² is {best.irrelevant:.2f}" in claim.sentence
 
 
 def test_order_cannot_be_asked_of_an_ideal_observer():
     twins = {"pairs": 100, "contrast": 0, "slope": None, "low": None, "high": None}
-    claim = claims.probe_rungs(ladder.identified(200), probed(0.99), twins)["order_sensitive"]
+    claim = claims.probe_rungs(ladder.identified(200), probed(0.99), Twins(**twins))[
+        "order_sensitive"
+    ]
     assert claim.verdict == "not_applicable" and "no effect of order" in claim.sentence
 
 
@@ -174,5 +178,5 @@ def test_a_baseline_scores_no_less_than_those_that_it_contains(climbed):
 
 def test_a_failed_gate_speaks_only_of_what_it_tested():
     fit = fit_agent(simulate(Agent(0, 0, 0), Game(), games=40), Game(), resamples=2).summary()
-    claim = claims.behaviour_rungs(fit)["uses_evidence"]
+    claim = claims.behaviour_rungs(Fitted(**fit))["uses_evidence"]
     assert claim.verdict == "fail" and "Δh" in claim.sentence and "not tested" in claim.sentence

@@ -15,7 +15,9 @@ from safetensors.numpy import load_file
 from beliefprobe import hooks, probes, study
 from beliefprobe.experiments import orders
 from beliefprobe.experiments.play import Player
-from beliefprobe.study import Experiment, Run, anchor_results, order_results
+from beliefprobe.study import Experiment, Run
+from beliefprobe.study.analyses.anchor import summary as anchor_results
+from beliefprobe.study.analyses.order import summary as order_results
 from beliefprobe.tasks import Game, Prompt, simulate
 from beliefprobe.tasks.anchoring.lists import Listed
 from beliefprobe.tasks.buttons.samplers import Random
@@ -154,12 +156,12 @@ def test_privilege_of_texts_under_uniform_attention_is_its_null(tmp_path):
 def test_experiments_of_format_1_open_whole(tmp_path):
     stored = shutil.copytree(STORED / "experiments-1", tmp_path / "runs")
     anchor, order, text = (Experiment.open(stored / name) for name in ("anchor", "order", "text"))
-    stages = anchor.stage("edits-2-1-1"), anchor.stage("probe-2")
+    stages = anchor.parts("edits-2-1-1"), anchor.parts("probe-2")
     for run, again, key in [
         (anchor, anchor_results.analyse(anchor, stages, None), "overall"),
         (order, order_results.analyse(order), "effects"),
     ]:
         for measure, row in run.results.summary[key].items():
-            assert again.summary[key][measure]["value"] == pytest.approx(row["value"], abs=1e-9)
+            assert again.dump()[key][measure]["value"] == pytest.approx(row["value"], abs=1e-9)
     page = study.report(anchor, order, text, out=tmp_path / "all.html")["report"]
     assert Path(page).read_text(encoding="utf-8").count("<img") == 6

@@ -12,13 +12,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from drawing import drawing
-from matplotlib.figure import Figure
 from reading import STORED, where
 
 from beliefprobe import study
-from beliefprobe.study import figures, plotted
-from beliefprobe.study.gallery import Gallery, Picture
-from beliefprobe.study.tables import where
+from beliefprobe.study.analyses.privilege.result import shown_length
+from beliefprobe.study.pages import figures
+from beliefprobe.study.pages.gallery import Gallery, Picture
 
 NAME = '=HYPERLINK("x")<img src=x onerror=alert(1)>$'
 # Opens the report in a frame, points at the middle of two cells, moves the slider, and tells all.
@@ -138,7 +137,7 @@ def test_in_a_browser_cells_show_their_values_the_game_steps_and_names_stay_text
 
     run = study.Run.open(reported / "run")
     tables = run.analysis("privilege").tables
-    heads = where(tables["heads"], source="answer", length=figures.shown_length(tables["spans"]))
+    heads = where(tables["heads"], source="answer", length=shown_length(tables["spans"]))
     ratio = heads.groupby(["layer", "span"]).ratio.mean()
     assert seen["tips"] == [
         f"layer {i}, round {t}: {ratio[i, t]:.3g}" for i, t in [(0, 1), (1, 3)]

@@ -11,8 +11,9 @@ from tiny import distance, plain_pass
 
 from beliefprobe import study
 from beliefprobe.hooks.loading import choosing, rounding
-from beliefprobe.study import Experiment, Run, precision
-from beliefprobe.study.crew import Crew
+from beliefprobe.study import Experiment, Run
+from beliefprobe.study.record.distributed import Processes
+from beliefprobe.study.store.precision import RanIn, Rounding, describe_precision
 from beliefprobe.tasks import Game
 
 FEW = {"game": Game(min_rounds=3, max_rounds=3), "device": "cpu"}
@@ -53,9 +54,11 @@ def test_a_run_keeps_its_choice_on_another_machine(model_folder, tmp_path, tried
 
 
 def test_all_processes_take_the_first_ones_choice(model_folder, tmp_path, monkeypatch):
-    gather = Crew.gather
+    gather = Processes.gather
     monkeypatch.setattr(
-        Crew, "gather", lambda crew, x: ["mixed-float16"] if x == "float32" else gather(crew, x)
+        Processes,
+        "gather",
+        lambda crew, x: ["mixed-float16"] if x == "float32" else gather(crew, x),
     )
     assert study.play(model_folder, tmp_path, games=1, **FEW)["dtype"] == "mixed-float16"
 
@@ -77,7 +80,7 @@ def test_each_experiment_is_tried_on_its_own_texts(model_folder, tmp_path, tried
     assert all(sign in x for group in tried[0] for x in group)
     assert all(len(set(group)) > 1 for group in tried[0])
     assert result["dtype"] == Experiment.open(tmp_path).manifest.subject.dtype == "mixed-float16"
-    sentence = precision.describe(result["dtype"], result["rounding"])
+    sentence = RanIn(**result).precision()[0]
     assert "In a trial" in sentence and sentence in (tmp_path / "report.html").read_text()
 
 
@@ -103,5 +106,5 @@ def test_a_named_dtypes_error_stands_beside_the_ladder(model_folder, tmp_path):
     ],
 )
 def test_the_sentence_claims_only_what_was_measured(dtype, tried, words):
-    errors = {"probability": 0.004, "activations": 0.61, "negligible": False}
-    assert words in precision.describe(dtype, {tried: errors} if tried else {})
+    errors = Rounding(probability=0.004, activations=0.61, negligible=False)
+    assert words in describe_precision(dtype, {tried: errors} if tried else {})

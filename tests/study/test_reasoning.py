@@ -15,7 +15,8 @@ from beliefprobe import hooks, study
 from beliefprobe.experiments import reasoning
 from beliefprobe.fitting.likelihood.choices import Choices
 from beliefprobe.hooks.generation import write
-from beliefprobe.study.trace_sentences import describe_stages
+from beliefprobe.study.analyses.trace.result import Traced
+from beliefprobe.study.analyses.trace.text import describe_stages
 from beliefprobe.tasks import Game, Prompt, Reasoning
 from beliefprobe.tasks.buttons.game import deal
 
@@ -278,9 +279,11 @@ def test_a_belief_that_a_thought_spells_out_is_found_there_and_in_the_control(re
     stages = pd.DataFrame(reasoned["trace"]["stages"]).query("target == 'p'").set_index("stage")
     assert stages.change_low[2] > 0.2
     assert stages.change[0] == 0
-    assert "R² for p goes from" in " ".join(describe_stages(reasoned["trace"]))
+    assert "R² for p goes from" in " ".join(describe_stages(Traced(**reasoned["trace"])))
     nulls = [row | {"low": -0.1} for row in reasoned["trace"]["stages"]]
-    assert "goes from" not in " ".join(describe_stages(reasoned["trace"] | {"stages": nulls}))
+    assert "goes from" not in " ".join(
+        describe_stages(Traced(**reasoned["trace"] | {"stages": nulls}))
+    )
     assert stages.untrained[2] > stages.untrained[0] + 0.1  # The words alone give it away.
 
 

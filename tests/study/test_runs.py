@@ -25,8 +25,9 @@ from reading import STORED, page_of, snapshot
 from tiny import FINISHED
 
 from beliefprobe import probes, study
-from beliefprobe.study import Run, forms
-from beliefprobe.study.storage import locked
+from beliefprobe.study import Run
+from beliefprobe.study.analyses.privilege.forms import read_attended
+from beliefprobe.study.store.files import locked
 from beliefprobe.tasks import Game
 
 
@@ -126,7 +127,7 @@ def test_added_games_make_the_same_run_and_set_its_analyses_aside(model_folder, 
 
 def test_too_many_games_can_be_taken_back(model_folder, copy, monkeypatch):
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
-        patched.setattr("beliefprobe.study.recording.record", Mock(side_effect=KeyboardInterrupt))
+        patched.setattr("beliefprobe.study.record.play.record", Mock(side_effect=KeyboardInterrupt))
         study.play(model_folder, copy, **FINISHED | {"games": 600})
     assert study.play(model_folder, copy, **FINISHED)["new_games"] == 0
     assert Run.open(copy).require_complete().settings.games == 60
@@ -355,7 +356,7 @@ def test_a_run_of_format_5_and_an_experiment_of_format_2_open_whole():
     run.verify()
     assert run.manifest.subject.identity.config["hidden_size"] == 8 and len(run.flips())
     assert run.control("untrained").activations("answer", 1).shape == (30, 8)
-    assert forms.read_attended(forms.of_games(run))[0].tokens.text.nunique() == 10
+    assert read_attended(run.attended)[0].tokens.text.nunique() == 10
     order = study.Experiment.open(run.path.with_name("experiments-2") / "order").require_sound()
     assert len(order.stage("lists").read(0, "orders")) and order.results.summary["games"] == 1
 

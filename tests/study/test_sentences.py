@@ -5,8 +5,11 @@ import re
 import pytest
 from reading import STORED
 
-from beliefprobe.study import Experiment, anchor_sentences
-from beliefprobe.study.sentences import describe_kernels
+from beliefprobe.study import Experiment
+from beliefprobe.study.analyses.anchor.result import Anchored
+from beliefprobe.study.analyses.anchor.text import describe_all
+from beliefprobe.study.analyses.kernel.result import Kernels
+from beliefprobe.study.analyses.kernel.text import describe_kernels
 
 
 def mirrored(value):
@@ -23,7 +26,7 @@ def mirrored(value):
 def test_no_word_of_direction_stands_beside_a_negative_number():
     summary = Experiment.open(STORED / "experiments-1/anchor").results.summary
     text = " ".join(
-        x for one in (summary, mirrored(summary)) for x in anchor_sentences.describe_all(one)
+        x for one in (summary, mirrored(summary)) for x in describe_all(Anchored(**one))
     )
     assert "−" in text
     assert not re.findall(r"(?:up by|down by|takes|loses?|loses a share of) −", text)
@@ -35,4 +38,4 @@ def test_no_word_of_direction_stands_beside_a_negative_number():
 )
 def test_a_missing_attentional_kernel_is_given_its_real_cause(attention, cause):
     summary = dict.fromkeys(["behavioural", "encoded", "attentional"]) | {"attention": attention}
-    assert cause in list(describe_kernels(summary))[-1]
+    assert cause in list(describe_kernels(Kernels.model_construct(**summary)))[-1]

@@ -1,4 +1,3 @@
-import inspect
 import json
 import os
 import shutil
@@ -12,8 +11,8 @@ from command_line import command
 from huggingface_hub import constants
 
 from beliefprobe import study, tasks
-from beliefprobe.study import slurm, studies
-from beliefprobe.study.stamps import stamp_of
+from beliefprobe.study.sweeps import slurm
+from beliefprobe.study.sweeps.stamps import stamp_of
 
 PLAYS = 'experiments = "play"\ndtype = "float32"\n[game]\nmax_rounds = 5\n[play]\ngames = 12\n'
 
@@ -66,18 +65,6 @@ def test_a_job_keeps_its_folder_when_the_grid_grows_and_not_when_its_options_cha
 def test_a_faulty_study_is_refused_before_any_job(write, tmp_path, text, message):
     done = command("sweep", write(text))
     assert done.exit_code == 2 and message in done.stderr and not (tmp_path / "runs").exists()
-
-
-def test_every_option_of_a_study_is_one_of_its_command():
-    def parameters(*commands):
-        return {name for x in commands for name in inspect.signature(x).parameters}
-
-    assert set(studies.RunOptions.model_fields) <= parameters(study.run, study.play)
-    for options, function in (
-        (studies.AnchorOptions, study.anchor),
-        (studies.OrderOptions, study.order),
-    ):
-        assert set(options.model_fields) <= parameters(function)
 
 
 def test_a_dry_run_writes_nothing_and_comes_close(write, finished, tmp_path):

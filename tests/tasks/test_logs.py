@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from beliefprobe import study
 from beliefprobe.errors import InputError
-from beliefprobe.study.planning import Plan
+from beliefprobe.study.record import PlayOptions
+from beliefprobe.study.record.planning import Schedule
 from beliefprobe.tasks import Game, read_games, simulate, to_table
 from beliefprobe.tasks.buttons.agents import agent_with
 from beliefprobe.tasks.buttons.history import MISSING, OTHER, RED
@@ -146,10 +147,10 @@ def test_each_agent_and_number_of_buttons_gets_a_fit(mixed):
 
 
 def test_a_log_is_replayed_with_its_own_buttons(mixed, tmp_path):
-    plan = Plan.of("model", tmp_path / "run", replay=mixed / "c.json")
+    plan = Schedule.of(PlayOptions(model="model", out=tmp_path / "run", replay=mixed / "c.json"))
     assert plan.settings.game.buttons == plan.fixed.buttons == 3
     with pytest.raises(InputError, match="different game settings"):
-        Plan.of("model", tmp_path / "run", replay=mixed)
+        Schedule.of(PlayOptions(model="model", out=tmp_path / "run", replay=mixed))
 
 
 @pytest.mark.parametrize("other", ["GPT.", "gpt", "ＧＰＴ"])

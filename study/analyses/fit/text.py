@@ -42,7 +42,7 @@ def describe_play(fit: Fitted) -> str:
     )
 
 
-def describe_losses(fit: Fitted) -> str:
+def describe_losses(fit: Performance) -> str:
     if fit.success is None:
         return ""
     sentence = (

@@ -22,9 +22,7 @@ class Head(Record):
     rank: int
     layer: int
     head: int
-    first: float
-    last: float
-    value: Estimate
+    value: Estimate | None  # the first span's lead over the last
 
 
 class Sink(Record):

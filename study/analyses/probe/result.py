@@ -73,7 +73,7 @@ class Classified(Scored):
 class Twins(Record):
     pairs: int
     contrast: float
-    slope: Estimate
+    slope: Estimate | None  # None if reordering does not move h
 
 
 class Probes(Result):

@@ -11,13 +11,13 @@ from pathlib import Path
 import tiny
 
 from beliefprobe import study
-from beliefprobe.study import manifest, records
+from beliefprobe.study.store.manifest import ExperimentManifest, RunManifest
 from beliefprobe.tasks import Game
 
 
 def make(home):
-    run = home / f"format-{manifest.FORMAT_VERSION}"
-    experiments = home / f"experiments-{records.FORMAT_VERSION}"
+    run = home / f"format-{RunManifest.model_fields['format_version'].default}"
+    experiments = home / f"experiments-{ExperimentManifest.model_fields['format_version'].default}"
     for folder in (run, experiments):
         shutil.rmtree(folder, ignore_errors=True)
     # A model in memory leaves no path in the manifest.
@@ -25,6 +25,8 @@ def make(home):
     given = {"tokenizer": tiny.tokenizer()}
     study.play(model, run, games=10, game=Game(min_rounds=3, max_rounds=3), **given)
     study.controls(run, only=["flips", "untrained", "attention"], model=model, **given)
+    study.fit(run)
+    study.probe(run, sites="answer", targets="h")
     study.order(model, experiments / "order", games=1, rounds=2, **given)
     for folder in (run, experiments):
         for path in [*folder.rglob(".lock*"), *folder.rglob("report.html")]:
