@@ -22,7 +22,7 @@ from beliefprobe.experiments.mediation import Mediation
 from beliefprobe.experiments.patching import PATCHES, Cell
 from beliefprobe.fitting import fit_agent
 from beliefprobe.fitting.likelihood.threads import one_thread
-from beliefprobe.study.analyses.patch.result import Mediation as Tested
+from beliefprobe.study.analyses.patch.result import Mediation as Mediated
 from beliefprobe.study.analyses.probe.result import Decoded, Twins
 from beliefprobe.study.common.cores import run_all
 from beliefprobe.study.common.tables import records
@@ -105,7 +105,7 @@ def patches(lead: float, seed: int, *, games: int) -> dict[str, str]:
 
     swept = patch(np.arange(games // 2), [Cell(*x, name) for x, name in product(places, PATCHES)])
     found = Mediation(swept, patch, last_layer=4, seed=seed).test(dict.fromkeys(places, 0))
-    claim = claims.causally_used(identified(games), Tested(**found), claims.Claim("pass", ""))
+    claim = claims.causally_used(identified(games), Mediated(**found), claims.Claim("pass", ""))
     return {"causally_used": claim.verdict}
 
 

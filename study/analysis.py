@@ -50,6 +50,7 @@ class Command(Generic[O, R]):
     Result: type[R]
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         for base in vars(cls).get("__orig_bases__", ()):
             for given in get_args(base):
                 if isinstance(given, type):

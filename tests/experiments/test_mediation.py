@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from beliefprobe.experiments.mediation import slopes
 from beliefprobe.experiments.patching import predictions
 from beliefprobe.probes.directions import Subspace
-from beliefprobe.study.analyses.patch.result import Mediation as Tested
+from beliefprobe.study.analyses.patch.result import Mediation as Mediated
 from beliefprobe.study.analyses.patch.text import describe_mediation
 from beliefprobe.study.ladder import claims
 from beliefprobe.tasks import Agent, Game, simulate
@@ -41,7 +41,7 @@ def test_where_h_is_most_of_what_varies_its_complement_must_carry_little(dominan
     tied = {"subspace": 0.8, "random": 0, "permuted": 0.85, "lead": 0.8, "margin": -0.05}
     mediation = found(tied) | {"dominant": dominant and found(dominant)}
     claim = claims.causally_used(
-        ladder.identified(200), Tested(**mediation), claims.Claim("pass", "")
+        ladder.identified(200), Mediated(**mediation), claims.Claim("pass", "")
     )
     assert claim.verdict == verdict
 
@@ -55,7 +55,7 @@ def test_a_subspace_that_may_hold_the_latest_round_alone_is_called_so(by_lag, ca
     for name in ("subspace", "random", "permuted", "lead", "margin"):
         found |= {name: 0.5, f"{name}_interval": [0.4, 0.6]}
     lags = [{"lag": lag, "slope": slope} for lag, slope in enumerate(by_lag)]
-    sentence = describe_mediation(Tested(**found, lags=lags))
+    sentence = describe_mediation(Mediated(**found, lags=lags))
     assert caveat in sentence if caveat else "latest" not in sentence
 
 

@@ -174,7 +174,7 @@ def test_estimates_of_the_first_format_are_kept_apart_and_measured_again(anchore
     del manifest["subject"]["identity"]
     (tmp_path / "manifest.json").write_text(json.dumps(manifest | {"format_version": 1}))
     assert study.anchor(anchored, tmp_path, **QUICK)["tokens"] == first["tokens"]
-    assert not Experiment.open(tmp_path).outdated
+    assert Experiment.open(tmp_path).manifest.format_version == 2
     assert Experiment.open(tmp_path / "earlier/1").results.summary["overall"] == first["overall"]
 
 
@@ -203,7 +203,6 @@ def test_an_interrupted_run_resumes_and_another_is_refused(anchored, tmp_path):
         Run.open(tmp_path)
 
 
-@drawing()
 def test_items_without_numbers_are_left_out_and_counted(model_folder, tmp_path):
     options = QUICK | {"anchors": "calibrated", "samples": 1, "localise": True}
     found = study.anchor(model_folder, tmp_path, **options)

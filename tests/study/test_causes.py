@@ -23,7 +23,7 @@ from beliefprobe.probes.directions import Subspace, leace
 from beliefprobe.study import Run
 from beliefprobe.study.analyses.intervene.result import Intervention
 from beliefprobe.study.analyses.intervene.text import describe_intervention
-from beliefprobe.study.analyses.patch.result import Mediation as Tested
+from beliefprobe.study.analyses.patch.result import Mediation as Mediated
 from beliefprobe.study.ladder import claims
 from beliefprobe.study.options import Reloading
 from beliefprobe.study.record.loading import reload, seat
@@ -173,7 +173,7 @@ def test_an_unread_copy_fails_in_a_model_that_uses_its_own(climbed):
     found = Mediation(table, patch, last_layer=2, seed=0).test(dict.fromkeys(unread, 0.9))
     assert found["dominant"]["rest"] == pytest.approx(1, abs=1e-3)
     assert (
-        claims.causally_used(run.fitted, Tested(**found), claims.Claim("pass", "")).verdict
+        claims.causally_used(run.fitted, Mediated(**found), claims.Claim("pass", "")).verdict
         == "fail"
     )
 
