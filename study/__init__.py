@@ -1,19 +1,26 @@
 """Every command as a function that returns its JSON, and the readers of what they stored."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from beliefprobe.study import registry
+from beliefprobe.study.options import AnalysisOptions as AnalysisOptions
+from beliefprobe.study.options import flag as flag
+
+if TYPE_CHECKING:
+    from beliefprobe.study.analysis import Analysis as Analysis
+    from beliefprobe.study.analysis import Result as Result
+    from beliefprobe.study.notebook import Run as Run
+    from beliefprobe.study.store.experiment import Experiment as Experiment
 
 _HOMES = {
     "Analysis": "analysis",
+    "Chart": "pages.figures",
     "Experiment": "store.experiment",
     "Picture": "pages.gallery",
     "Result": "analysis",
     "Run": "notebook",
-    "AnalysisOptions": "options",
     "ensure": "analysis",
-    "flag": "options",
     "pictures": "notebook",
     "to_lens": "tools.transformer_lens",
 }
@@ -31,4 +38,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted([*_HOMES, *registry.commands()])
+    return sorted(["AnalysisOptions", "flag", *_HOMES, *registry.commands()])

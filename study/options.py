@@ -7,6 +7,7 @@ declarations. So that `--help` is quick, a module that declares options imports 
 import inspect
 from dataclasses import dataclass
 from functools import partial
+from numbers import Integral
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PositiveInt, create_model
@@ -19,7 +20,7 @@ T = TypeVar("T")
 _OF_THE_JOB = ("model", "run", "out", "seed", "game", "device", "dtype", "trust_remote_code")
 Several = Annotated[list[T], BeforeValidator(lambda x: [x] if isinstance(x, str | int) else x)]
 Window = Annotated[
-    str | list[int] | None, BeforeValidator(lambda x: [x] if isinstance(x, int) else x)
+    str | list[int] | None, BeforeValidator(lambda x: [x] if isinstance(x, Integral) else x)
 ]
 
 

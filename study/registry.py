@@ -43,7 +43,8 @@ def _installed() -> dict[str, Any]:
     for entry in entry_points(group=GROUP):
         try:
             analysis = entry.load()
-            name = analysis.Options.command
+            if (name := analysis.Options.command) != entry.name:
+                raise InputError(f"its entry point must have the name of its command, {name}")
             if not name.isidentifier() or name in (*_ours(), *found, *_RESERVED):
                 raise InputError(f"'{name}' is taken, or is not a name such as my_analysis")
             found[name] = analysis
