@@ -54,8 +54,8 @@ class Sweep(Command[SweepOptions, Swept]):
 
     def sentences(self, result: Swept) -> Iterator[str]:
         for job in result.jobs:
-            labels = (job.model_extra or {}).items()
-            yield f"{job.status:8}{job.job}: {', '.join(f'{k} {x}' for k, x in labels if x is not None)}"
+            labels = [f"{key} {x}" for key, x in (job.model_extra or {}).items() if x is not None]
+            yield f"{job.status:8}{job.job}: {', '.join(labels)}"
             if job.tokens is not None:
                 yield f"{'':8}about {_cost([job])}, with {job.weights_gb:.2f} GB of weights"
             if job.refusal or job.error:

@@ -1,7 +1,7 @@
 """One job of a sweep: its record on disk, and the process that does it.
 
-`python -m beliefprobe.study.sweeps.worker RECORD` does the job. In a process of its own, even one that
-is killed for its memory leaves the others alone.
+`python -m beliefprobe.study.sweeps.worker RECORD` does the job. In a process of its own, even one
+that is killed for its memory leaves the others alone.
 """
 
 import subprocess

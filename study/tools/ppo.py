@@ -53,8 +53,8 @@ class Ppo(Command[PpoOptions, Trained]):
     def sentences(self, result: Trained) -> Iterator[str]:
         yield (
             f"After {result.steps:,} steps PPO scores {estimate(result.success, 4)}, which is "
-            f"{estimate(result.sampling_loss, 4)} below the optimum of {result.optimal_success:.4f}. "
-            f"{result.invalid:.2%} of its presses are invalid."
+            f"{estimate(result.sampling_loss, 4)} below the optimum of "
+            f"{result.optimal_success:.4f}. {result.invalid:.2%} of its presses are invalid."
         )
         yield f"Policy: {result.policy}"
 

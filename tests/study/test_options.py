@@ -19,17 +19,17 @@ from beliefprobe.study import registry
 ROOT = Path(__file__).parents[2]
 OPENING = """# Options
 
-This page is made from the commands' own declarations, as is each `--help`. In Python and in a study file, an option goes by its name in the second column.
-A flag that is marked … can be repeated. Every command also takes `--json`, and one that writes a page takes `--no-open`.
+This page is made from the commands' own declarations, as is each `--help`.
+In Python and in a study file, an option goes by its name in the second column.
+A flag that is marked … can be repeated.
+Every command also takes `--json`, and one that writes a page takes `--no-open`.
 """
 HEADER = "| Flag | Name | Default | Meaning |\n|---|---|---|---|"
 
 
 def row(name, field, flag):
     words = flag.name or f"--{name.replace('_', '-')}"
-    if field.default is True:
-        words = f"--no-{words[2:]}"
-    elif "bool | None" in str(field.annotation):
+    if field.default is True or "bool | None" in str(field.annotation):
         words += f"`, `--no-{words[2:]}"
     repeats = "…" if "list" in str(flag.reads or field.annotation) and words[0] == "-" else ""
     meaning, _, shown = field.description.removesuffix("]").partition("  [default: ")

@@ -109,17 +109,20 @@ def describe_positions(result: Anchored) -> Iterator[str]:
 
 
 def describe_controls(result: Anchored) -> Iterator[str]:
+    def check(name: str) -> str:
+        return value_of(result.check(name))
+
     if relevant := result.contrast("relevant"):
         yield (
             f"A number given as the truth has a shift of {value_of(relevant)}, which differs from "
             f"an irrelevant one's by {value_of(result.contrast('relevant_minus_irrelevant'))}. "
-            f"The shift from no number to a high anchor is {value_of(result.check('high_over_none'))}"
-            f", and that from a low anchor to no number is {value_of(result.check('none_over_low'))}."
+            f"The shift from no number to a high anchor is {check('high_over_none')}, and that "
+            f"from a low anchor to no number is {check('none_over_low')}."
         )
     if apart := result.check("sampled_minus_exact_shift"):
         yield (
-            f"Sampled replies give a shift of {value_of(result.check('sampled_shift'))} and an index of "
-            f"{value_of(result.check('sampled_index'))}, with positions pooled. "
+            f"Sampled replies give a shift of {check('sampled_shift')} and an index of "
+            f"{check('sampled_index')}, with positions pooled. "
             f"{_compared('That shift', 'the exact one', apart)}"
         )
 

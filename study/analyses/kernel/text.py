@@ -32,8 +32,8 @@ def describe_kernels(result: Kernels) -> Iterator[str]:
         yield f"Layer {result.layer} {_code(encoded)}"
     else:
         yield "No round has enough varied games for an encoded kernel."
-    if result.attentional:
-        yield f"Attention is not influence, and has a kernel of its own.{_shape(result.attentional)}"
+    if attended := result.attentional:
+        yield f"Attention is not influence, and has a kernel of its own.{_shape(attended)}"
     else:
         yield f"There is no attentional kernel{_UNATTENDED[result.attention]}."
 

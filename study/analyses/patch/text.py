@@ -17,9 +17,9 @@ def describe_patches(result: Patches) -> Iterator[str]:
         f"answer by {_share(result.text)} of what {yardstick} predicts. Rounding alone moves its "
         f"logits by about {result.noise:.1g}."
     )
-    if result.calibration:
+    if last := result.calibration:
         yield (
-            f"Patching the whole last layer at the answer token gives {_share(result.calibration)}. "
+            f"Patching the whole last layer at the answer token gives {_share(last)}. "
             "That checks the method, and shows nothing more."
         )
     if result.untested:

@@ -19,6 +19,8 @@ from .result import Privileged, shown_length
 from .text import describe_forms, describe_privilege
 from .texts import text_privilege
 
+_NO_FORMS = "For the sink-free and value-weighted forms, first run `controls --only attention`."
+
 
 class Privilege(Analysis[PrivilegeOptions, Privileged]):
     """In place of a `run`, give `texts`: strings, or the `Path`s of files. They need a `model`."""
@@ -70,10 +72,7 @@ class Privilege(Analysis[PrivilegeOptions, Privileged]):
     def sentences(self, result: Privileged) -> Iterator[str]:
         if result.shares is not None:
             yield describe_privilege(result.shares)
-        if result.forms:
-            yield from describe_forms(result.forms)
-        else:
-            yield "For the sink-free and value-weighted forms, first run `controls --only attention`."
+        yield from describe_forms(result.forms) if result.forms else [_NO_FORMS]
         yield from result.precision()
 
     def figures(self, result: Privileged, folder: Any) -> dict[str, Any]:

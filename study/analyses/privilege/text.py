@@ -43,7 +43,8 @@ def describe_forms(forms: Forms) -> Iterator[str]:
     sinks = [f"{x.token!r} in {x.texts}" for x in forms.sinks]
     if len(sinks) > _SHOWN:
         sinks[_SHOWN:] = ["and others"]
-    yield f"The attention sinks, among {several(forms.texts, 'text')}: {', '.join(sinks) or 'none'}."
+    texts = several(forms.texts, "text")
+    yield f"The attention sinks, among {texts}: {', '.join(sinks) or 'none'}."
 
     def raw(measure: str, attention: str = "measured") -> Mean | None:
         return find(forms.monotony, form="raw", attention=attention, measure=measure)
@@ -56,8 +57,8 @@ def describe_forms(forms: Forms) -> Iterator[str]:
     if (growth := raw("growth")) and (null := raw("growth", "uniform")):
         yield (
             "The gap between the first and last token's Φ grows as length to the power "
-            f"{value_of(growth)}; under uniform attention, {number(null.value.value)}. That is over "
-            f"the {growth.items} with a positive gap."
+            f"{value_of(growth)}; under uniform attention, {number(null.value.value)}. That is "
+            f"over the {growth.items} with a positive gap."
         )
     if top := find(forms.heads, form="sink_free", source=source, rank=1):
         yield (

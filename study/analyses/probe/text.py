@@ -36,7 +36,7 @@ def describe_method(probes: Probes, layers: Sequence[int]) -> str:
     shared = [x for name, x in BASELINES.items() if all(name in y.baselines for y in probes.best)]
     return (
         f"Ridge probes decoded {'; '.join(probed)}, from the residual stream after "
-        f"{listed('layer', layers)}, in {FOLDS} folds of whole games, with penalty and layer chosen "
-        f"on inner folds. R² was averaged over rounds {rounds.min()} to {rounds.max()}, and "
+        f"{listed('layer', layers)}, in {FOLDS} folds of whole games, with penalty and layer "
+        f"chosen on inner folds. R² was averaged over rounds {rounds.min()} to {rounds.max()}, and "
         f"compared with: {'; '.join(shared)}."
     )

@@ -73,7 +73,7 @@ class Switcher(Record):
 
     @property
     def lasts(self) -> bool:
-        """Whether the HMM's times are worth giving. Where it adds nothing, they may be arbitrary."""
+        """Whether to give the HMM's times. Where it adds nothing, they may be arbitrary."""
         by_bic = self.models["hmm"].bic < self.models["pm"].bic
         return self.switches and (by_bic or self.preferred == "hmm")
 

@@ -105,9 +105,9 @@ class Switching(Analysis[SwitchingOptions, Switchers]):
 
         return {"strategies": overview({short_name(run): only(result.subjects)})} | pictures(result)
 
-    def methods(self, result: Switchers, run: Run) -> Iterator[str]:
-        if only(result.subjects).gains:
-            yield "A weighted mean, a mixture and an HMM were compared by t-tests on held-out games."
+    def methods(self, result: Switchers, run: Run) -> list[str]:
+        method = "A weighted mean, a mixture and an HMM were compared by t-tests on held-out games."
+        return [method] if only(result.subjects).gains else []
 
 
 def _candidates(options: SwitchingOptions) -> dict[str, _Candidate]:

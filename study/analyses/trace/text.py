@@ -23,8 +23,9 @@ def describe_stages(result: Traced) -> Iterator[str]:
                 continue
             control = "untrained" if "untrained" in last.baselines else "last_and_own"
             yield (
-                f"{opening}, R² for {target} goes from {number(start.value)} to {number(end.value)}, "
-                f"a change of {estimate(last.change)}. There it is {last.versus(control)}."
+                f"{opening}, R² for {target} goes from {number(start.value)} to "
+                f"{number(end.value)}, a change of {estimate(last.change)}. There it is "
+                f"{last.versus(control)}."
             )
         before, *_, after = matching(result.forks, site=site, measure="best")
         yield (
