@@ -32,7 +32,7 @@ class Checked(BaseModel):
 
     @classmethod
     def _fault(cls, fault: Any) -> str:
-        message = fault["msg"].removeprefix("Value error, ")
+        message = fault["msg"].removeprefix("Value error, ").removesuffix(".")
         if fault["type"] == "extra_forbidden":
             *tables, key = fault["loc"]
             known = list(reduce(_inner, tables, cls).model_fields)

@@ -92,12 +92,10 @@ def _signature(options: type[Options]) -> inspect.Signature:
         for x in options.positional
     }
     parameters = []
-    for name in kinds | options.flags():
-        if field := options.model_fields.get(name):
-            kind = kinds.get(name, Parameter.KEYWORD_ONLY)
-            bare = field.is_required() or kind is Parameter.VAR_POSITIONAL
-            default = Parameter.empty if bare else field.default
-            parameters.append(Parameter(name, kind, default=default))
+    for name in options.flags():
+        field, kind = options.model_fields[name], kinds.get(name, Parameter.KEYWORD_ONLY)
+        bare = field.is_required() or kind is Parameter.VAR_POSITIONAL
+        parameters.append(Parameter(name, kind, default=Parameter.empty if bare else field.default))
     return inspect.Signature(parameters)
 
 

@@ -64,8 +64,9 @@ class Options(Checked):
 
     @classmethod
     def flags(cls) -> dict[str, Flag]:
-        """Its own options first, and then the shared ones."""
-        own = (name for base in cls.__mro__ for name in inspect.get_annotations(base))
+        """The positional ones in their order, then its own options, and then the shared ones."""
+        own = [name.lstrip("*") for name in cls.positional]
+        own += [name for base in cls.__mro__ for name in inspect.get_annotations(base)]
         fields = {name: cls.model_fields[name] for name in own if name in cls.model_fields}
         plain = Flag(None, None, None, decides=True)
         return {

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
 
-from beliefprobe.errors import InputError
+from beliefprobe.errors import InputError, as_input_error
 from beliefprobe.errors.validation import Checked, read_toml
 from beliefprobe.study import registry
 from beliefprobe.study.analyses.anchor import AnchorOptions
@@ -101,7 +101,8 @@ class Study(Checked):
             table = dict(getattr(study, name))
             if odd := [key for key in _FILES if not isinstance(table.get(key), str | None)]:
                 raise InputError(f"{path}: {name}: {odd[0]} must be a name or a path, in quotes.")
-        refuse_few_games(study.run)
+        with as_input_error(f"{path}: run", InputError, quote=True):
+            refuse_few_games(study.run)
         axes: list[Any] = [study.models, study.prompts or [None], study.seeds, study.experiments]
         if (size := prod(map(len, [*axes, *study.game.values()]))) > MAX_JOBS:
             raise InputError(f"{path} makes {size:,} jobs. Split it into studies of {MAX_JOBS:,}.")

@@ -77,9 +77,10 @@ def describe_together(result: Switchers) -> Iterator[str]:
     sums = ", ".join(f"{name.upper()} {_large(getattr(total, name))}" for name in _NAMES)
     switchers = sum(x.switches for x in result.subjects.values())
     yield f"{switchers} of {len(result.subjects)} switch. Summed log-likelihoods: {sums}."
-    for name, gain in total.gains.items():
-        count = f"positive in {gain.positive} of {total.tested}"
-        yield f"{_GAINS[name]}, held out: {estimate(gain.value, 3)}, {count}{_test(gain)}."
+    for name, label in _GAINS.items():
+        if gain := total.gains.get(name):
+            count = f"positive in {gain.positive} of {total.tested}"
+            yield f"{label}, held out: {estimate(gain.value, 3)}, {count}{_test(gain)}."
 
 
 def _comparison(subject: Switcher) -> Iterator[str]:

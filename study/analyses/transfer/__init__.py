@@ -9,7 +9,7 @@ class TransferOptions(AnalysisOptions, AtLayer, Solving):
     """Test probes in other layers, rounds, sites and wordings."""
 
     command, positional = "transfer", ("run", "*others")
-    others: list[Any] = free([], "The same model in other wordings.", "[RUN]...", reads=list[str])
+    others: list[Any] = free([], "The same model in other wordings.", "OTHER", reads=list[str])
     across: Several[str] | None = free(None, "layers, rounds, sites or wordings.  [default: all]")
     site: str = flag("answer", "decision, outcome or answer.")
     target: str = flag("h", "As for `probe`.")
