@@ -140,6 +140,25 @@ def _converted(conversions: Sequence[_Conversion], buffers: _Buffers) -> Iterato
 
 
 @contextmanager
+def as_named() -> Iterator[None]:
+    """Suspend TF32 and autocast, with which torch rounds float32 products to 10 bits or fewer.
+
+    Training scripts and some containers turn them on for the whole process. No check at load could
+    tell, as both of its sides would be rounded.
+    """
+    backends: Any = torch.backends
+    switches = backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul
+    with ExitStack() as stack:
+        for switch in switches:
+            if (setting := switch.fp32_precision) not in ("none", "ieee"):
+                stack.callback(setattr, switch, "fp32_precision", setting)
+                switch.fp32_precision = "ieee"
+        for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps")):
+            stack.enter_context(torch.autocast(kind, enabled=False))
+        yield
+
+
+@contextmanager
 def float32_scores(blocks: nn.Module) -> Iterator[None]:
     """For a model's own eager attention, which would round its scores before the softmax."""
 

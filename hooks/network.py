@@ -15,7 +15,7 @@ from transformers import PreTrainedConfig
 
 from beliefprobe.errors import InputError
 from beliefprobe.hooks import compat
-from beliefprobe.hooks.arithmetic import Mixed, float32_scores
+from beliefprobe.hooks.arithmetic import Mixed, as_named, float32_scores
 from beliefprobe.hooks.points import Tap
 from beliefprobe.hooks.queries import Answer, Ask, Query
 from beliefprobe.hooks.standins import Forwards
@@ -112,6 +112,7 @@ class Network:
             )
 
     @torch.inference_mode()
+    @as_named()
     def forward(
         self,
         tokens: np.ndarray,
@@ -188,7 +189,7 @@ class Network:
                 module.training = False
             for config in self._configs:
                 compat.set_attention(config, attention)
-            with self._arithmetic(attention):
+            with as_named(), self._arithmetic(attention):
                 yield
         finally:
             for config, setting in zip(self._configs, settings, strict=True):

@@ -18,6 +18,7 @@ from torch import Tensor, nn
 
 from beliefprobe.errors import InputError
 from beliefprobe.hooks.anatomy import Anatomy
+from beliefprobe.hooks.arithmetic import as_named
 from beliefprobe.hooks.editing import EditRows, changing, edit_rows, knock_out
 from beliefprobe.hooks.edits import Block
 from beliefprobe.hooks.network import Pass
@@ -40,11 +41,13 @@ class Plain:
         self._can_cache = can_cache
         self._caches: WeakKeyDictionary[Context, dict[str, Any]] = WeakKeyDictionary()
 
+    @as_named()
     def read(self, queries: Sequence[Query]) -> list[Reading]:
         for query in queries:
             self._anatomy.check(query, self._n_spans)
         return [self._read(query) for query in queries]
 
+    @as_named()
     def watch(self, tokens: np.ndarray, watcher: Callable[[Rows], None]) -> None:
         self._anatomy.check(Query(tokens), 0)
         _, weights = self._forward(Query(tokens), attention=True)

@@ -190,16 +190,16 @@ def test_a_model_that_our_hooks_would_misread_is_stopped_at_load():
 
 
 @pytest.mark.parametrize("bits", [4, 8])
-def test_quantised_weights_give_what_transformers_gives(tmp_path, bits):
+def test_quantised_weights_give_what_transformers_gives(tmp_path, bits, device):
     folder = tiny.saved(tmp_path / "model", hidden_size=64, intermediate_size=64, head_dim=16)
-    engine = hooks.load(folder, dtype=f"bfloat16+{bits}bit", device="cpu")
+    engine = hooks.load(folder, dtype=f"bfloat16+{bits}bit", device=device)
     assert str(bits) in type(engine.network.blocks[0].mlp.up_proj).__name__
     assert (engine.precision, engine.plain_reason()) == (f"bfloat16+{bits}bit", None)
     assert_reads_as(engine, engine.model, limit=0.05)
 
-    options = {"games": 2, "game": tiny.SHORT, "device": "cpu"}
+    options = {"games": 2, "game": tiny.SHORT, "device": device}
     study.play(folder, tmp_path / "run", dtype=engine.precision, **options)
-    assert study.controls(tmp_path / "run", only=["flips", "untrained"], device="cpu")["tokens"]
+    assert study.controls(tmp_path / "run", only=["flips", "untrained"], device=device)["tokens"]
     with pytest.raises(FileExistsError, match=f"dtype is bfloat16.{bits}bit, not bfloat16"):
         study.play(folder, tmp_path / "run", dtype="bfloat16", **options)
 

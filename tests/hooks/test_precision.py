@@ -3,6 +3,7 @@
 import copy
 import gc
 import weakref
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from beliefprobe.hooks.checks import tolerance
 from beliefprobe.hooks.loading import checkpoints, choosing, rounding
 from beliefprobe.hooks.plain import Plain
 from beliefprobe.hooks.precision import Precision, Rounding
+from beliefprobe.hooks.scoring import Among
 from beliefprobe.hooks.tree import attention
 from beliefprobe.tasks import Game
 
@@ -73,6 +75,43 @@ def test_mixed_arithmetic_on_16_bit_weights(family, device):
     assert 1e-5 < distance(reading.resid, resid[:, -1]) < 0.02
     assert all(x is y for x, y in zip(weights, model.parameters(), strict=True))
     assert not any("forward" in vars(module) for module in model.modules())
+
+
+@contextmanager
+def tf32(_device):
+    try:
+        torch.set_float32_matmul_precision("high")
+        yield
+        assert torch.get_float32_matmul_precision() == "high"
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
+@pytest.mark.parametrize(
+    ("setting", "device"),
+    [
+        (torch.autocast, "cpu"),
+        pytest.param(torch.autocast, "cuda", marks=pytest.mark.cuda),
+        pytest.param(tf32, "cuda", marks=pytest.mark.cuda),
+    ],
+)
+@pytest.mark.parametrize("family", ["llama", "bloom"])
+def test_float32_is_float32_whatever_the_process_has_set(family, setting, device):
+    model = tiny.model(family, hidden_size=128).to(device)
+    query = Query(TEXT, spans=np.arange(30) % 3, reduce=Among(np.arange(tiny.VOCABULARY) % 2))
+
+    def numbers():
+        loaded = hooks.load(model, tiny.tokenizer())
+        assert loaded.precision == "float32"
+        assert (loaded.plain_reason() is None) == (family in tiny.ON_THE_TREE)
+        [reading] = loaded.read([query], n_spans=3)
+        paid = loaded.attention_profile(TEXT).measured["raw"].path
+        return reading.resid, reading.attention.received, reading.reduced[None], paid
+
+    exact, plain = numbers(), plain_pass(model, TEXT)[0]
+    with setting(device):
+        assert max(map(distance, numbers(), exact)) < 1e-5
+        assert distance(plain_pass(model, TEXT)[0], plain) > 1e-4  # The setting is in force again.
 
 
 def test_only_one_block_is_widened_at_a_time_and_ctrl_c_puts_it_back():
