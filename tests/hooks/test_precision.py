@@ -114,6 +114,15 @@ def test_float32_is_float32_whatever_the_process_has_set(family, setting, device
         assert distance(plain_pass(model, TEXT)[0], plain) > 1e-4  # The setting is in force again.
 
 
+def test_the_tf32_switch_is_off_during_a_pass_and_put_back():
+    model, seen = tiny.model(), set()
+    switch = torch.backends.cuda.matmul
+    model.model.norm.register_forward_hook(lambda *_: seen.add(switch.fp32_precision))
+    with tf32("cpu"):
+        hooks.load(model, tiny.tokenizer()).read([Query(TEXT)])
+        assert (seen, switch.fp32_precision) == ({"ieee"}, "tf32")
+
+
 def test_only_one_block_is_widened_at_a_time_and_ctrl_c_puts_it_back():
     model, widened = tiny.model(num_hidden_layers=3).bfloat16(), []
     loaded = hooks.load(model, tiny.tokenizer(), dtype="mixed-float32")
