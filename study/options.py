@@ -133,11 +133,11 @@ class AnalysisOptions(Reseeded):
 
 
 class Solving(Options):
-    device: str = free("auto", "auto, cpu, cuda or cuda:N.")
+    device: Any = free("auto", "auto, cpu, cuda or cuda:N.")
 
 
 class Loading(Options):
-    device: str = free(
+    device: Any = free(
         "auto", "auto, cpu, mps, cuda, cuda:N; or a device map: balanced, sequential, FILE.json."
     )
     trust_remote_code: bool = free(False, "Run the model's own Python code.", "--trust-remote-code")

@@ -34,14 +34,18 @@ def comparable(game: Game) -> bool:
 def cognitive_space(fits: Mapping[str, Mapping[str, Any]], game: Game | None = None) -> Chart:
     """`fits` is the `agents` of a fit's JSON. One whose β is not identified has no place here."""
     typed = {name: (Fitted if "games" in x else Parameters).parse(x) for name, x in fits.items()}
-    return space_picture(typed, game or Game()).figure
+    game = game or Game()
+    return _draw(typed, game, _surface(typed, game))
 
 
 def space_picture(fits: Mapping[str, Parameters], game: Game) -> Picture:
-    """The surface is simulated here, over the range of κ_f that is shown. The figure only draws."""
+    return Picture(_draw, fits, game, _surface(fits, game), name="space-cognitive-space")
+
+
+def _surface(fits: Mapping[str, Parameters], game: Game) -> Surface:
+    """Simulated success, over the range of κ_f that the figure of these fits shows."""
     low, high = np.arcsinh(np.divide(_kappa_range(fits), _LINEAR))
-    surface = success_surface(game, _LINEAR * np.sinh(np.linspace(low, high, 40)))
-    return Picture(_draw, fits, game, surface, name="space-cognitive-space")
+    return success_surface(game, _LINEAR * np.sinh(np.linspace(low, high, 40)))
 
 
 def _draw(fits: Mapping[str, Parameters], game: Game, surface: Surface) -> Chart:

@@ -18,7 +18,6 @@ from beliefprobe.study.store.checksums import checksum, file_checksum
 from beliefprobe.study.store.earlier import REPORT
 from beliefprobe.study.store.experiment import Experiment
 from beliefprobe.study.store.files import as_json, page_path, write_file
-from beliefprobe.study.store.folder import Folder
 from beliefprobe.study.store.manifest import MANIFEST
 from beliefprobe.study.store.run import Run
 from beliefprobe.tasks.buttons.counterfactuals import digest
@@ -36,7 +35,7 @@ class Outputs:
 
     def __init__(self, kind: str, subjects: Collection[Any]) -> None:
         self._shown = {checksum(json.dumps([kind, _traits(x)]).encode()) for x in subjects}
-        folders = [x.path for x in subjects if isinstance(x, Folder)]
+        folders = [x.path for x in subjects if isinstance(x, Run | Experiment)]
         self._own_report = None
         if kind == "report" and len(folders) == 1:
             self._own_report = folders[0].resolve() / REPORT

@@ -14,13 +14,13 @@ from beliefprobe.study.record.loading import load
 from beliefprobe.study.store import earlier
 from beliefprobe.study.store.experiment import RESULTS, Experiment
 from beliefprobe.study.store.files import locked
-from beliefprobe.study.store.folder import occupant
 from beliefprobe.study.store.identity import Loaded, model_facts
 from beliefprobe.study.store.manifest import (
     MANIFEST,
     Execution,
     ExperimentManifest,
     ExperimentSettings,
+    occupant,
     refuse_if_different,
 )
 from beliefprobe.study.store.models import name_of

@@ -12,8 +12,13 @@ from beliefprobe.errors import InputError
 from beliefprobe.study.common import limits
 from beliefprobe.study.common.choosing import several_of, window
 from beliefprobe.study.record import GAMES, PlayOptions
-from beliefprobe.study.store.folder import occupant
-from beliefprobe.study.store.manifest import MANIFEST, RunManifest, Settings, refuse_if_different
+from beliefprobe.study.store.manifest import (
+    MANIFEST,
+    RunManifest,
+    Settings,
+    occupant,
+    refuse_if_different,
+)
 from beliefprobe.study.store.models import card_of, name_of
 from beliefprobe.study.store.run import HOOKS, Run, hook_named
 from beliefprobe.study.store.sources import Source, subjects_of

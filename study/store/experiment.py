@@ -5,13 +5,12 @@ from typing import Any, Self
 
 from beliefprobe.errors import InputError
 from beliefprobe.study.store.files import contents
-from beliefprobe.study.store.folder import Folder
 from beliefprobe.study.store.manifest import (
     ExperimentManifest,
-    ExperimentSettings,
     RunManifest,
     read_manifest,
 )
+from beliefprobe.study.store.parts import Parts
 from beliefprobe.study.store.run import Run
 from beliefprobe.study.store.stored import Stored
 
@@ -19,7 +18,10 @@ RESULTS = "results"
 _WORK = ("items", "edits", "probe", "lists", "texts")  # its folders of parts
 
 
-class Experiment(Folder[ExperimentManifest]):
+class Experiment:
+    def __init__(self, path: Path, manifest: ExperimentManifest) -> None:
+        self.path, self.manifest, self.settings = path, manifest, manifest.settings
+
     @classmethod
     def open(cls, path: "str | Path | Experiment") -> Self:
         folder = path.path if isinstance(path, Experiment) else Path(path)
@@ -30,9 +32,9 @@ class Experiment(Folder[ExperimentManifest]):
     def __repr__(self) -> str:
         return f"Experiment({str(self.path)!r}: {self.settings.experiment}, {self.settings.model})"
 
-    @property
-    def settings(self) -> ExperimentSettings:
-        return self.manifest.settings
+    def stage(self, name: str) -> Parts:
+        """One folder of its work, such as `items`."""
+        return Parts(self.path / name, sealed=self.manifest.sealed)
 
     @property
     def results(self) -> Stored:
@@ -46,7 +48,7 @@ class Experiment(Folder[ExperimentManifest]):
 
     def damaged(self) -> list[Path]:
         """The folders of the parts that are damaged."""
-        return [path for folder in self.work() for path in self.parts(folder.name).damaged()]
+        return [path for folder in self.work() for path in self.stage(folder.name).damaged()]
 
     def require_complete(self) -> Self:
         if damaged := self.damaged():
@@ -58,7 +60,7 @@ class Experiment(Folder[ExperimentManifest]):
 
 def open_finished(given: Any) -> Run | Experiment:
     """A folder of either kind, which must be finished and undamaged."""
-    path = given.path if isinstance(given, Folder) else Path(given)
+    path = given.path if isinstance(given, Run | Experiment) else Path(given)
     if isinstance(read_manifest(path), RunManifest):
         return Run.open(given).require_complete()
     return Experiment.open(path).require_complete()

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from beliefprobe.errors import InputError
 from beliefprobe.errors.validation import Checked, read_json
-from beliefprobe.study.store.files import as_json, write_file
+from beliefprobe.study.store.files import as_json, contents, write_file
 from beliefprobe.study.store.identity import Loaded
 from beliefprobe.study.store.precision import Rounding, describe_precision
 from beliefprobe.tasks import Game, Prompt, Reasoning
@@ -137,6 +137,15 @@ def read_manifest(folder: Path) -> RunManifest | ExperimentManifest:
     if version not in range(1, kind.model_fields["format_version"].default + 1):
         raise InputError(f"{folder} has format version {version}; upgrade beliefprobe.")
     return kind.parse(content, f"{path} is damaged")
+
+
+def occupant(folder: Path) -> RunManifest | ExperimentManifest | None:
+    """The manifest in a folder that a command is to write to; None if the folder is free."""
+    if (folder / MANIFEST).exists():
+        return read_manifest(folder)
+    if folder.is_file() or contents(folder):
+        raise FileExistsError(f"{folder} is in use and holds no run. Choose another with --out.")
+    return None
 
 
 def refuse_if_different(folder: Path, stored: Checked, wanted: Checked) -> None:

@@ -17,7 +17,6 @@ from beliefprobe.study.store import earlier, upgrade
 from beliefprobe.study.store.checksums import checksum
 from beliefprobe.study.store.files import as_json
 from beliefprobe.study.store.fitted import Fitted
-from beliefprobe.study.store.folder import Folder
 from beliefprobe.study.store.layers import Layers
 from beliefprobe.study.store.manifest import RunManifest, read_manifest
 from beliefprobe.study.store.parts import Parts
@@ -39,11 +38,11 @@ SHARDED_CONTROLS = (*NETWORKS, "twins", "flips")
 SOURCES = (*SITES, "path")  # of attention; `path` is every token of a game, without its forks
 
 
-class Run(Folder[RunManifest]):
+class Run:
     """A site's rows are in the order of game and round, in every method."""
 
     def __init__(self, path: Path, manifest: RunManifest) -> None:
-        super().__init__(path, manifest)
+        self.path, self.manifest = path, manifest
         self.settings, self.shards = manifest.settings, Shards(path, sealed=manifest.sealed)
         self.name: str | None = None  # on a page of several runs
         self._unstored: dict[str, Stored] = {}  # what a read-only folder could not take
@@ -333,7 +332,7 @@ class Run(Folder[RunManifest]):
     @property
     def attended(self) -> Parts:
         """Attention in every form, in the final questions of the first games."""
-        return self.parts("controls", "attention")
+        return Parts(self.path / "controls/attention", sealed=self.manifest.sealed)
 
     def folder_for(self, name: str, hook: str | None = None) -> str:
         """The name of the folder of an analysis."""

@@ -63,5 +63,5 @@ def test_a_little_training_teaches_it_to_avoid_occluded_buttons(tmp_path, monkey
 
 def test_the_measure_against_the_optimum_holds_the_random_samplers_exact_value():
     best = Optimal(SHORT)
-    low, high = against_optimum(Random(), best, seed=0)["success_interval"]
+    _, low, high = against_optimum(Random(), best, seed=0)["success"]
     assert low < best.random_by_rounds() @ SHORT.lengths < high < low + 0.002

@@ -73,7 +73,7 @@ def test_a_wide_interval_is_underpowered_although_the_evidence_is_used():
 
 
 def test_a_shortfall_that_is_not_ruled_out_is_underpowered():
-    fit = ladder.identified(200) | {"shortfall": 0.02, "shortfall_interval": [-0.1, 0.14]}
+    fit = ladder.identified(200).dump() | {"shortfall": 0.02, "shortfall_interval": [-0.1, 0.14]}
     claim = behaviour_rungs(Fitted(**fit | {"shortfall_margin": 0.1}))["beta_identified"]
     assert (claim.verdict, claim.games_needed) == ("underpowered", 450)
     assert "too few to show that one leak describes" in claim.sentence

@@ -130,6 +130,7 @@ def test_a_belief_that_is_never_read_is_decodable_and_not_used(organism, tmp_pat
     assert (found["decodable"], found["causally_used"]) == ("pass", "fail")
     patch = study.patch(tmp_path, model=model, tokenizer=tokenizer)
     assert max(abs(row["slope"]) for row in patch["slopes"]) < 1e-4
+    assert "an ideal observer predicts" in page_of(study.report(tmp_path))
 
 
 def test_an_unread_copy_fails_in_a_model_that_uses_its_own(climbed):

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -112,6 +113,8 @@ def test_bad_input_exits_2_with_one_message(tmp_path, monkeypatch, words, messag
 
 def test_analysis_needs_no_transformers_and_help_needs_no_numpy(copy):
     (copy / "report.html").unlink()  # Otherwise each step that outdates it would write it again.
+    for name in ("fit", "probe", "privilege", "kernel"):
+        shutil.rmtree(copy / name)
     program = f"""
 import sys
 sys.path.append({str(Path(__file__).parents[1])!r})

@@ -70,6 +70,7 @@ def test_a_damaged_shard_is_refused_kept_and_recorded_again(
 
 def test_damage_that_leaves_no_date_shows_when_it_is_read(model_folder, copy):
     zero(max(copy.glob("shards/*/tensors.safetensors")), silently=True)
+    shutil.rmtree(copy / "probe")
     run = Run.open(copy)
     for read in (run.verify, lambda: run.attention("path", 0), lambda: study.probe(copy)):
         with pytest.raises(ValueError, match="is damaged"):
@@ -220,7 +221,8 @@ def test_names_keep_a_hubs_owner_and_lose_a_users_folders():
 def test_a_read_only_run_is_analysed_and_left_as_it_is(copy, tmp_path, monkeypatch):
     for path in [*copy.glob(".lock*"), copy / "report.html"]:
         path.unlink()
-    shutil.rmtree(copy / "probe")
+    for name in ("probe", "kernel"):
+        shutil.rmtree(copy / name)
     before, access = snapshot(copy), os.access
     monkeypatch.setattr(os, "access", lambda path, *a, **k: path != copy and access(path, *a, **k))
     assert study.fit(copy, seed=1, report=tmp_path / "fit.html")["seed"] == 1

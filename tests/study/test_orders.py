@@ -156,7 +156,7 @@ def test_privilege_of_texts_under_uniform_attention_is_its_null(tmp_path):
 def test_experiments_of_format_1_open_whole(tmp_path):
     stored = shutil.copytree(STORED / "experiments-1", tmp_path / "runs")
     anchor, order, text = (Experiment.open(stored / name) for name in ("anchor", "order", "text"))
-    stages = anchor.parts("edits-2-1-1"), anchor.parts("probe-2")
+    stages = anchor.stage("edits-2-1-1"), anchor.stage("probe-2")
     for run, again, key in [
         (anchor, anchor_results.analyse(anchor, stages, None), "overall"),
         (order, order_results.analyse(order), "effects"),

@@ -104,6 +104,7 @@ def test_the_table_names_panels_series_and_categories_and_leaves_out_decoration(
     assert panel.get_legend_handles_labels()[1] == [r"\$5 or \$6", "steered"]
 
 
+@drawing(rendered=False)
 def test_a_heatmaps_box_runs_from_its_first_cell_to_its_last():
     chart = figures.Chart(3)
     cells = pd.DataFrame(

@@ -45,12 +45,12 @@ class Anchor(Reported[AnchorOptions, Anchored]):
         estimator = Estimator(session.engine, plan, chat=session.dialogue.chat)
         estimator.check()
         with session.writing() as stored:
-            _measure(measured := stored.parts("items"), estimator)
+            _measure(measured := stored.stage("items"), estimator)
             localised = None
             if options.localise:
-                edits = stored.parts(f"edits-{position}-{windows}-{heads}")
+                edits = stored.stage(f"edits-{position}-{windows}-{heads}")
                 _edit(edits, measured, estimator, _targets(stored, position, windows, heads))
-                _probe(probe := stored.parts(f"probe-{position}"), estimator, position)
+                _probe(probe := stored.stage(f"probe-{position}"), estimator, position)
                 localised = edits, probe
             return session.finish(
                 stored, partial(analyse, localised=localised, scale=options.scale)

@@ -27,7 +27,7 @@ def analyse(
     stored: Experiment, localised: tuple[Parts, Parts] | None, scale: float | None
 ) -> Anchored:
     """`localised` holds the parts of the edits and the probe, if they were asked for."""
-    plan, items = Plan.parse(stored.settings.plan), stored.parts("items")
+    plan, items = Plan.parse(stored.settings.plan), stored.stage("items")
     anchors, samples = (items.table(name, "item") for name in ("anchors", "samples"))
     anchors.insert(1, "question", [item.question for item in plan.items])
     reached = anchors[["low_percentile", "high_percentile"]].mean()
@@ -92,7 +92,7 @@ def profiles(effects: pd.DataFrame, measure: str) -> np.ndarray:
 
 def attending_heads(stored: Experiment) -> pd.DataFrame:
     """layer, head, received, uniform: by the answer token's attention to the number, most first."""
-    parts, layers = stored.parts("items"), stored.manifest.subject.attention_layers
+    parts, layers = stored.stage("items"), stored.manifest.subject.attention_layers
     items = parts.done[:ATTENDED_ITEMS]
     received, uniform = (
         np.mean([parts.arrays(i)[f"raw.answer.{kind}"][..., -1].mean(1) for i in items], 0)
@@ -130,7 +130,7 @@ def _curves(effects: pd.DataFrame, seed: int) -> tuple[dict[str, Any], Tables]:
 def _attention(
     stored: Experiment, plan: Plan, scale: float | None
 ) -> tuple[dict[str, Any], Tables]:
-    attended, groups = read_attended(stored.parts("items"), ATTENDED_ITEMS)
+    attended, groups = read_attended(stored.stage("items"), ATTENDED_ITEMS)
     layers = stored.manifest.subject.attention_layers
     # The last span, the number, lies within a sentence.
     by_sentence = attended._replace(spans={name: x[..., :-1] for name, x in attended.spans.items()})

@@ -54,7 +54,7 @@ class Order(Reported[OrderOptions, Ordered]):
         for i in range(len(lengths)):  # Each refuses what the model has no room for.
             question(i)
         with session.writing() as stored:
-            for i in missing(parts := stored.parts("lists"), len(lengths), "Lists"):
+            for i in missing(parts := stored.stage("lists"), len(lengths), "Lists"):
                 within = None if lengths[i] <= LONGEST_EXACT[options.method] else options.tolerance
                 rng = stream(options.seed, "orders", i)
                 parts.write(i, ask(question(i), tolerance=within, room=room, rng=rng))

@@ -17,7 +17,7 @@ _MEASURES["early_minus_late"] = (-1, 1)
 
 
 def analyse(stored: Experiment) -> Ordered:
-    parts, seed = stored.parts("lists"), stored.settings.plan["seed"]
+    parts, seed = stored.stage("lists"), stored.settings.plan["seed"]
     tables = joined("list", {number: _of_one(parts, number, seed) for number in parts.done})
     each = tables["lists"].rename(columns={"list": "item"})
     measures = each.melt("item", list(_MEASURES), var_name="measure")

@@ -46,7 +46,7 @@ def text_privilege(options: PrivilegeOptions) -> Privileged:
         if len(ids) < MIN_TOKENS:
             raise InputError(f"{name} has {len(ids)} tokens; it needs {MIN_TOKENS}.")
     with session.writing() as stored:
-        for i in missing(work := stored.parts("texts"), len(tokens), "Texts"):
+        for i in missing(work := stored.stage("texts"), len(tokens), "Texts"):
             parts = 1 + np.arange(len(tokens[i])) * PARTS // len(tokens[i])
             member = np.eye(PARTS + 1, dtype=bool)[parts]
             attended = attend(engine, [(tokens[i], member)])
@@ -55,7 +55,7 @@ def text_privilege(options: PrivilegeOptions) -> Privileged:
 
 
 def _analyse(stored: Experiment, seed: int) -> Privileged:
-    attended, texts = read_attended(stored.parts("texts"))
+    attended, texts = read_attended(stored.stage("texts"))
     layers, lengths = stored.manifest.subject.attention_layers, np.full(len(texts), PARTS)
     found, tables = in_forms(
         attended, lengths, texts, layers, unit="eighth", headline="path", seed=seed
