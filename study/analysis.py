@@ -131,7 +131,7 @@ def ensure(run: Run, name: str, *, keep: bool = False, **options: Any) -> Any:
     """The typed result of that analysis. It is computed only if the run holds none that was made
     with these options, by this version of the method and from these inputs.
 
-    With `keep`, any options that a stored result was made with will do.
+    With `keep`, the options that are not given are those of the stored result, not the defaults.
     """
     analysis = registry.command(name)
     first = analysis.Options.positional[0]
@@ -161,7 +161,8 @@ class Update(Generic[O, R]):
     """One call of an analysis on a run, with its options checked and its needs satisfied."""
 
     def __init__(self, analysis: Analysis[O, R], run: Run, options: O, keep: bool = False) -> None:
-        self._analysis, self._run, self._keep = analysis, run, keep
+        self._analysis, self._run, self._keep = analysis, run.require_finished(), keep
+        self._given = set(options.model_fields_set)
         if "seed" in type(options).model_fields:
             options = options.but(seed=run.seed(dict(options)["seed"]))
         self.options = analysis.prepare(run, options)
@@ -169,19 +170,16 @@ class Update(Generic[O, R]):
             ensure(run, need, keep=True)
         self._rests_on = {need: run.basis(need) for need in analysis.needs}
         self._folder = run.folder_for(analysis.Result.folder, dict(self.options).get("hook"))
-        self._parts = analysis.parts(self.options)
-        if keep and self._parts == [WHOLE] and (made := self._stored_parts().get(WHOLE)):
-            self.options = self.options.but(**made.options)
+        self._parts, stored = analysis.parts(self.options), self._stored_parts()
+        self._before = [stored.get(part) or stored.get(WHOLE) for part in self._parts]
+        if all(self._before):
+            self.options = self._as_before(self._before[0])
         self._made = self._making(self.options)
 
     def current(self) -> R | None:
         """The stored result, if it holds all that this call would compute."""
-        stored = self._stored_parts()
-        for part in self._parts:
-            if not (made := stored.get(part)) or not made.hash:
-                return None
-            wanted = self._making(self.options.but(**made.options)) if self._keep else self._made
-            if wanted.hash != made.hash:
+        for made in self._before:
+            if not (made and made.hash and made.hash == self._making(self._as_before(made)).hash):
                 return None
         return self._read(self._run.stored(self._folder))
 
@@ -202,6 +200,11 @@ class Update(Generic[O, R]):
                 if self._stored_parts() == parts or not callable(work):
                     self._run.store(self._folder, Stored(result.dump(), result.tables, provenance))
                     return result
+
+    def _as_before(self, made: Made | None) -> O:
+        """With `keep`, the options that were not given are those of a stored part."""
+        kept = made.options if made and self._keep else {}
+        return self.options.but(**{name: kept[name] for name in kept.keys() - self._given})
 
     def _stored_parts(self) -> dict[str, Made]:
         return _parts_of(self._run.stored(self._folder))

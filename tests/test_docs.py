@@ -214,7 +214,7 @@ def test_the_study_of_the_docs_makes_its_grid_at_full_size(given):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_commands_parse_as_written_and_names_and_links_exist(page):
-    for line in shell_lines(page):
+    for line in [] if page in TESTED_APART else shell_lines(page):
         if found := re.search(r"(?:^beliefprobe|-m beliefprobe.study) (.*)", line):
             parse(*shlex.split(found[1], comments=True))
         elif found := re.match(r"make (\w+)", line):

@@ -4,8 +4,6 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from beliefprobe.errors import InputError
 
 _RANGE = r" *(\d+) *(?:([-–]) *(\d*) *(?:/ *([1-9]\d*) *)?)?"  # first, dash, last and step
@@ -30,6 +28,8 @@ def numbered(kind: str, number: int, count: int) -> int:
 
 def window(kind: str, given: str | Sequence[int] | None, count: int) -> list[int]:
     """From numbers, or from text such as "4", "4-8", "4-", "0,4-8" or "3-/4". By default, all."""
+    import numpy as np  # `--help` imports this module.
+
     if isinstance(given, str):
         parts = [re.fullmatch(_RANGE, x) for x in given.split(",")]
         if not all(parts):

@@ -22,7 +22,9 @@ class Record(Checked):
     low and high. Keys that no field names are kept as they are.
     """
 
-    model_config = ConfigDict(extra="allow", frozen=False, defer_build=True)
+    model_config = ConfigDict(
+        extra="allow", frozen=False, defer_build=True, ser_json_inf_nan="constants"
+    )
 
     def dump(self) -> dict[str, Any]:
         return json.loads(self.model_dump_json(exclude_unset=True))

@@ -6,8 +6,12 @@ from typing import Any
 from beliefprobe.errors import InputError
 from beliefprobe.fitting.cognitive.fit import MIN_GAMES
 from beliefprobe.study import registry
+from beliefprobe.study.analyses.fit.result import Fits
 from beliefprobe.study.analyses.kernel.result import Kernels
 from beliefprobe.study.analyses.kernel.text import describe_kernels
+from beliefprobe.study.analyses.patch.result import Patches
+from beliefprobe.study.analyses.privilege.result import Privileged
+from beliefprobe.study.analyses.probe.result import Probes
 from beliefprobe.study.analyses.switching import text as switching_text
 from beliefprobe.study.analyses.switching.result import Switchers
 from beliefprobe.study.analyses.trace.result import Traced
@@ -26,7 +30,7 @@ from beliefprobe.study.store.precision import describe_precision
 from beliefprobe.study.store.run import Run
 from beliefprobe.tasks.buttons.counterfactuals import NoPairsError
 
-_REPORTED = ("fit", "probe", "privilege", "kernel", "patch", "trace", "switching")
+_REPORTED: list[type[Result]] = [Fits, Probes, Privileged, Kernels, Patches, Traced, Switchers]
 
 
 class Climbed(Result):
@@ -57,7 +61,9 @@ class Pipeline(Command[RunOptions, Climbed]):
         free_models()
         _analyse(run, options, played.device if "cuda" in played.device else "cpu", loading)
 
-        claims, names = ladder(run), [*_REPORTED, *(options.also or ())]
+        also = {name: _also(run, name, own, loading) for name, own in (options.also or {}).items()}
+        steps = {kind.folder: kind.of(run) for kind in _REPORTED}
+        claims = ladder(run)
         earlier.ask_for_report(run.path)
         return Climbed.model_validate(
             {
@@ -67,7 +73,7 @@ class Pipeline(Command[RunOptions, Climbed]):
                 "run": played.run,
                 "play": played,
                 "controls": recorded,
-                **{name: (stored := run.stored(name)) and stored.summary for name in names},
+                **{name: result and result.dump() for name, result in (steps | also).items()},
             }
         )
 
@@ -128,14 +134,17 @@ def _analyse(run: Run, options: RunOptions, device: str, loading: dict[str, Any]
         if options.controls:
             ensure(run, "kernel", keep=True, flips=options.flips, **loading)
         if run.settings.reasoning:
-            ensure(run, "trace", keep=True, device=device)
+            traced = [row.site for row in stored.stages] if (stored := Traced.of(run)) else []
+            ensure(run, "trace", keep=True, sites=[*traced, "answer"], device=device)
     except TooFewGamesError as error:
         say(f"No probes: {error}")
     # Switching is one reason why an agent that uses the evidence may have no single leak.
     if run.fitted.evidence_gain.low > run.fitted.floor:
-        ensure(run, "switching", keep=True, device=device)
+        ensure(run, "switching", keep=True, probe=None, device=device)
     if run.manifest.subject.attention_layers:
         ensure(run, "privilege", keep=True)
-    for name, own in (options.also or {}).items():
-        needs_model = issubclass(registry.commands()[name], Reloading)
-        ensure(run, name, **own, **(loading if needs_model else {}))
+
+
+def _also(run: Run, name: str, options: dict[str, Any], loading: dict[str, Any]) -> Result:
+    needs_model = issubclass(registry.commands()[name], Reloading)
+    return ensure(run, name, **options | (loading if needs_model else {}))

@@ -1,6 +1,7 @@
 """`Run`: read a run folder. Needs neither the model nor transformers."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, get_args
@@ -77,18 +78,24 @@ class Run:
 
     @property
     def fingerprint(self) -> str:
-        """It changes with the run's model, settings, games and controls."""
-        made = [self.manifest.model_dump(), digest(self.history), self.controls()]
-        return checksum(as_json([*made, self.history.answers.tolist()]))
+        """It changes with the run's model, settings and games."""
+        return checksum(as_json([self.manifest.model_dump(), self.shards.checksum]))
+
+    def control_checksums(self) -> dict[str, str]:
+        """For the `inputs` of an analysis: a control that is recorded again can differ."""
+        return {name: self.part(name).shards.checksum for name in self.controls()}
 
     def seed(self, given: int | None = None) -> int:
         """An analysis takes the run's seed, unless it is given another."""
         return self.settings.seed if given is None else given
 
     def require_complete(self) -> Self:
-        """Refuse a damaged run, and an unfinished one: short games finish first, so that is not a
-        fair sample."""
+        """Refuse a damaged run, and an unfinished one."""
         self.verify(thorough=False)
+        return self.require_finished()
+
+    def require_finished(self) -> Self:
+        """Short games finish first, so a part of a run is not a fair sample."""
         if len(self.finished) != self.settings.games:
             raise InputError(
                 f"{self.path} has {len(self.finished)} of its {self.settings.games} games. "
@@ -368,8 +375,12 @@ class Run:
 
     def _resting_on(self, name: str, new: Stored) -> list[Path]:
         """The folders of the analyses that rest on another result of that name than the new one."""
-        basis, others = _basis(name, new), analysis_folders(self.path)
-        return [x for x in others if not _same(provenance_of(x).rests_on.get(name, basis), basis)]
+        basis, found = _basis(name, new), []
+        for folder in analysis_folders(self.path):
+            with suppress(InputError):  # A damaged one is refused when it is read.
+                if not _same(provenance_of(folder).rests_on.get(name, basis), basis):
+                    found.append(folder)
+        return found
 
 
 def hook_named(name: str) -> str:

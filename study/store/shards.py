@@ -15,7 +15,7 @@ from safetensors import SafetensorError, safe_open
 
 from beliefprobe.errors import InputError
 from beliefprobe.study.store.checksums import DamageError, Sealed, checksum, write_sealed
-from beliefprobe.study.store.files import Content, as_parquet, contents
+from beliefprobe.study.store.files import Content, as_json, as_parquet, contents
 from beliefprobe.study.store.manifest import Settings
 from beliefprobe.tasks import History, to_table
 
@@ -100,6 +100,11 @@ class Shards:
 
     def __len__(self) -> int:
         return len(self._shards)
+
+    @property
+    def checksum(self) -> str:
+        """Of all their names, and of the checksums that they have."""
+        return checksum(as_json({shard.path.name: shard.sums for shard in self._shards}))
 
     def verify(self, *, thorough: bool) -> None:
         for shard in self._shards:

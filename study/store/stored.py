@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
@@ -32,12 +32,14 @@ class Made(Checked):
 
     @classmethod
     def of(cls, version: int, options: dict[str, Any], inputs: dict[str, Any]) -> Self:
-        try:
-            text = json.dumps([version, options, inputs], sort_keys=True)
-        except TypeError:  # Nothing tells whether a function, or a file's content, is the same.
-            return cls(version=version, options={}, inputs=inputs)
-        _, options, inputs = json.loads(text)
-        return cls(version=version, options=options, inputs=inputs, hash=checksum(text.encode()))
+        plain = {}
+        for name, value in options.items():
+            # Nothing tells whether a function, or a file's content, is the same as before.
+            with suppress(AttributeError, TypeError):
+                plain[name] = json.loads(json.dumps(value, default=lambda array: array.tolist()))
+        text = json.dumps([version, plain, inputs], sort_keys=True)
+        whole = checksum(text.encode()) if len(plain) == len(options) else None
+        return cls(version=version, options=plain, inputs=inputs, hash=whole)
 
 
 class Provenance(Checked):

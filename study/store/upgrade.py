@@ -16,6 +16,8 @@ def provenance(folder: str, stored: dict[str, Any]) -> dict[str, Any]:
         options["seed"] = stored["seed"]
     if name == "fit":
         options["floor"] = _only(stored["agents"])["floor"]
+    if name == "patch":
+        options |= {"pairs": stored["pairs"], "lag": stored["lag"]}
     if name == "switching":
         options["habit"] = _only(stored["subjects"])["habit"]
     inputs = {"controls": None} if name in _READ_CONTROLS else {}

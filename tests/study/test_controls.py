@@ -180,7 +180,7 @@ def test_transfer_across_wordings_needs_the_same_model(copy, model_folder, tmp_p
     urns = play(
         model_folder, tmp_path / "urns", replay=copy, prompt=Prompt.load("urns"), dtype="float32"
     )
-    matrices = json_of("transfer", copy, urns, "--layer", 1)["matrices"]
+    matrices = json_of("transfer", copy, urns.path, "--layer", 1)["matrices"]
     assert matrices["wordings"][0]["train"] == str(copy)
     sizes = {axis: len(rows) for axis, rows in matrices.items()}
     assert sizes == {"layers": 4, "rounds": sizes["rounds"], "sites": 9, "wordings": 4}

@@ -17,6 +17,7 @@ from reading import STORED, snapshot
 
 from beliefprobe import study
 from beliefprobe.study import Run, calling, registry
+from beliefprobe.study.store.stored import Made
 
 PAGE = (Path(__file__).parents[2] / "docs/extending.md").read_text(encoding="utf-8")
 MODULE, PROJECT, SHELL, STUDY = re.findall(r"^```\w+\n(.*?)^```", PAGE, re.S | re.M)
@@ -117,6 +118,33 @@ def test_it_gets_what_it_needs_and_goes_when_that_changes(computing, copy, monke
     assert Run.open(copy).analysis("transfer") and Run.open(copy).analysis("norms")
     study.transfer(copy, across="layers", target="p")
     assert not (copy / "norms").exists() and list(copy.glob("earlier/*/norms"))
+
+
+def test_an_unfinished_run_is_refused(copy):
+    shutil.rmtree(min((copy / "shards").iterdir()))
+    with pytest.raises(ValueError, match="of its 60 games"):
+        study.ensure(Run.open(copy), "privilege")
+
+
+def test_a_control_that_is_recorded_again_outdates_the_probes(copy):
+    before = Run.open(copy).control_checksums()
+    shutil.rmtree(copy / "controls/untrained")
+    shutil.copytree(copy / "controls/irrelevant", copy / "controls/untrained")
+    assert Run.open(copy).control_checksums().keys() == before.keys()
+    best = study.probe(copy, sites="outcome", targets="p")["best"][-1]
+    assert best["untrained"] == best["irrelevant"]
+
+
+def test_a_damaged_result_keeps_no_other_from_being_stored(computing, copy):
+    (copy / "kernel/provenance.json").write_text("{")
+    assert study.norms(copy) == Run.open(copy).analysis("norms").summary
+    with pytest.raises(ValueError, match="kernel is damaged"):
+        Run.open(copy).analysis("kernel")
+
+
+def test_options_are_kept_beside_one_that_cannot_be_hashed():
+    made = Made.of(1, {"floor": 0.05, "example": np.int64(3), "edits": print}, {})
+    assert (made.options, made.hash) == ({"floor": 0.05, "example": 3}, None)
 
 
 def test_a_function_among_the_options_is_never_taken_for_the_stored_one(copy):

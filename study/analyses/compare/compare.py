@@ -48,7 +48,8 @@ class Compare(Analysis[CompareOptions, Shift]):
     def inputs(self, run: Run, options: CompareOptions) -> dict[str, Any]:
         runs = [options.base, run]
         made = [[x.fingerprint, x.fitted.floor, x.agent.beta] for x in runs]
-        return {"runs": made, "names": run_names(runs)}
+        controls = [x.control_checksums() for x in runs]
+        return {"runs": made, "controls": controls, "names": run_names(runs)}
 
     def compute(self, run: Run, options: CompareOptions) -> Shift:
         return _shift(options.base, run, options.device, run.seed(options.seed))

@@ -13,6 +13,7 @@ class Erase(Refit[EraseOptions]):
     """By default, from h's best layer onward."""
 
     def prepare(self, run: Run, options: EraseOptions) -> EraseOptions:
+        super().prepare(run, options)
         layers, stored = options.layers, run.manifest.layers
         if layers is None:
             layers = stored[stored.index(best_layer(run, None)) :]

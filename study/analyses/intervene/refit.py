@@ -53,13 +53,15 @@ class Refit(Analysis[Edit, Interventions]):
         raise NotImplementedError
 
     def call(self, options: Edit) -> Any:
-        run = Run.open(options.run).require_complete().require_direct()
-        most = min(limits.NEW_GAMES, most_games(run.settings.game))
+        return super().call(options).results[-1]
+
+    def prepare(self, run: Run, options: Edit) -> Edit:
+        most = min(limits.NEW_GAMES, most_games(run.require_direct().settings.game))
         if not MIN_GAMES <= options.games <= most:
             raise InputError(
                 f"A refit needs at least {MIN_GAMES} games, and takes at most {most:,}."
             )
-        return self.ensure(run, options).results[-1]
+        return options
 
     def inputs(self, run: Run, options: Edit) -> dict[str, Any]:
         """The floor decides which refits identify β."""

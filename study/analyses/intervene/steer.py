@@ -18,6 +18,7 @@ class Steer(Refit[SteerOptions]):
     along that belief. The controls are random directions of the same norm."""
 
     def prepare(self, run: Run, options: SteerOptions) -> SteerOptions:
+        super().prepare(run, options)
         run.sites([options.site])
         _belief(options.toward, run.settings.game.letters)
         if not options.doses or not np.isfinite(options.doses).all():

@@ -51,7 +51,7 @@ class Weigh(Analysis[KernelOptions, Kernels]):
         return options.but(layer=best_layer(run, layer))
 
     def inputs(self, run: Run, options: KernelOptions) -> dict[str, Any]:
-        return {"layer": options.layer, "effects": len(run.flips())}
+        return {"layer": options.layer, "flips": run.part("flips").shards.checksum}
 
     def compute(self, run: Run, options: KernelOptions) -> Kernels:
         from beliefprobe.experiments import kernels

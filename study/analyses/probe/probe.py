@@ -53,7 +53,7 @@ class Probe(Analysis[ProbeOptions, Probes]):
         return options.but(sites=run.sites(options.sites), hook=run.hook(options.hook))
 
     def inputs(self, run: Run, options: ProbeOptions) -> dict[str, Any]:
-        return {"controls": run.controls()}
+        return {"controls": run.control_checksums()}
 
     def parts(self, options: ProbeOptions) -> list[str]:
         return list(map(" ".join, product(*_latest(options).values())))

@@ -87,7 +87,7 @@ class Switching(Analysis[SwitchingOptions, Switchers]):
         return result
 
     def inputs(self, run: Run, options: SwitchingOptions) -> dict[str, Any]:
-        return {"controls": run.controls()}
+        return {"controls": run.control_checksums()}
 
     def compute(self, run: Run, options: SwitchingOptions) -> Addition[Switchers]:
         candidate = _of_games(subject_of(run, options.seed), options.habit)

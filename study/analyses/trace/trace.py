@@ -36,7 +36,7 @@ class Trace(Analysis[TraceOptions, Traced]):
         return options.but(sites=[run.traced(site) for site in run.sites(sites)])
 
     def inputs(self, run: Run, options: TraceOptions) -> dict[str, Any]:
-        return {"controls": run.controls()}
+        return {"controls": run.control_checksums()}
 
     def parts(self, options: TraceOptions) -> list[str]:
         return options.sites
