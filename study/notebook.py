@@ -27,7 +27,8 @@ class Run(store.Run):
 
     def analysis(self, name: str, *, hook: str = "resid_post") -> Stored | None:
         """What the command of that name stored. None if nothing, or if a refit outdated it."""
-        if not (found := self.stored(self.folder_for(name, hook))):
+        # Read afresh, as the caller may change the tables.
+        if not (found := self.open(self).stored(self.folder_for(name, hook))):
             one_of("analysis", name, [*registry.commands(), "interventions"])
         return found
 

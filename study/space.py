@@ -1,6 +1,7 @@
 """The cognitive space (Fig. 4A of the paper): β against κ_f, over contours of success."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from itertools import cycle
 from typing import Any
 
@@ -44,7 +45,12 @@ def space_picture(fits: Mapping[str, Parameters], game: Game) -> Picture:
 
 def _surface(fits: Mapping[str, Parameters], game: Game) -> Surface:
     """Simulated success, over the range of κ_f that the figure of these fits shows."""
-    low, high = np.arcsinh(np.divide(_kappa_range(fits), _LINEAR))
+    return _simulated(game, _kappa_range(fits))
+
+
+@lru_cache(maxsize=16)  # Most fits have the same range, and a page can show it several times.
+def _simulated(game: Game, kappas: tuple[float, float]) -> Surface:
+    low, high = np.arcsinh(np.divide(kappas, _LINEAR))
     return success_surface(game, _LINEAR * np.sinh(np.linspace(low, high, 40)))
 
 

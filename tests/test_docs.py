@@ -168,6 +168,7 @@ def given(once, request, tmp_path, monkeypatch):
     made = {path.stem: path for path in once("docs", make_given)[0].iterdir()}
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("webbrowser.open", lambda address: None)
+    monkeypatch.setattr("beliefprobe.study.tools.ppo._TEST_GAMES", 1000)
 
     def fill(page):
         for name in map(Path, MODELS):

@@ -133,3 +133,10 @@ def as_parquet(table: pd.DataFrame) -> bytes:
     buffer = io.BytesIO()
     table.to_parquet(buffer, index=False, compression="zstd")
     return buffer.getvalue()
+
+
+def stamp_of_files(folder: Path) -> list[tuple[int, ...]] | None:
+    """It changes whenever one of them is written or replaced."""
+    with suppress(FileNotFoundError):  # Another command is replacing the folder.
+        return [(x.st_ino, x.st_size, x.st_mtime_ns) for x in map(Path.stat, contents(folder))]
+    return None

@@ -16,7 +16,7 @@ from beliefprobe.study.common.tables import where
 from beliefprobe.study.common.text import ranges
 from beliefprobe.study.store import earlier, upgrade
 from beliefprobe.study.store.checksums import checksum
-from beliefprobe.study.store.files import as_json
+from beliefprobe.study.store.files import as_json, stamp_of_files
 from beliefprobe.study.store.fitted import Fitted
 from beliefprobe.study.store.layers import Layers
 from beliefprobe.study.store.manifest import RunManifest, read_manifest
@@ -46,6 +46,7 @@ class Run:
         self.path, self.manifest = path, manifest
         self.settings, self.shards = manifest.settings, Shards(path, sealed=manifest.sealed)
         self.name: str | None = None  # on a page of several runs
+        self._read: dict[str, tuple[Any, Stored | None]] = {}  # with their files' stamps
         self._unstored: dict[str, Stored] = {}  # what a read-only folder could not take
 
     @classmethod
@@ -349,7 +350,10 @@ class Run:
 
     def stored(self, folder: str) -> Stored | None:
         """What an analysis stored there. None if nothing, or if what it rests on has changed."""
-        found = self._unstored.get(folder) or Stored.read(self.path / folder)
+        stamp = stamp_of_files(self.path / folder)
+        if folder not in self._read or self._read[folder][0] != stamp:
+            self._read[folder] = stamp, Stored.read(self.path / folder)
+        found = self._unstored.get(folder) or self._read[folder][1]
         rests_on = found.provenance.rests_on if found else {}
         return found if all(_same(x, self.basis(need)) for need, x in rests_on.items()) else None
 

@@ -357,6 +357,8 @@ def test_a_run_of_format_5_and_an_experiment_of_format_2_open_whole():
     assert run.manifest.subject.identity.config["hidden_size"] == 8 and len(run.flips())
     assert run.control("untrained").activations("answer", 1).shape == (30, 8)
     assert read_attended(run.attended)[0].tokens.text.nunique() == 10
+    made = run.analysis("probe").provenance
+    assert made.parts["answer h"].version == 2 and made.rests_on == {"fit": run.fit["beta"]}
     order = study.Experiment.open(run.path.with_name("experiments-2") / "order").require_complete()
     assert len(order.stage("lists").read(0, "orders")) and order.results.summary["games"] == 1
 
