@@ -22,7 +22,7 @@ from beliefprobe.experiments.mediation import Mediation
 from beliefprobe.experiments.patching import PATCHES, Cell
 from beliefprobe.fitting import fit_agent
 from beliefprobe.fitting.likelihood.threads import one_thread
-from beliefprobe.study.analyses.patch.result import Mediation as Mediated
+from beliefprobe.study.analyses.patch.result import Mediated
 from beliefprobe.study.analyses.probe.result import Decoded, Twins
 from beliefprobe.study.common.cores import run_all
 from beliefprobe.study.common.tables import records

@@ -16,7 +16,6 @@ from typing import Any
 import typer
 from typer import Argument, Option
 
-from beliefprobe import study
 from beliefprobe.errors import InputError
 from beliefprobe.study import registry
 from beliefprobe.study.options import Flag, Options
@@ -59,13 +58,15 @@ def _call(options: type[Options], given: dict[str, Any], *, as_json: bool, show:
     # torch's objects live to the end, and searching them for garbage adds a second to any command.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    from beliefprobe.study.calling import function
+
     with _one_message(), redirect_stdout(sys.stderr):  # A library's prints must not spoil the JSON.
         if launched():
             if "distributed" not in options.model_fields:
                 name = options.command
                 raise InputError(f"Only play and run share their work. Start {name} by itself.")
             given["distributed"] = True
-        result = getattr(study, options.command)(**given)
+        result = function(options.command)(**given)
     if result.get("rank"):  # The first process speaks for all.
         return
     print(json.dumps(result, allow_nan=False) if as_json else result.text)

@@ -7,7 +7,7 @@ import numpy as np
 from beliefprobe.fitting.cognitive.fit import MAX_WIDTH
 from beliefprobe.stats import mean
 from beliefprobe.study.analyses.fit.text import describe_memory
-from beliefprobe.study.analyses.patch.result import Mediation, Patches
+from beliefprobe.study.analyses.patch.result import Mediated, Patches
 from beliefprobe.study.analyses.patch.text import describe_dominant, describe_mediation
 from beliefprobe.study.analyses.probe.result import (
     BASELINES,
@@ -227,7 +227,7 @@ def _order_sensitive(fit: Fitted, twins: Twins | None, beyond: Claim) -> Claim:
     )
 
 
-def causally_used(fit: Fitted, mediation: Mediation | None, decodable: Claim) -> Claim:
+def causally_used(fit: Fitted, mediation: Mediated | None, decodable: Claim) -> Claim:
     identified = behaviour_rungs(fit)["beta_identified"]
     if not fit.identified:
         consequence = "the answers follow no fitted memory that a patch could move"
@@ -244,7 +244,7 @@ def causally_used(fit: Fitted, mediation: Mediation | None, decodable: Claim) ->
     return replace(claim, finding=finding)
 
 
-def _patched(mediation: Mediation) -> Claim:
+def _patched(mediation: Mediated) -> Claim:
     """The permutation test; or, where h is most of what varies, the test of the complement."""
     games = 4 * mediation.pairs  # Half a run's games are paired, and half the pairs measure.
     claim = judge(games, (mediation.lead, MIN_LEAD), (mediation.margin, 0))

@@ -24,7 +24,7 @@ from beliefprobe.study.pipeline import RunOptions
 from beliefprobe.study.record import ControlsOptions
 from beliefprobe.study.record.controls import CONTROLS, Controls, Recorded
 from beliefprobe.study.record.loading import Held, free_models
-from beliefprobe.study.record.play import Play, Played
+from beliefprobe.study.record.play import Play, PlayResult
 from beliefprobe.study.store import earlier
 from beliefprobe.study.store.precision import describe_precision
 from beliefprobe.study.store.run import Run
@@ -38,7 +38,7 @@ class Climbed(Result):
 
     claims: dict[str, str]
     findings: dict[str, str]
-    play: Played
+    play: PlayResult
     kernel: Kernels | None
     trace: Traced | None
     switching: Switchers | None

@@ -36,15 +36,14 @@ from beliefprobe.study.store.shards import write_shard
 from beliefprobe.tasks.buttons.game import Deal
 
 if TYPE_CHECKING:
-    from beliefprobe.experiments.play import Played as Finished
-    from beliefprobe.experiments.play import Player
+    from beliefprobe.experiments.play import Played, Player
     from beliefprobe.hooks import Engine
     from beliefprobe.hooks.loading.rounding import Contrasts
 
 _SHARD_GAMES = 32  # Writing takes a copy of a shard, and a whole pool can finish at once.
 
 
-class Played(Result, RanIn):
+class PlayResult(Result, RanIn):
     run: str
     games: int
     new_games: int
@@ -57,15 +56,15 @@ class Played(Result, RanIn):
     replies: Replies | None = None
 
 
-class Play(Command[PlayOptions, Played]):
+class Play(Command[PlayOptions, PlayResult]):
     """`model` can also be a loaded model, with its `tokenizer`, and `reasoning` all the settings of
     `Reasoning`. If `distributed`, every process of a launcher makes this call, and plays its
     share."""
 
-    def call(self, options: PlayOptions) -> Played:
+    def call(self, options: PlayOptions) -> PlayResult:
         return _play(options)
 
-    def sentences(self, result: Played) -> Iterator[str]:
+    def sentences(self, result: PlayResult) -> Iterator[str]:
         shared = f" They were shared among {result.processes} processes."
         yield (
             f"{result.run} holds {result.games} games. Played {result.new_games} of them now: "
@@ -77,7 +76,7 @@ class Play(Command[PlayOptions, Played]):
             yield str(result.replies)
 
 
-def _play(options: PlayOptions) -> Played:
+def _play(options: PlayOptions) -> PlayResult:
     held = options.model if isinstance(options.model, Held) else Held(options.model)
     given = held.model if isinstance(held.model, tuple) else (held.model, options.tokenizer)
     (model, tokenizer), layers, dtype, chat = given, options.layers, options.dtype, options.chat
@@ -113,7 +112,7 @@ def _play(options: PlayOptions) -> Played:
         dealt = plan.deal().take(np.arange(processes.rank, plan.settings.games, processes.size))
         played = record(run, player.play, dealt, "Replaying" if plan.fixed else "Playing")
         totals = np.sum(processes.gather([played, engine.network.tokens_computed - tokens]), axis=0)
-    result = Played(
+    result = PlayResult(
         run=str(folder),
         games=plan.settings.games,
         new_games=int(totals[0]),
@@ -198,12 +197,12 @@ def _shared(plan: Schedule, manifest: RunManifest, processes: Processes) -> Run:
 
 
 def record(
-    run: Run, play: Callable[[Deal], Iterator[list["Finished"]]], dealt: Deal, label: str
+    run: Run, play: Callable[[Deal], Iterator[list["Played"]]], dealt: Deal, label: str
 ) -> int:
     """Play the dealt games that the run lacks, and count them. The caller holds the lock."""
     from beliefprobe.probes.cores import workers
 
-    def write(finished: list["Finished"]) -> None:
+    def write(finished: list["Played"]) -> None:
         for first in range(0, len(finished), _SHARD_GAMES):
             write_shard(run.path, finished[first : first + _SHARD_GAMES], run.settings)
         advance(len(finished))

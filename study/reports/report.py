@@ -34,14 +34,14 @@ from beliefprobe.study.store.naming import public_name, public_names, run_names,
 from beliefprobe.study.store.run import Run
 
 
-class Written(Result):
+class ReportResult(Result):
     report: str
 
 
-class Report(Command[ReportOptions, Written]):
+class Report(Command[ReportOptions, ReportResult]):
     """The runs are all of games, or all of `anchor`, `order` and texts."""
 
-    def call(self, options: ReportOptions) -> Written:
+    def call(self, options: ReportOptions) -> ReportResult:
         if not options.runs or (options.out is None and len(options.runs) > 1):
             raise InputError("Give one run, or several and a file to write with --out.")
         export = options.figures and (
@@ -62,7 +62,7 @@ class Report(Command[ReportOptions, Written]):
         )
         if export:
             found["figures"] = str(export[0])
-        return Written(report=str(path), **found)
+        return ReportResult(report=str(path), **found)
 
 
 def _of_games(runs: Sequence[Run], options: ReportOptions) -> tuple[dict[str, Any], dict[str, Any]]:

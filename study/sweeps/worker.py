@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from beliefprobe import study
 from beliefprobe.errors import InputError
 from beliefprobe.errors.validation import read_json
+from beliefprobe.study.calling import function
 from beliefprobe.study.store.earlier import REPORT
 from beliefprobe.study.store.files import as_json, write_file
 from beliefprobe.study.store.models import modified_since
@@ -100,8 +100,7 @@ class JobFolder:
             options["games"] = max(options["games"], self._games())
         stamp = stamp_of(job.model, ask_hub=True)
         try:
-            command = getattr(study, job.experiment)
-            result = command(job.model, self.run, **options)
+            result = function(job.experiment)(job.model, self.run, **options)
             write_file(self.path / "result.json", as_json(result))
         except (InputError, OSError, FloatingPointError, MemoryError) as fault:
             error = str(fault) or repr(fault)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from beliefprobe.experiments.mediation import slopes
 from beliefprobe.experiments.patching import predictions
 from beliefprobe.probes.directions import Subspace
-from beliefprobe.study.analyses.patch.result import Mediation as Mediated
+from beliefprobe.study.analyses.patch.result import Mediated
 from beliefprobe.study.analyses.patch.text import describe_mediation
 from beliefprobe.study.ladder import claims
 from beliefprobe.tasks import Agent, Game, simulate

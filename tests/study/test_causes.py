@@ -23,7 +23,7 @@ from beliefprobe.probes.directions import Subspace, leace
 from beliefprobe.study import Run
 from beliefprobe.study.analyses.intervene.result import Intervention
 from beliefprobe.study.analyses.intervene.text import describe_intervention
-from beliefprobe.study.analyses.patch.result import Mediation as Mediated
+from beliefprobe.study.analyses.patch.result import Mediated
 from beliefprobe.study.ladder import claims
 from beliefprobe.study.options import Reloading
 from beliefprobe.study.record.loading import reload, seat

@@ -26,7 +26,7 @@ from .result import Fits, Unfitted
 _MEASURES = ("success", "beta", "kappa_s", "kappa_f", "log_theta")
 
 
-class Fit(Analysis[FitOptions, Fits]):
+class FitAgents(Analysis[FitOptions, Fits]):
     """`game` gives the settings of tables and logs, though a log states its own number of buttons.
     A run knows its settings, and stores its fit. A source can also be a DataFrame."""
 

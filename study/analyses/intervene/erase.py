@@ -6,7 +6,7 @@ from beliefprobe.study.store.run import Run
 from beliefprobe.tasks.buttons.targets import SITES
 
 from . import EraseOptions
-from .refit import Condition, Design, Refit, feeds_logits
+from .refit import Condition, Conditions, Refit, feeds_logits
 
 
 class Erase(Refit[EraseOptions]):
@@ -19,7 +19,7 @@ class Erase(Refit[EraseOptions]):
             layers = stored[stored.index(best_layer(run, None)) :]
         return options.but(sites=run.sites(options.sites), layers=run.window(layers))
 
-    def design(self, run: Run, options: EraseOptions) -> Design:
+    def design(self, run: Run, options: EraseOptions) -> Conditions:
         from beliefprobe.experiments.directions import erasers_of
         from beliefprobe.experiments.interventions import erasure
 
@@ -32,4 +32,4 @@ class Erase(Refit[EraseOptions]):
             Condition(f"erasing h {at} in {listed('layer', layers)}", erasure(own)),
             Condition("erasing random subspaces of equal rank", erasure(random), control=True),
         ]
-        return Design(conditions, facts)
+        return Conditions(conditions, facts)

@@ -3,7 +3,7 @@
 from beliefprobe.study.store.run import Run
 
 from . import InterveneOptions
-from .refit import Condition, Design, Refit
+from .refit import Condition, Conditions, Refit
 
 
 class Intervene(Refit[InterveneOptions]):
@@ -11,6 +11,6 @@ class Intervene(Refit[InterveneOptions]):
     edits. The model plays new games without them. Those are then replayed under each; or, if
     `free`, played again from the same deals."""
 
-    def design(self, run: Run, options: InterveneOptions) -> Design:
+    def design(self, run: Run, options: InterveneOptions) -> Conditions:
         control = Condition("the matched edit", options.control, control=True)
-        return Design([Condition(options.name, options.edits), control])
+        return Conditions([Condition(options.name, options.edits), control])

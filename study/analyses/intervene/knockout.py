@@ -8,11 +8,11 @@ from beliefprobe.study.common.text import listed
 from beliefprobe.study.store.run import Run
 
 from . import KnockoutOptions
-from .refit import Condition, Design, Refit
+from .refit import Condition, Conditions, Refit
 
 
 class Knockout(Refit[KnockoutOptions]):
-    def design(self, run: Run, options: KnockoutOptions) -> Design:
+    def design(self, run: Run, options: KnockoutOptions) -> Conditions:
         from beliefprobe.experiments.interventions import knockout
 
         attending, most = run.manifest.subject.attention_layers, run.settings.game.max_rounds
@@ -43,4 +43,4 @@ class Knockout(Refit[KnockoutOptions]):
             name = f"blocking {'the last round' if blocked == -1 else which} in {place}"
             return Condition(name, knockout(blocked, layers=layers, heads=heads), blocked != round)
 
-        return Design([condition(round), condition(other)])
+        return Conditions([condition(round), condition(other)])

@@ -38,7 +38,7 @@ class Condition(NamedTuple):
     dose: float | None = None
 
 
-class Design(NamedTuple):
+class Conditions(NamedTuple):
     conditions: Sequence[Condition]
     facts: Mapping[str, Any] = {}  # further fields of the `Intervention`
     along: np.ndarray | None = None  # the belief along which the logits' shift is measured
@@ -49,7 +49,7 @@ class Refit(Analysis[Edit, Interventions]):
 
     place = 65
 
-    def design(self, run: Run, options: Edit) -> Design:
+    def design(self, run: Run, options: Edit) -> Conditions:
         raise NotImplementedError
 
     def call(self, options: Edit) -> Any:
@@ -94,7 +94,7 @@ def feeds_logits(run: Run, layers: Sequence[int], sites: Sequence[str]) -> bool:
     return last in layers and list(sites) != ["outcome"]
 
 
-def _refitted(run: Run, design: Design, options: RefitOptions) -> Intervention:
+def _refitted(run: Run, design: Conditions, options: RefitOptions) -> Intervention:
     from beliefprobe.experiments.interventions import reached
 
     seed, game, edits = (

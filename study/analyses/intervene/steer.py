@@ -10,7 +10,7 @@ from beliefprobe.study.common import limits
 from beliefprobe.study.store.run import Run
 
 from . import SteerOptions
-from .refit import Condition, Design, Refit, feeds_logits
+from .refit import Condition, Conditions, Refit, feeds_logits
 
 
 class Steer(Refit[SteerOptions]):
@@ -26,7 +26,7 @@ class Steer(Refit[SteerOptions]):
         limits.check_count("The number of doses", len(options.doses), 1, limits.DOSES)
         return options.but(layer=best_layer(run, options.layer))
 
-    def design(self, run: Run, options: SteerOptions) -> Design:
+    def design(self, run: Run, options: SteerOptions) -> Conditions:
         from beliefprobe.experiments.directions import steering_vectors
         from beliefprobe.experiments.interventions import steering
 
@@ -48,7 +48,7 @@ class Steer(Refit[SteerOptions]):
         ]
         # Only at the answer token is the shifted h the one that the answer is made from.
         predicted = run.agent.kappa_f * unit if run.fitted.identified and site == "answer" else None
-        return Design(conditions, {"predicted": predicted, "last_layer": direct}, along)
+        return Conditions(conditions, {"predicted": predicted, "last_layer": direct}, along)
 
 
 def _belief(toward: str | Sequence[float], letters: str) -> tuple[np.ndarray, str]:

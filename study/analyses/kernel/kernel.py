@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _SHAPE = ("variance", "earlier", "rank_one", "alignment")
 
 
-class Weigh(Analysis[KernelOptions, Kernels]):
+class WeighRounds(Analysis[KernelOptions, Kernels]):
     """The model is loaded only if fewer than `flips` are stored."""
 
     place = 30

@@ -44,7 +44,7 @@ class Dominant(Tested):
     rest: Estimate
 
 
-class Mediation(Tested):
+class Mediated(Tested):
     """h's subspace against a random one, and against those that are fitted to permuted h."""
 
     subspace: Estimate
@@ -64,5 +64,5 @@ class Patches(Result):
     noise: float
     text: Slope
     calibration: Calibration | None
-    mediation: Mediation | None
+    mediation: Mediated | None
     untested: Place | None = None  # the choice of a release that had no permutation test

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from beliefprobe.study.common.text import capitalised, estimate, number, percent
 
-from .result import PATCHED, Dominant, Mediation, Patches, Place, Slope, Tested
+from .result import PATCHED, Dominant, Mediated, Patches, Place, Slope, Tested
 
 _CHANGES = {"flip": "one outcome flipped", "swap": "two outcomes' colours swapped"}
 _CARRIED = 0.05  # a slope below which no lag is said to be carried
@@ -30,7 +30,7 @@ def describe_patches(result: Patches) -> Iterator[str]:
             yield describe_dominant(result.mediation.dominant)
 
 
-def describe_mediation(found: Mediation) -> str:
+def describe_mediation(found: Mediated) -> str:
     lags = ", ".join(
         f"{number(x.slope.value) if x.slope else 'none predicted'} at lag {x.lag}"
         for x in found.lags

@@ -22,7 +22,7 @@ from .texts import text_privilege
 _NO_FORMS = "For the sink-free and value-weighted forms, first run `controls --only attention`."
 
 
-class Privilege(Analysis[PrivilegeOptions, Privileged]):
+class MeasurePrivilege(Analysis[PrivilegeOptions, Privileged]):
     """In place of a `run`, give `texts`: strings, or the `Path`s of files. They need a `model`."""
 
     needs, place = (), 78

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from beliefprobe.probes import Decoding
 
 
-class Probe(Analysis[ProbeOptions, Probes]):
+class ProbeLayers(Analysis[ProbeOptions, Probes]):
     """Each of `own_targets` is a function from `run.targets(site)` to a value for each row. Stored
     probes of other sites and targets are kept."""
 

@@ -42,7 +42,7 @@ class _Candidate(NamedTuple):
         return Switchers(subjects=subjects, seed=self.seed, tables={"states": states})
 
 
-class Switching(Analysis[SwitchingOptions, Switchers]):
+class FitSwitching(Analysis[SwitchingOptions, Switchers]):
     """A run stores its result."""
 
     place = 75

@@ -21,7 +21,7 @@ from .result import TRACED, Traced
 from .text import describe_stages
 
 
-class Trace(Analysis[TraceOptions, Traced]):
+class FollowTraces(Analysis[TraceOptions, Traced]):
     """Every layer is probed for h and p at each stage. Other stored sites are kept."""
 
     place, parts_agree = 10, True
