@@ -145,6 +145,12 @@ def _analyse(run: Run, options: RunOptions, device: str, loading: dict[str, Any]
         ensure(run, "privilege", keep=True)
 
 
-def _also(run: Run, name: str, options: dict[str, Any], loading: dict[str, Any]) -> Result:
+def _also(run: Run, name: str, options: dict[str, Any], loading: dict[str, Any]) -> Result | None:
+    from beliefprobe.probes.design import TooFewGamesError
+
     needs_model = issubclass(registry.commands()[name], Reloading)
-    return ensure(run, name, **options | (loading if needs_model else {}))
+    try:
+        return ensure(run, name, **options | (loading if needs_model else {}))
+    except TooFewGamesError as error:
+        say(f"No {name}: {error}")
+        return None

@@ -63,7 +63,7 @@ def test_an_installed_analysis_gets_all_that_ours_have(
     monkeypatch.chdir(tmp_path)
     Path("runs").mkdir()
     run = Run.open(copy.rename("runs/mine"))
-    small = "--games 10 --setting max_rounds=3 --no-controls --out runs/new"
+    small = "--games 10 --setting max_rounds=3 --no-controls --also transfer --out runs/new"
     lines = SHELL.replace("MODEL", f"{model_folder} {small}").splitlines()
     stored, _, _ = (text_of(*shlex.split(line, comments=True)[1:]) for line in lines)
 
