@@ -22,7 +22,7 @@ from beliefprobe import fitting, hooks, probes, study, tasks
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
-TESTED_APART = {"extending.md"}
+TESTED_APART = {"extending.md": "norms"}  # with the command that the page adds
 
 # By a pattern of its line, why a command is not run.
 NOT_RUN = {
@@ -223,7 +223,7 @@ def test_commands_parse_as_written_and_names_and_links_exist(page):
     text = PAGES[page].read_text(encoding="utf-8")
     for module in (fitting, hooks, probes, study, tasks):
         for name in re.findall(rf"(?<![\w./-]){module.__name__[12:]}\.(?!md|toml)(\w+)", text):
-            assert hasattr(module, name), name
+            assert hasattr(module, name) or name == TESTED_APART.get(page), name
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         target = PAGES[page].parent / (file or page)
         assert target.exists(), file
