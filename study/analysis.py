@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 O = TypeVar("O", bound=declared.Options)  # noqa: E741
 R = TypeVar("R", bound="Result")
 Addition = Callable[[R | None], R]  # from the stored result, if any, to the one that replaces it
+Pictures = dict[str, "Picture"]  # matplotlib is imported only by a command that draws.
 
 
 class Result(Record):
@@ -75,7 +76,7 @@ class Reported(Command[O, R]):
 
     place: ClassVar[int] = 80  # of its section among those of the report
 
-    def figures(self, result: R, folder: Any) -> dict[str, "Picture"]:
+    def figures(self, result: R, folder: Any) -> Pictures:
         """By name. `folder` is the `Run` or the `Experiment`."""
         return {}
 

@@ -1,13 +1,13 @@
 """`anchor`: measure each item, and then patch, knock out and probe its anchor."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from beliefprobe.errors import InputError
 from beliefprobe.stats import Estimate
-from beliefprobe.study.analysis import Reported
+from beliefprobe.study.analysis import Pictures, Reported
 from beliefprobe.study.common import limits
 from beliefprobe.study.common.choosing import one_of, several_of
 from beliefprobe.study.common.progress import say
@@ -59,7 +59,7 @@ class Anchor(Reported[AnchorOptions, Anchored]):
     def sentences(self, result: Anchored) -> list[str]:
         return [*describe_all(result), *result.precision()]
 
-    def figures(self, result: Anchored, folder: Experiment) -> dict[str, Any]:
+    def figures(self, result: Anchored, folder: Experiment) -> Pictures:
         from .figures import pictures
 
         return pictures(result) if result.overall else {}

@@ -12,7 +12,7 @@ from beliefprobe.fitting import fit_agent
 from beliefprobe.fitting.cognitive import changes
 from beliefprobe.study.analyses.kernel.kernel import attentional
 from beliefprobe.study.analyses.trace.result import TRACED
-from beliefprobe.study.analysis import Analysis, ensure
+from beliefprobe.study.analysis import Analysis, Pictures, ensure
 from beliefprobe.study.common.progress import progress
 from beliefprobe.study.common.tables import records, stacked
 from beliefprobe.study.store import earlier
@@ -62,7 +62,7 @@ class Compare(Analysis[CompareOptions, Shift]):
     def sentences(self, result: Shift) -> Iterator[str]:
         return describe_shift(result)
 
-    def figures(self, result: Shift, run: Run) -> dict[str, Any]:
+    def figures(self, result: Shift, run: Run) -> Pictures:
         from .figures import pictures
 
         return pictures(result, run.settings.game)

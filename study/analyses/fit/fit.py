@@ -12,7 +12,7 @@ from beliefprobe.fitting.cognitive.fit import unfittable
 from beliefprobe.fitting.cognitive.gate import FLOOR
 from beliefprobe.fitting.cognitive.performance import performance
 from beliefprobe.stats import Estimate
-from beliefprobe.study.analysis import Analysis, update_all
+from beliefprobe.study.analysis import Analysis, Pictures, update_all
 from beliefprobe.study.common.cores import run_all
 from beliefprobe.study.common.record import only
 from beliefprobe.study.pages.outputs import outputs_of_sources
@@ -68,7 +68,7 @@ class FitAgents(Analysis[FitOptions, Fits]):
             yield f"{name} (not fitted)"
             yield f"  {metrics.reason} {text.describe_invalid(metrics)}"
 
-    def figures(self, result: Fits, run: Run) -> dict[str, Any]:
+    def figures(self, result: Fits, run: Run) -> Pictures:
         from .page import pictures
 
         return pictures(run.fitted)

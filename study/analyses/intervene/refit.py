@@ -10,7 +10,7 @@ from beliefprobe.errors import InputError
 from beliefprobe.fitting import fit_agent
 from beliefprobe.fitting.cognitive import changes
 from beliefprobe.fitting.cognitive.fit import MIN_GAMES
-from beliefprobe.study.analysis import Addition, Analysis
+from beliefprobe.study.analysis import Addition, Analysis, Pictures
 from beliefprobe.study.common import limits
 from beliefprobe.study.common.cores import run_all
 from beliefprobe.study.common.progress import progress
@@ -80,7 +80,7 @@ class Refit(Analysis[Edit, Interventions]):
     def lines(self, values: dict[str, Any]) -> Iterator[str]:
         return describe_intervention(Intervention.model_validate(values))
 
-    def figures(self, result: Interventions, run: Run) -> dict[str, Any]:
+    def figures(self, result: Interventions, run: Run) -> Pictures:
         from .figures import pictures
 
         return pictures(result)

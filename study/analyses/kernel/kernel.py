@@ -8,7 +8,7 @@ import pandas as pd
 
 from beliefprobe.stats import Estimate
 from beliefprobe.study.analyses.probe.probe import best_layer
-from beliefprobe.study.analysis import Analysis
+from beliefprobe.study.analysis import Analysis, Pictures
 from beliefprobe.study.common.progress import counted, progress, say
 from beliefprobe.study.common.tables import Tables, records, stacked
 from beliefprobe.study.record import ControlsOptions
@@ -98,7 +98,7 @@ class WeighRounds(Analysis[KernelOptions, Kernels]):
     def sentences(self, result: Kernels) -> Iterator[str]:
         return describe_kernels(result)
 
-    def figures(self, result: Kernels, run: Run) -> dict[str, Any]:
+    def figures(self, result: Kernels, run: Run) -> Pictures:
         from .figures import pictures
 
         return pictures(result, short_name(run))

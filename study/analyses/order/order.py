@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from beliefprobe.errors import InputError
 from beliefprobe.fitting.positions.orders import AUTO_EXACT, MAX_EXACT
 from beliefprobe.stats import Estimate, stream
-from beliefprobe.study.analysis import Reported
+from beliefprobe.study.analysis import Pictures, Reported
 from beliefprobe.study.common.choosing import one_of
 from beliefprobe.study.record.experiment import Session, missing
 from beliefprobe.study.store.experiment import Experiment
@@ -64,7 +64,7 @@ class Order(Reported[OrderOptions, Ordered]):
         answers = [] if result.games else describe_answers(result)
         return [*describe_order(result), *answers, *result.precision()]
 
-    def figures(self, result: Ordered, folder: Experiment) -> dict[str, Any]:
+    def figures(self, result: Ordered, folder: Experiment) -> Pictures:
         from .figures import pictures
 
         return pictures(result.tables)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from beliefprobe.errors import InputError
-from beliefprobe.study.analysis import Addition, Analysis
+from beliefprobe.study.analysis import Addition, Analysis, Pictures
 from beliefprobe.study.common import limits
 from beliefprobe.study.common.choosing import several_of
 from beliefprobe.study.common.progress import progress
@@ -103,7 +103,7 @@ class Patch(Analysis[PatchOptions, Patches]):
     def sentences(self, result: Patches) -> Iterator[str]:
         return describe_patches(result)
 
-    def figures(self, result: Patches, run: Run) -> dict[str, Any]:
+    def figures(self, result: Patches, run: Run) -> Pictures:
         from .figures import pictures
 
         return pictures(result)

@@ -7,7 +7,7 @@ import numpy as np
 
 from beliefprobe.errors import InputError
 from beliefprobe.experiments.privilege import named_layers
-from beliefprobe.study.analysis import Analysis
+from beliefprobe.study.analysis import Analysis, Pictures
 from beliefprobe.study.common.progress import counted, progress
 from beliefprobe.study.common.tables import joined, records
 from beliefprobe.study.store.experiment import RESULTS, open_finished
@@ -75,7 +75,7 @@ class MeasurePrivilege(Analysis[PrivilegeOptions, Privileged]):
         yield from describe_forms(result.forms) if result.forms else [_NO_FORMS]
         yield from result.precision()
 
-    def figures(self, result: Privileged, folder: Any) -> dict[str, Any]:
+    def figures(self, result: Privileged, folder: Any) -> Pictures:
         from .figures import pictures
 
         return pictures(result)

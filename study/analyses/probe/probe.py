@@ -10,7 +10,7 @@ import pandas as pd
 
 from beliefprobe.errors import InputError
 from beliefprobe.stats import Estimate
-from beliefprobe.study.analysis import Addition, Analysis, ensure
+from beliefprobe.study.analysis import Addition, Analysis, Pictures, ensure
 from beliefprobe.study.common.choosing import several_of
 from beliefprobe.study.common.progress import Advance, counted, progress
 from beliefprobe.study.common.record import exact
@@ -90,7 +90,7 @@ class ProbeLayers(Analysis[ProbeOptions, Probes]):
         )
         yield from (f"Saved: {path}" for path in result.saved)
 
-    def figures(self, result: Probes, run: Run) -> dict[str, Any]:
+    def figures(self, result: Probes, run: Run) -> Pictures:
         from .figures import pictures
 
         return pictures(by_hook(run), run.settings.game.buttons)

@@ -13,7 +13,7 @@ from beliefprobe.fitting.cognitive.fit import unfittable
 from beliefprobe.fitting.switching.comparison import MIN_RESPONSES, together
 from beliefprobe.fitting.switching.observers import switching_in_estimates
 from beliefprobe.fitting.switching.players import switching_in_games
-from beliefprobe.study.analysis import Addition, Analysis, update_all
+from beliefprobe.study.analysis import Addition, Analysis, Pictures, update_all
 from beliefprobe.study.common.progress import progress, say
 from beliefprobe.study.common.record import only
 from beliefprobe.study.common.tables import stacked, where
@@ -100,7 +100,7 @@ class FitSwitching(Analysis[SwitchingOptions, Switchers]):
         yield from result.not_fitted.values()
         yield from text.describe_together(result)
 
-    def figures(self, result: Switchers, run: Run) -> dict[str, Any]:
+    def figures(self, result: Switchers, run: Run) -> Pictures:
         from .page import overview, pictures
 
         return {"strategies": overview({short_name(run): only(result.subjects)})} | pictures(result)

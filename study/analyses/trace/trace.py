@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from beliefprobe.study.analyses.probe.result import OWN
-from beliefprobe.study.analysis import Addition, Analysis
+from beliefprobe.study.analysis import Addition, Analysis, Pictures
 from beliefprobe.study.common.choosing import several_of
 from beliefprobe.study.common.progress import Advance, progress
 from beliefprobe.study.common.tables import Tables, joined, merged, records, stacked
@@ -58,7 +58,7 @@ class FollowTraces(Analysis[TraceOptions, Traced]):
     def sentences(self, result: Traced) -> Iterator[str]:
         return describe_stages(result)
 
-    def figures(self, result: Traced, run: Run) -> dict[str, Any]:
+    def figures(self, result: Traced, run: Run) -> Pictures:
         from .figures import pictures
 
         return pictures(result)

@@ -9,7 +9,7 @@ import numpy as np
 from beliefprobe.errors import InputError
 from beliefprobe.stats import Estimate
 from beliefprobe.study.analyses.probe.probe import best_layer
-from beliefprobe.study.analysis import Addition, Analysis, Result
+from beliefprobe.study.analysis import Addition, Analysis, Pictures, Result
 from beliefprobe.study.common.choosing import one_of, several_of
 from beliefprobe.study.common.progress import counted, progress
 from beliefprobe.study.common.record import Record
@@ -112,7 +112,7 @@ class Transfer(Analysis[TransferOptions, Matrices]):
                 f"in its own condition{elsewhere}.{key}"
             )
 
-    def figures(self, result: Matrices, run: Run) -> dict[str, Any]:
+    def figures(self, result: Matrices, run: Run) -> Pictures:
         from .figures import pictures
 
         return pictures(result.tables["matrices"])
