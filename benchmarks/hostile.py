@@ -16,7 +16,8 @@ from beliefprobe.fitting.likelihood.models import (
     own_choices,
 )
 from beliefprobe.tasks import published_agents
-from beliefprobe.tasks.buttons.cognition import Seen, latest, most_probable
+from beliefprobe.tasks.buttons.cognition import Seen, most_probable
+from beliefprobe.tasks.buttons.memories import latest
 from beliefprobe.tasks.buttons.history import GREEN, RED
 from beliefprobe.tasks.buttons.samplers import Greedy, Random
 from beliefprobe.tasks.buttons.simulation import Policy

@@ -6,7 +6,8 @@ from itertools import accumulate
 import numpy as np
 
 from beliefprobe.tasks import Game, History
-from beliefprobe.tasks.buttons.cognition import Seen, before, memory
+from beliefprobe.tasks.buttons.cognition import Seen, before
+from beliefprobe.tasks.buttons.memories import memory
 from beliefprobe.tasks.buttons.history import GREEN, RED
 
 

@@ -29,7 +29,8 @@ from beliefprobe.study.analyses.switching.result import Switcher
 from beliefprobe.study.analyses.switching.text import describe_subject
 from beliefprobe.study.common.cores import run_all
 from beliefprobe.tasks import Agent, Game, History, simulate
-from beliefprobe.tasks.buttons.cognition import before, increments, memory, posterior
+from beliefprobe.tasks.buttons.cognition import before, increments, posterior
+from beliefprobe.tasks.buttons.memories import memory
 from beliefprobe.tasks.motion import read_estimates
 
 GAME = Game()

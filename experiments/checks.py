@@ -38,7 +38,7 @@ class Inspection:
             player.press(played, np.full(game.buttons, 1 / game.buttons))
         played.history.asked[0, [0, -1]] = True
         self._past = played.past
-        self._choices = list(player.transcripts.choices(played.history, 0))
+        self._choices = [x.forks[0] for x in player.transcripts.questions(played.history, 0)]
 
     def numbers(self) -> Iterator[Check]:
         """The first choice and the last two are compared, but all share the tree, as in play."""

@@ -3,19 +3,22 @@
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 
 from beliefprobe.experiments.places import Edits, Places
-from beliefprobe.experiments.play import Player
+from beliefprobe.experiments.seat import Seat
 from beliefprobe.hooks import Add, Apply, Block, ProjectOut
 from beliefprobe.probes.directions import Eraser
-from beliefprobe.tasks import History
 
 
-def steering(vector: np.ndarray, *, site: str, layer: int) -> Edits:
-    return lambda places: [Add(layer=layer, at=getattr(places, site), vector=vector)]
+def steering(vectors: np.ndarray, *, site: str, layer: int) -> Edits:
+    """`vectors` is (fork, d_model), with one row at a site that has no forks."""
+    return lambda places: [
+        Add(layer=layer, at=getattr(places, site), vector=vectors[places.fork % len(vectors)])
+    ]
 
 
 def erasure(erasers: Mapping[tuple[str, int], Eraser]) -> Edits:
@@ -60,39 +63,32 @@ def nudge(dtype: torch.dtype) -> Edits:
     ]
 
 
-def replay_under(
-    player: Player, history: History, conditions: Sequence[Edits]
-) -> Iterator[list[History]]:
+def replay_under(player: Seat, history: Any, conditions: Sequence[Edits]) -> Iterator[list[Any]]:
     """Yield some games at a time, with the model's probabilities under each condition.
 
-    All conditions branch off the same clean tokens, at their first edited token and layer. The
-    presses and answers stay those of `history`.
+    All conditions branch off the same clean tokens, at their first edited token and layer. What
+    happened in the games stays as it was in `history`.
     """
     reader = player.engine.reader(longest=player.longest, patching=True)
     for indices in player.patching_batches(len(history.games)):
-        games = history.take(indices)
-        asked = [
-            (i, x) for i in range(len(games.games)) for x in player.transcripts.choices(games, i)
-        ]
-        clean, results = reader.read([places.query() for _, places in asked]), []
+        games, texts = history.take(indices), player.transcripts
+        asked = [(i, x) for i in range(len(games.games)) for x in texts.questions(games, i)]
+        questions = [question for _, question in asked]
+        clean, results = player.read(reader, questions), []
         for edits in conditions:
             results.append(edited := deepcopy(games))
-            readings = reader.read([places.query(edits) for _, places in asked])
-            for (i, places), reading in zip(asked, readings, strict=True):
-                answer, done = places.site == "answer", len(places.feedback)
-                probs = edited.answer_probs if answer else edited.sample_probs
-                probs[i, done - answer] = reading.logprobs.double().softmax(0).numpy()
+            readings = player.read(reader, questions, edits)
+            for (i, question), own in zip(asked, readings, strict=True):
+                player.rewrite(edited, i, question, player.logits(own))
             del readings  # With them go their tokens.
         del clean
         yield results
 
 
-def reached(player: Player, history: History, conditions: Sequence[Edits]) -> np.ndarray:
+def reached(player: Seat, history: Any, conditions: Sequence[Edits]) -> np.ndarray:
     """(condition, game, round): the answers that have an edit anywhere in their text."""
     found = np.zeros((len(conditions), *history.asked.shape), dtype=bool)
     for i in range(len(history.games)):
-        for places in (x for x in player.transcripts.choices(history, i) if x.site == "answer"):
-            found[:, i, len(places.feedback) - 1] = [
-                bool(places.query(x).placed) for x in conditions
-            ]
+        for _, round, forks in player.transcripts.questions(history, i, presses=False):
+            found[:, i, round - 1] = [any(x.query(y).placed for x in forks) for y in conditions]
     return found

@@ -8,9 +8,8 @@ import pandas as pd
 
 from beliefprobe import probes
 from beliefprobe.probes.kernels import MIN_PER_LAG
-from beliefprobe.tasks import Agent, Game, History
-from beliefprobe.tasks.buttons.cognition import Seen, evidence
-from beliefprobe.tasks.buttons.history import GREEN, RED
+from beliefprobe.tasks.episodes import Episodes
+from beliefprobe.tasks.protocol import Task
 
 
 def behavioural(flips: pd.DataFrame, *, seed: int) -> probes.Kernel | None:
@@ -21,32 +20,28 @@ def behavioural(flips: pd.DataFrame, *, seed: int) -> probes.Kernel | None:
     return _of_means(effect, round, round - flipped, game, seed)
 
 
-def predicted_effects(agent: Agent, game: Game, lags: np.ndarray) -> np.ndarray:
-    """The cognitive model's behavioural kernel: κ_f (δ_RED − δ_GREEN) (1 − β)^lag."""
-    red, green = evidence(game, np.array([RED, GREEN]))
-    return agent.kappa_f * (red - green) * (1 - agent.beta) ** lags
+def encoder(task: Task, history: Episodes, *, seed: int) -> probes.Encoder:
+    """Regresses the activations of the answer's token on each round's evidence, with whatever else
+    that round showed regressed out. It takes layers that have been put `side_by_side`."""
+    (games, columns), (inputs, others) = np.nonzero(history.asked), task.evidence(history)
+    nuisance = None if others is None else others[games]
+    return probes.Encoder(inputs[games], games, columns + 1, nuisance=nuisance, seed=seed)
 
 
-def encoder(history: History, game: Game, *, seed: int) -> probes.Encoder:
-    """Regresses the answer token's activations on each round's Δh.
-
-    Δh also tells which button was pressed, and later presses follow earlier colours. So each
-    round's press, without its colour, is regressed out.
-    """
-    (games, columns), seen = np.nonzero(history.asked), Seen.of(history, game)
-    presses = seen.showed(RED) + seen.showed(GREEN)
-    return probes.Encoder(seen.dh[games], games, columns + 1, nuisance=presses[games], seed=seed)
+def side_by_side(x: np.ndarray, history: Episodes) -> np.ndarray:
+    """One row for an answer's forks: they are not independent, and the encoder needs that."""
+    return x.reshape(history.asked.sum(), -1)
 
 
 def attentional(
-    layers: Iterable[tuple[np.ndarray, np.ndarray]], history: History, *, seed: int
+    layers: Iterable[tuple[np.ndarray, np.ndarray]], history: Episodes, *, seed: int
 ) -> probes.Kernel | None:
     """Each round's share of the attention that an answer token pays to rounds, over the null's.
 
     Each layer is `received` (row, head, span) and `uniform` (row, span).
     """
     got, due = reduce(np.add, (np.stack([x.mean(1, dtype=float), null]) for x, null in layers))
-    games, columns = np.nonzero(history.asked)
+    games, columns = np.repeat(np.nonzero(history.asked), len(got) // history.asked.sum(), axis=1)
     span = np.arange(got.shape[1])
     visible = (span >= 1) & (span <= columns[:, None] + 1) & (due > 0)
     got, due = got * visible, due * visible

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from beliefprobe.experiments.patching import COMPLEMENT, PATCHES, PERMUTED, Cell
+from beliefprobe.experiments.patching import COMPLEMENT, LATER, PATCHES, PERMUTED, Cell
 from beliefprobe.stats import Estimate, flatten
 from beliefprobe.stats.bootstrap import shared_resamples, with_interval
 
@@ -24,6 +24,7 @@ _MIN_PAIRS, _MIN_FOR_INTERVAL = 20, 5
 _LEAST_CHANGE = 0.01  # of the typical predicted one. Less has no slope, as after lag 0 at β = 1.
 _GATHERED = 0.05  # the whole residual's slope, beyond which the evidence has reached a token
 _DOMINANT = 0.5  # of the variance
+_MINOR = 0.25  # of an effect
 
 
 def slopes(table: pd.DataFrame, by: list[str], *, seed: int) -> pd.DataFrame:
@@ -49,13 +50,42 @@ def _slopes(table: pd.DataFrame, by: list[str], seed: int) -> pd.DataFrame:
     return pd.DataFrame(cross / square, columns=groups.size().index)
 
 
+def keeping(table: pd.DataFrame, *, seed: int) -> dict[str, Any] | None:
+    """Is the belief kept as the evidence arrives, or looked up when it is asked for?
+
+    `share` is the part of a changed round's effect that the answer reads from the later rounds'
+    tokens. It is None unless enough pairs have such rounds, and the change has an effect there.
+    """
+    games = table.game[table.patch == LATER]
+    rows = table[table.game.isin(games) & table.patch.isin([LATER, "text"])]
+    if len(games) < 2 * _MIN_FOR_INTERVAL:
+        return None
+    samples = _slopes(rows, ["patch"], seed)
+    if samples.iloc[0].isna().any() or not with_interval(samples.text.to_numpy())[1] > _GATHERED:
+        return None
+    share = Estimate(*map(float, with_interval((samples[LATER] / samples.text).to_numpy())))
+    sides = {"kept": share.low > 1 - _MINOR, "looked up": share.high < _MINOR}
+    sides["both"] = share.low > _MINOR and share.high < 1 - _MINOR
+    verdict = next((name for name, shown in sides.items() if shown), None)
+    return {"pairs": len(games), "verdict": verdict, **flatten({"share": share})}
+
+
 class Mediation:
     """Half the pairs choose a place before the last layer, and the other half measure it.
 
     `table` holds a sweep's rows, and gains those that the tests need from `patch`.
     """
 
-    def __init__(self, table: pd.DataFrame, patch: Patcher, *, last_layer: int, seed: int) -> None:
+    def __init__(
+        self,
+        table: pd.DataFrame,
+        patch: Patcher,
+        *,
+        last_layer: int,
+        answer_site: str = "answer",
+        seed: int,
+    ) -> None:
+        self._answer_site = answer_site
         self.table, self._patch, self._last_layer, self._seed = table, patch, last_layer, seed
         games = table.sort_values(["lag", "game"]).game.unique()  # So both halves have every lag.
         self._choosing, self._measuring = games[::2], games[1::2]
@@ -72,8 +102,10 @@ class Mediation:
         own = chosen[chosen.patch == "subspace"].set_index(["site", "layer"]).slope
         # Only at the answer token must the evidence have been gathered. Whether it has is judged
         # from the whole residual, which favours none of the subspaces.
-        gathered = chosen.query("site == 'answer' and patch == 'whole' and low > @_GATHERED")
-        places = [x for x in own.index if gathered.empty or x[0] == "answer"]
+        gathered = chosen.query(
+            "site == @self._answer_site and patch == 'whole' and low > @_GATHERED"
+        )
+        places = [x for x in own.index if gathered.empty or x[0] == self._answer_site]
         dominant = [x for x in own.index if x[0] != "span" and variances[x] > _DOMINANT]
         found = self._against_permuted(places)
         if not dominant:

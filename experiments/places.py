@@ -2,24 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from beliefprobe.hooks import Edit, Query
-from beliefprobe.tasks.buttons.targets import Site
 
 
 @dataclass(frozen=True)
 class Places:
     """A game up to the token that is read, which is a `site`. All places are positions."""
 
-    site: Site
+    site: str
     tokens: np.ndarray  # (pos,)
     spans: np.ndarray  # (pos,): 0 for the rules, t for round t, and more for the final question
     feedback: np.ndarray  # (round, 2): where each finished round's feedback starts and stops
-    letters: tuple[int, ...]  # the tokens that are scored, by button
-    press_tokens: tuple[int, ...]
+    letters: tuple[int, ...]  # the tokens that are scored
+    press_tokens: tuple[int, ...] = ()
+    fork: int = 0  # in `watch`, the button that is asked about
 
     @property
     def outcome(self) -> np.ndarray:
@@ -29,6 +29,8 @@ class Places:
     @property
     def decision(self) -> np.ndarray:
         """One for each press that was made or is now asked for."""
+        if not self.press_tokens:
+            return self._read_if("decision")
         presses = np.flatnonzero(np.isin(self.tokens, self.press_tokens))
         made = presses[np.searchsorted(presses, self.feedback[:, 0]) - 1] - 1
         return np.append(made, self._read_if("decision"))
@@ -37,6 +39,11 @@ class Places:
     def answer(self) -> np.ndarray:
         """One if the final question is asked, or else none."""
         return self._read_if("answer")
+
+    @property
+    def prediction(self) -> np.ndarray:
+        """The same, in a task whose answer is a prediction."""
+        return self._read_if("prediction")
 
     def round(self, number: int) -> np.ndarray:
         """All tokens of a finished round; none if it is still to come."""
@@ -52,8 +59,16 @@ class Places:
     def query(self, edits: "Edits | None" = None) -> Query:
         return Query(self.tokens, self.letters, self.spans, edits=edits(self) if edits else ())
 
-    def _read_if(self, site: Site) -> np.ndarray:
+    def _read_if(self, site: str) -> np.ndarray:
         return np.array([len(self.tokens) - 1] if self.site == site else [], dtype=int)
+
+
+class Question(NamedTuple):
+    """A choice or a prediction. The texts of its forks part only after the last round."""
+
+    site: str
+    round: int
+    forks: Sequence[Places]
 
 
 # What to do to a game. It is asked afresh for every query, from the game's start. As long as it

@@ -1,35 +1,27 @@
 """A model plays the game under hooks: a pool of live games, each one round further per step."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from torch import Tensor
+from scipy.special import softmax
 
-from beliefprobe.errors import InputError
-from beliefprobe.experiments.places import Edits
+from beliefprobe.experiments.places import Edits, Question
+from beliefprobe.experiments.seat import TRIAL_GAMES, TRIAL_ROUNDS, Recording, Seat
 from beliefprobe.experiments.transcript import Round, Transcripts
-from beliefprobe.hooks import Context, Dialogue, Engine, Query, Reader, Reading
+from beliefprobe.hooks import Context, Engine, Query, Reader, Reading
+from beliefprobe.hooks.loading.rounding import Contrasts
 from beliefprobe.hooks.pool import Task, one, pooled, together
-from beliefprobe.tasks import Game, History, Prompt
+from beliefprobe.tasks import History
 from beliefprobe.tasks.buttons.game import Deal
-from beliefprobe.tasks.buttons.history import Match
+from beliefprobe.tasks.buttons.history import GREEN, RED, Match
 from beliefprobe.tasks.buttons.prompts import Script
 from beliefprobe.tasks.buttons.reasoning import Trace
-from beliefprobe.tasks.buttons.targets import Site, average_readouts
+from beliefprobe.tasks.buttons.task import Buttons
 
 _OPENINGS = 256  # first-round branches held in the tree for later games, which repeat them
-
-
-class Readout(NamedTuple):
-    site: Site | Literal["path"]  # `path` holds the attention paid by a whole game, without forks
-    round: int
-    tokens: np.ndarray  # up to and including the one that was read
-    tensors: dict[str, Tensor]  # each (layer, ...): the hook points, and `Attention`'s fields
-    mass: float = np.nan  # the probability of all the buttons' tokens together
-    trace: Trace | None = None
 
 
 class Turn(NamedTuple):
@@ -37,112 +29,75 @@ class Turn(NamedTuple):
     trace: Trace | None = None
 
 
-@dataclass
-class Played:
+class Played(Recording):
     """One game, in progress or finished."""
 
-    match: Match
-    past: list[Round] = field(default_factory=list)
-    readouts: list[Readout] = field(default_factory=list)
+    def __init__(self, match: Match) -> None:
+        super().__init__(match.history)
+        self.match, self.past = match, list[Round]()
 
-    @property
-    def history(self) -> History:
-        return self.match.history
-
-    def luck(self, site: Site) -> float:
+    def luck(self, site: str) -> float:
         """The uniform number that was dealt for the next press, or for the answer before it."""
         deal, done = self.match.deal, len(self.past)
         return deal.sample_luck[0, done] if site == "decision" else deal.answer_luck[0, done - 1]
 
-    def note(
-        self, site: Site, round: int, reading: Reading, trace: Trace | None = None
-    ) -> np.ndarray:
-        """Keep what was read, and give the probabilities of the buttons among themselves."""
-        logprobs, attention = reading.logprobs.double(), reading.attention
-        mass = float(logprobs.exp().sum()) if len(logprobs) else np.nan
-        tensors = reading.points | (attention._asdict() if attention else {})
-        mass = trace.mass if trace else mass
-        self.readouts.append(Readout(site, round, reading.context.tokens, tensors, mass, trace))
-        if path := reading.path_attention:
-            self.readouts.append(Readout("path", round, reading.context.tokens, path._asdict()))
-        return logprobs.softmax(0).numpy()
 
+class Player(Seat):
+    """A model that presses the buttons itself."""
 
-class Player:
-    """A model, seated at the game. It reads resid_post, any other `hooks`, and `attention`."""
+    transcripts: Transcripts
 
-    def __init__(
-        self,
-        engine: Engine,
-        game: Game,
-        prompt: Prompt,
-        *,
-        chat: bool | None,
-        forks: bool,
-        hooks: Sequence[str] = (),
-        attention: bool = True,
-        edits: Edits | None = None,
-        batch_size: int | None = None,
-    ) -> None:
-        if batch_size is not None and batch_size < 1:
-            raise InputError("batch_size must be at least 1.")
-        self.engine, self.game, self.forks = engine, game, forks
-        self._hooks, self._batch_size = hooks, batch_size
-        self.dialogue, self.script = Dialogue(engine.tokenizer, chat=chat), Script(prompt, game)
-        self.transcripts = self._transcribe(edits)
-        self._n_spans = self.transcripts.n_spans if attention and engine.attention_layers else 0
+    def __init__(self, engine: Engine, task: Buttons, **options: Any) -> None:
+        self.game, self.script = task.game, Script(task.prompt, task.game)
         self._openings: dict[bytes, Context] = {}
-        self.longest_game = max((x.tokens for x in self.transcripts.longest_games()), key=len)
-        self.longest = len(self.longest_game)
-        engine.network.check_length(
-            self.longest,
-            f"With this prompt, a game of {game.max_rounds} rounds",
-            "Use a shorter prompt or fewer rounds.",
-        )
+        super().__init__(engine, task, **options)
 
     def play(self, dealt: Deal) -> Iterator[list[Played]]:
-        """After each step, yield the games that it finished. They give their place to new ones."""
         size = min(self.games_at_once(), len(dealt.games))
         starts = [partial(self._game, dealt, i) for i in _queue(dealt.rounds, tail=2 * size)]
         return pooled(starts, self.reader, size)
 
-    def games_at_once(self, *, patching: bool = False) -> int:
-        room = self.engine.live_tokens(self._n_spans, patching=patching)
-        return self._batch_size or max(1, room // self.longest)
-
-    def patching_batches(self, games: int) -> list[np.ndarray]:
-        """Indices in batches of about equal size, with room in the tree for an edited copy."""
-        size = max(1, self.games_at_once(patching=True) // 2)
-        return np.array_split(np.arange(games), -(-games // size))
-
-    def check(self, edits: Edits) -> None:
-        """Refuse edits that name what the model lacks, or that would touch no token of any game."""
-        if not callable(edits):
-            raise InputError("Give a function from a game's places to edits, not the edits alone.")
-        queries = [places.query(edits) for places in self.transcripts.longest_games()]
-        for query in queries:
-            self.engine.anatomy.check(query, 0)
-        if not any(query.placed for query in queries):
-            raise InputError("These edits touch no token, even in the longest game.")
-
-    def bytes_per_game(self, sites: Sequence[Site]) -> tuple[float, float]:
-        """The size of an average game's activations at those sites, and of its attention."""
-        readouts = average_readouts(self.game, forks=self.forks)
-        activations = sum(readouts[site] for site in sites) * self.engine.reading_bytes(self._hooks)
-        return activations, (sum(readouts.values()) + 2) * self.engine.attention_bytes(
-            self._n_spans
-        )
-
     def reader(self, games: int = 0) -> Reader:
-        """A new reader, with room set aside for that many games."""
         self._openings.clear()
-        return self.engine.reader(
-            longest=self.longest,
-            n_spans=self._n_spans,
-            reserve=games * self.longest,
-            hooks=self._hooks,
-            frozen=True,
-        )
+        return super().reader(games)
+
+    def shown(self, dealt: Deal, index: int) -> Played:
+        played = Played(Match(dealt.take([index])))
+        for _ in range(dealt.rounds[index]):
+            self.press(played, np.full(self.game.buttons, np.nan))
+        return played
+
+    def record(self, played: Played, question: Question, readings: Sequence[Reading]) -> None:
+        played.match.answer(0, question.round, played.note("answer", question.round, readings[0]))
+
+    def logits(self, readings: Sequence[Reading]) -> np.ndarray:
+        return readings[0].logprobs.double().numpy()
+
+    def rewrite(self, history: History, index: int, question: Question, logits: np.ndarray) -> None:
+        probs = history.answer_probs if question.site == "answer" else history.sample_probs
+        probs[index, question.round - 1] = softmax(logits)
+
+    def contrasts(self) -> Contrasts:
+        """The answer in a game, and with its middle or its last outcome flipped; and each press."""
+        game, transcripts, rng = self.game, self.transcripts, np.random.default_rng(0)
+        rounds, everything = min(game.max_rounds, TRIAL_ROUNDS), np.ones(game.buttons, dtype=bool)
+        groups: list[list[Query]] = []
+        for _ in range(TRIAL_GAMES):
+            presses, reds = rng.integers(game.buttons, size=rounds), rng.random(rounds) < 0.5
+            pasts = [
+                [
+                    transcripts.round(
+                        t + 1, everything, press, RED if red != (t == flip) else GREEN
+                    )
+                    for t, (press, red) in enumerate(zip(presses, reds, strict=True))
+                ]
+                for flip in dict.fromkeys([None, rounds // 2, rounds - 1])
+            ]
+            groups.append([transcripts.places(past).query() for past in pasts])
+            groups += [
+                [transcripts.places(pasts[0][:t], everything).query()] for t in range(1, rounds)
+            ]
+        return groups
 
     def press(self, played: Played, policy: np.ndarray, choice: int | None = None) -> None:
         """Play the next round."""
@@ -169,10 +124,10 @@ class Player:
         for site, turn in zip(queries, turns, strict=True):
             self._record(played, site, turn)
 
-    def _turn(self, played: Played, site: Site, query: Query) -> Task[Turn]:
+    def _turn(self, played: Played, site: str, query: Query) -> Task[Turn]:
         return Turn((yield from one(query)))
 
-    def _queries(self, played: Played) -> dict[Site, Query]:
+    def _queries(self, played: Played) -> dict[str, Query]:
         """What follows the last feedback, in the order in which it is recorded."""
         done, last = len(played.past), played.history.rounds[0]
         outcome = answer = decision = None
@@ -182,11 +137,11 @@ class Player:
         if done < last:
             available = played.history.available[0, done]
             decision, outcome = self.transcripts.decision(played.past, available)
-        queries: dict[Site, Query | None]
+        queries: dict[str, Query | None]
         queries = {"outcome": outcome, "answer": answer, "decision": decision}
         return {site: query for site, query in queries.items() if query}
 
-    def _record(self, played: Played, site: Site, turn: Turn) -> None:
+    def _record(self, played: Played, site: str, turn: Turn) -> None:
         (reading, trace), round = turn, len(played.past) + (site == "decision")
         policy, choice = played.note(site, round, reading, trace), trace.choice if trace else None
         if trace:

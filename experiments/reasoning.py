@@ -16,12 +16,13 @@ from beliefprobe.hooks import Dialogue, Engine, Query, Reader, Reading
 from beliefprobe.hooks.generation import Draw, write
 from beliefprobe.hooks.pool import Task
 from beliefprobe.hooks.thinking import STEPS, Thought
-from beliefprobe.tasks import Game, Prompt, Reasoning
+from beliefprobe.tasks import Game, Reasoning
 from beliefprobe.tasks.buttons.history import OTHER
 from beliefprobe.tasks.buttons.prompts import Script
 from beliefprobe.tasks.buttons.reasoning import Ending, Trace
 from beliefprobe.tasks.buttons.replies import Listener, sentence_ends
-from beliefprobe.tasks.buttons.targets import CHOOSING, Site, average_readouts
+from beliefprobe.tasks.buttons.targets import CHOOSING
+from beliefprobe.tasks.buttons.task import Buttons
 
 _TAIL = 32  # tokens that show how a text ends
 
@@ -56,7 +57,7 @@ class Invitations(Transcripts):
         return [*super()._presses(), OTHER]
 
     def _open(
-        self, past: Sequence[Round], ask: str, site: Site
+        self, past: Sequence[Round], ask: str, site: str
     ) -> tuple[str, np.ndarray, np.ndarray]:
         form = self._script.stem(site) + "..."
         turns = self._turns(past, f"{ask} {Template(self._how.instruction).substitute(reply=form)}")
@@ -72,11 +73,9 @@ class Thinker(Player):
 
     transcripts: Invitations
 
-    def __init__(
-        self, engine: Engine, game: Game, prompt: Prompt, how: Reasoning, **options: Any
-    ) -> None:
+    def __init__(self, engine: Engine, task: Buttons, how: Reasoning, **options: Any) -> None:
         self._how, self._draw = how, Draw(how.temperature)
-        super().__init__(engine, game, prompt, **options)
+        super().__init__(engine, task, **options)
         ends = (self.transcripts.forced(site, [], opened=False) for site in CHOOSING)
         self.longest += how.budget + max(map(len, ends)) + 2  # Line breaks may split otherwise.
         engine.network.check_length(
@@ -94,8 +93,8 @@ class Thinker(Player):
     def reader(self, games: int = 0) -> Reader:
         return super().reader(games * (1 + self.forks))
 
-    def bytes_per_game(self, sites: Sequence[Site]) -> tuple[float, float]:
-        readouts = average_readouts(self.game, forks=self.forks)
+    def bytes_per_game(self, sites: Sequence[str]) -> tuple[float, float]:
+        readouts = self.task.average_readouts(forks=self.forks)
         stages = (self._how.stages + 1) * sum(readouts[x] for x in sites if x in CHOOSING)
         activations, attention = super().bytes_per_game(sites)
         return activations + stages * self.engine.reading_bytes(()), attention
@@ -103,7 +102,7 @@ class Thinker(Player):
     def _transcribe(self, edits: Any) -> Invitations:
         return Invitations(self.dialogue, self.script, self.game, self._how)
 
-    def _turn(self, played: Played, site: Site, query: Query) -> Task[Turn]:
+    def _turn(self, played: Played, site: str, query: Query) -> Task[Turn]:
         if site == "outcome":
             return (yield from super()._turn(played, site, query))
         (ids, spans), luck = query.text(), played.luck(site)
@@ -128,7 +127,7 @@ class Thinker(Player):
         return Turn(reading, trace)
 
     def _hear(
-        self, site: Site, prompt: np.ndarray, text: str, *, finished: bool
+        self, site: str, prompt: np.ndarray, text: str, *, finished: bool
     ) -> tuple[Thought, int]:
         """Prompted steps end before the sentence that gives the choice, and may go on after any."""
         listener, markup = self._listeners[site], self.transcripts.markup
@@ -178,11 +177,3 @@ def _look_back(
 def with_trace(reading: Reading, stages: Sequence[Reading]) -> Reading:
     trace = torch.stack([stage.resid for stage in stages], 1)
     return replace(reading, points=reading.points | {"trace": trace})
-
-
-def seated(
-    engine: Engine, game: Game, prompt: Prompt, reasoning: Reasoning | None, **options: Any
-) -> Player:
-    if reasoning:
-        return Thinker(engine, game, prompt, reasoning, **options)
-    return Player(engine, game, prompt, **options)

@@ -29,7 +29,7 @@ def reread(player: Player, dealt: Deal, stored: Callable[[int], Stored]) -> Iter
     def game(index: int) -> Task[Played]:
         history, texts, stages = stored(int(dealt.games[index]))
         played = Played(Match(dealt.take([index])))
-        played.match.history = history
+        played.history = history
         for (site, round), tokens in texts.items():
             ends = [len(tokens) - 1, *stages.get((site, round), ())]
             reading, *along = yield [Query(tokens[: end + 1]) for end in ends]

@@ -4,19 +4,18 @@ Every query is rendered afresh from the first turn, so it is right even if the c
 rewrites earlier turns. The tree finds out what is new.
 """
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from itertools import product
 
 import numpy as np
 
 from beliefprobe.errors import InputError
-from beliefprobe.experiments.places import Edits, Places
+from beliefprobe.experiments.places import Edits, Places, Question
 from beliefprobe.hooks import Dialogue, Query
 from beliefprobe.tasks import Game, History
 from beliefprobe.tasks.buttons.history import GREEN, MISSING, RED
 from beliefprobe.tasks.buttons.prompts import Script
-from beliefprobe.tasks.buttons.targets import Site
+from beliefprobe.tasks.episodes import hashed
 
 Round = tuple[str, str, str]  # the ask, the press and the feedback
 
@@ -50,15 +49,19 @@ class Transcripts:
         """The final question of the game with that index."""
         return self.places(self._past(history, game))
 
-    def choices(self, history: History, game: int) -> Iterator[Places]:
-        """Each of its presses and answers."""
+    def last_question(self, history: History, game: int) -> Question:
+        return Question("answer", int(history.rounds[game]), [self.ending(history, game)])
+
+    def questions(self, history: History, game: int, *, presses: bool = True) -> Iterator[Question]:
         past = self._past(history, game)
         for done in range(len(past)):
-            yield self.places(past[:done], history.available[game, done])
+            if presses:
+                available = history.available[game, done]
+                yield Question("decision", done + 1, [self.places(past[:done], available)])
             if history.asked[game, done]:
-                yield self.places(past[: done + 1])
+                yield Question("answer", done + 1, [self.places(past[: done + 1])])
 
-    def colours_align(self) -> bool:
+    def aligned(self) -> bool:
         """Whether RED and GREEN take equally many tokens."""
         buttons = range(self._game.buttons)
         lengths = [
@@ -68,41 +71,38 @@ class Transcripts:
         return lengths[0] == lengths[1]
 
     def longest_games(self) -> Iterator[Places]:
-        """No query has more tokens than the longest of these."""
         last = self._game.max_rounds
         for button, outcome in product(self._presses(), (RED, GREEN, MISSING)):
             past = [self.round(t, self._everything, button, outcome) for t in range(1, last + 1)]
             yield from (self.places(past), self.places(past[:-1], self._everything))
 
     def digest(self) -> str:
-        """A hash of a sample game's tokens, which changes with the tokenizer or its template."""
-        tokens = np.asarray(self.places(self._opening).tokens, dtype="<i8")
-        return hashlib.sha256(tokens.tobytes()).hexdigest()[:16]
+        return hashed(self.places(self._opening).tokens)
 
     def places(self, past: Sequence[Round], available: np.ndarray | None = None) -> Places:
         """Up to the next press, if it has buttons `available`; or else up to the final answer."""
-        site: Site = "answer" if available is None else "decision"
+        site: str = "answer" if available is None else "decision"
         span, ask = self.n_spans - 1, self._script.question
         if available is not None:
             span, ask = len(past) + 1, self._script.ask(len(past) + 1, available)
         text, ids, starts = self._open(past, ask, site)
 
-        cursor = _find(text, self._script.rules, 0) + len(self._script.rules)
+        cursor = find(text, self._script.rules, 0) + len(self._script.rules)
         openings, feedbacks = [], []
         for earlier_ask, _, feedback in past:
-            openings.append(_find(text, earlier_ask, cursor))
-            start = _find(text, f"{feedback}\n", openings[-1] + len(earlier_ask))
+            openings.append(find(text, earlier_ask, cursor))
+            start = find(text, f"{feedback}\n", openings[-1] + len(earlier_ask))
             feedbacks.append((start, cursor := start + len(feedback)))
-        openings.append(_find(text, ask, cursor))
+        openings.append(find(text, ask, cursor))
         spans = np.array([*range(len(past) + 1), span])[np.searchsorted(openings, starts, "right")]
         bounds = np.searchsorted(starts, feedbacks).reshape(-1, 2)
         return Places(site, ids, spans, bounds, self._buttons(site), self.press_tokens)
 
-    def render(self, past: Sequence[Round], ask: str, site: Site, button: int) -> str:
+    def render(self, past: Sequence[Round], ask: str, site: str, button: int) -> str:
         return self._dialogue.render([*self._turns(past, ask), self._script.reply(site, button)])
 
     def _open(
-        self, past: Sequence[Round], ask: str, site: Site
+        self, past: Sequence[Round], ask: str, site: str
     ) -> tuple[str, np.ndarray, np.ndarray]:
         """The text, and its tokens with their first characters, up to the one that is read."""
         # The reply is rendered with a letter, so that tokens merge as in a real reply.
@@ -115,7 +115,7 @@ class Transcripts:
     def _presses(self) -> list[int]:
         return list(range(self._game.buttons))
 
-    def _buttons(self, site: Site) -> tuple[int, ...]:
+    def _buttons(self, site: str) -> tuple[int, ...]:
         return self.answer_tokens if site == "answer" else self.press_tokens
 
     def _queries(self, places: Places) -> tuple[Query, Query | None]:
@@ -134,7 +134,7 @@ class Transcripts:
             lead = feedback
         return [*turns, f"{lead}\n{ask}"]
 
-    def _scored(self, past: Sequence[Round], ask: str, site: Site) -> tuple[int, ...]:
+    def _scored(self, past: Sequence[Round], ask: str, site: str) -> tuple[int, ...]:
         texts = [self.render(past, ask, site, button) for button in range(self._game.buttons)]
         return self._letters([self._dialogue.encode(text)[0] for text in texts])
 
@@ -149,7 +149,7 @@ class Transcripts:
         return letters
 
 
-def _find(text: str, part: str, start: int) -> int:
+def find(text: str, part: str, start: int) -> int:
     at = text.find(part, start)
     if at < 0:
         raise InputError(f"The model's chat template drops or alters {part[:40]!r}.")

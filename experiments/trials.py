@@ -9,33 +9,11 @@ import numpy as np
 
 from beliefprobe.experiments.estimates import Estimator
 from beliefprobe.experiments.orders import Question
-from beliefprobe.experiments.play import Player
 from beliefprobe.hooks import Query
 from beliefprobe.hooks.loading.rounding import Contrasts
-from beliefprobe.tasks.buttons.history import GREEN, RED
 from beliefprobe.tasks.numbers import spelling
 
 _GROUPS = 3
-_ROUNDS = 6
-
-
-def flipped_games(player: Player) -> Contrasts:
-    """The answer in a game, and with its middle or its last outcome flipped; and each press."""
-    game, transcripts, rng = player.game, player.transcripts, np.random.default_rng(0)
-    rounds, everything = min(game.max_rounds, _ROUNDS), np.ones(game.buttons, dtype=bool)
-    groups: list[list[Query]] = []
-    for _ in range(_GROUPS):
-        presses, reds = rng.integers(game.buttons, size=rounds), rng.random(rounds) < 0.5
-        pasts = [
-            [
-                transcripts.round(t + 1, everything, press, RED if red != (t == flip) else GREEN)
-                for t, (press, red) in enumerate(zip(presses, reds, strict=True))
-            ]
-            for flip in dict.fromkeys([None, rounds // 2, rounds - 1])
-        ]
-        groups.append([transcripts.places(past).query() for past in pasts])
-        groups += [[transcripts.places(pasts[0][:t], everything).query()] for t in range(1, rounds)]
-    return groups
 
 
 def anchored_items(estimator: Estimator) -> Contrasts:

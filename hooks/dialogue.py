@@ -45,6 +45,10 @@ class Dialogue:
         # A template writes its own BOS; a base model gets the tokenizer's.
         opening = [] if self.chat else opening_of(tokenizer)
         self._opening = np.array(opening, dtype=np.int64), np.zeros(len(opening), dtype=np.int64)
+        self.opened = len(opening)
+        # Some never add theirs, as GPT-2's. Without it, a text's first word is the attention sink.
+        lacking = [] if self.chat or opening else [tokenizer.bos_token_id]
+        self.lacking_start = np.array([x for x in lacking if x is not None], dtype=np.int64)
         self._special = {i: x for i, x in tokenizer.added_tokens_decoder.items() if x.special}
         self._markers = re.compile(_any_of(self._special.values()))
         # These are cut out whatever stands to their left.

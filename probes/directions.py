@@ -26,7 +26,7 @@ def encoding_directions(x: np.ndarray, y: np.ndarray, rounds: np.ndarray) -> np.
 
     A probe's weights would not do: they mostly cancel noise, and the model never moves along them.
     """
-    return np.linalg.pinv(_within(y, rounds), rtol=1e-8) @ x  # That centres x as well.
+    return np.linalg.pinv(within(y, rounds), rtol=1e-8) @ x  # That centres x as well.
 
 
 class Subspace(NamedTuple):
@@ -39,7 +39,7 @@ class Subspace(NamedTuple):
         cls, x: np.ndarray, y: np.ndarray, rounds: np.ndarray, games: np.ndarray, *, seed: int
     ) -> Self:
         """Whole games swap their y, as a permutation of single rows would make an easier null."""
-        x, y = _within(x, rounds), _scaled(y, rounds)
+        x, y = within(x, rounds), scaled(y, rounds)
         seeds = np.random.SeedSequence(seed).generate_state(PERMUTATIONS).tolist()
         targets = [y, *(y[other_games(games, rounds, seed=each)] for each in seeds)]
         fits = np.array([encoding_directions(x, each, rounds) for each in targets], np.float32)
@@ -64,7 +64,7 @@ def leace(x: np.ndarray, y: np.ndarray, rounds: np.ndarray) -> Eraser:
         from concept_erasure import LeaceEraser
     # Its limit on the variance would trade some of the erasure away.
     fitted = LeaceEraser.fit(
-        torch.tensor(x).double(), torch.tensor(_scaled(y, rounds)), constrain_cov_trace=False
+        torch.tensor(x).double(), torch.tensor(scaled(y, rounds)), constrain_cov_trace=False
     )
     kept = fitted.proj_left.any(0)
     return Eraser(fitted.proj_left.T[kept].numpy(), fitted.proj_right[kept].numpy(), x.mean(0))
@@ -75,14 +75,14 @@ def random_like(eraser: Eraser, rng: np.random.Generator) -> Eraser:
     return Eraser(rng.normal(size=eraser.directions.shape), None, eraser.centre)
 
 
-def _scaled(y: np.ndarray, rounds: np.ndarray) -> np.ndarray:
+def scaled(y: np.ndarray, rounds: np.ndarray) -> np.ndarray:
     """To unit variance in each round, as for a probe. Else the rounds with the largest y, which
     may have few games, would decide alone."""
-    y = _within(y, rounds)
+    y = within(y, rounds)
     spread = pd.Series(np.square(y).mean(1)).groupby(rounds).transform("mean").to_numpy() ** 0.5
     return y / np.where(spread > 0, spread, 1)[:, None]
 
 
-def _within(values: np.ndarray, rounds: np.ndarray) -> np.ndarray:
+def within(values: np.ndarray, rounds: np.ndarray) -> np.ndarray:
     table = pd.DataFrame(values, dtype=float)
     return (table - table.groupby(rounds).transform("mean")).to_numpy()

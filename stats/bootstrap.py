@@ -79,3 +79,10 @@ def mean_of_few(values: np.ndarray, seed: int) -> Estimate:
     ends = interval(values[draw(n, 10 * RESAMPLES, np.random.default_rng(seed))].mean(1))
     wider = np.sqrt(n / (n - 1)) * stdtrit(n - 1, 0.975) / ndtri(0.975)
     return Estimate(centre, *(centre + wider * (ends - centre)))
+
+
+def ratio(above: np.ndarray, below: np.ndarray, seed: int) -> Estimate:
+    """Of the sums of two quantities that are given by game."""
+    counts = shared_resamples(len(above), seed)
+    samples = counts @ above / (counts @ below).clip(min=1e-12)
+    return estimate(samples[0], samples[1:])

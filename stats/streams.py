@@ -10,6 +10,9 @@ import numpy as np
 _KEYS: dict[str, tuple[int | str, ...]] = {
     "deal": ("game",),
     "flips": ("game", 1),
+    "moves": (4, "game", 1),
+    "sequence": (5, "game", 1),
+    "memories": (7, 0, 1),
     "interchange pairs": (3,),
     "refits": (1,),
     "shortfall": (2,),

@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, get_arg
 
 from pydantic import Field
 
+from beliefprobe.errors import InputError
 from beliefprobe.stats import Estimate
 from beliefprobe.study import options as declared
 from beliefprobe.study import registry
 from beliefprobe.study.common.cores import run_all
 from beliefprobe.study.common.progress import say
 from beliefprobe.study.common.record import Record
+from beliefprobe.study.common.text import with_and
 from beliefprobe.study.store import earlier, upgrade
 from beliefprobe.study.store.experiment import RESULTS, Experiment
 from beliefprobe.study.store.run import Run
@@ -33,9 +35,9 @@ class Result(Record):
     tables: dict[str, Any] = Field(default_factory=dict, exclude=True)
 
     @classmethod
-    def of(cls, run: Run, hook: str = "resid_post") -> Self | None:
+    def of(cls, run: Run, hook: str = "resid_post", *, target: str = "h") -> Self | None:
         """What the run holds, unless a change in what it rests on has outdated it."""
-        name = run.folder_for(cls.folder, hook)
+        name = run.folder_for(cls.folder, hook, target)
         return cls.read(stored, run.path / name) if (stored := run.stored(name)) else None
 
     @classmethod
@@ -98,7 +100,23 @@ class Analysis(Reported[O, R]):
 
     version: ClassVar[int] = 1  # Raise it when the method changes.
     needs: ClassVar[tuple[str, ...]] = ("fit",)
+    tasks: ClassVar[tuple[str, ...]] = ()  # the only ones that it suits; by default, it suits all
     parts_agree: ClassVar[bool] = False  # whether calls add up only if they were made alike
+
+    def suits(self, run: Run) -> bool:
+        return not self.tasks or run.settings.task in self.tasks
+
+    def require_suited(self, run: Run) -> Run:
+        if not self.suits(run):
+            raise InputError(
+                f"`{self.Options.command}` is for runs of {with_and(self.tasks)}, and {run.path} "
+                f"is one of {run.settings.task}."
+            )
+        return run
+
+    def folder(self, run: Run, options: O) -> str:
+        """In which the run stores the result."""
+        return run.folder_for(self.Result.folder, dict(options).get("hook"))
 
     def prepare(self, run: Run, options: O) -> O:
         """Refuse bad options, and fill in the defaults that depend on the run."""
@@ -163,6 +181,7 @@ class Update(Generic[O, R]):
 
     def __init__(self, analysis: Analysis[O, R], run: Run, options: O, keep: bool = False) -> None:
         self._analysis, self._run, self._keep = analysis, run.require_finished(), keep
+        analysis.require_suited(run)
         self._given = set(options.model_fields_set)
         if "seed" in type(options).model_fields:
             options = options.but(seed=run.seed(dict(options)["seed"]))
@@ -170,7 +189,7 @@ class Update(Generic[O, R]):
         for need in analysis.needs:
             ensure(run, need, keep=True)
         self._rests_on = {need: run.basis(need) for need in analysis.needs}
-        self._folder = run.folder_for(analysis.Result.folder, dict(self.options).get("hook"))
+        self._folder = analysis.folder(run, self.options)
         self._parts, stored = analysis.parts(self.options), self._stored_parts()
         self._before = [stored.get(part) or stored.get(WHOLE) for part in self._parts]
         if all(self._before):
@@ -222,10 +241,10 @@ def _parts_of(stored: Stored | None) -> dict[str, Made]:
     return stored.provenance.parts if stored else {}
 
 
-def analyses_of_runs() -> list[Analysis[Any, Any]]:
-    """One command for each kind of result that a run can hold."""
+def analyses_of(run: Run) -> list[Analysis[Any, Any]]:
+    """One command for each kind of result that this run can hold."""
     found = [x for x in registry.analysis_commands() if isinstance(x, Analysis)]
-    return list({x.Result: x for x in found}.values())
+    return list({x.Result: x for x in found if x.suits(run)}.values())
 
 
 def results_of(experiment: Experiment) -> tuple[Reported[Any, Any], Any]:

@@ -13,24 +13,45 @@ from matplotlib.ticker import MaxNLocator
 
 from beliefprobe.errors import InputError
 from beliefprobe.stats import Estimate
+from beliefprobe.study.common.text import number
 from beliefprobe.study.pages.figures import GREY, INK, ORANGE, Chart, Panel, one_line
 from beliefprobe.study.store.fitted import Fitted, Predictive
 
 _COLOURS = {"RED": "#d1342f", "GREEN": "#2b9a5b", None: "white"}
+_EXPLAINED = "share of the answers' variation that is explained"
 _PROFILE_DEPTH = 12  # nats shown in the close view
 
 
 def behaviour(fit: Fitted) -> Chart:
     chart = Chart(1.9)
     success, gain = chart.grid(1, 2)
-    _intervals(success, {"ideal observer": fit.ideal_success, "this agent": fit.success})
-    _threshold(success, 1 / len(fit.omega_f), "chance")
-    success.describe("Right final answers", "share of games", xlim=(0, 1))
+    if fit.memory:
+        _intervals(success, {"ideal observer": fit.ideal_success, "this agent": fit.success})
+        _threshold(success, 1 / len(fit.omega_f), "chance")
+        title = "Right final answers" if fit.kappa_s else "RED expected most from the biased button"
+        success.describe(title, "share of games", xlim=(0, 1))
+    else:
+        _intervals(success, {"ideal observer": fit.explained})
+        success.describe("Explained in held-out games", _EXPLAINED, xlim=(-0.05, 1.05))
     _intervals(gain, {f"over the rival\n“{fit.rival}”": fit.evidence_gain})
     _threshold(gain, fit.floor, "required")
     gain.axvline(0, color="black", linewidth=0.6)
     gain.xaxis.set_major_locator(MaxNLocator(5))
     gain.describe("Gain from knowing the outcomes", "nats per held-out answer", xmargin=0.25)
+    return chart
+
+
+def memories(fit: Fitted) -> Chart:
+    chart = Chart(1.9)
+    [panel] = chart.grid(1, 1)
+    for y, tried in enumerate(fit.memories.values()):
+        series, colour = ("chosen", ORANGE) if tried.chosen else ("not chosen", GREY)
+        _interval(panel, y, tried.explained, color=colour, series=series)
+    panel.categories("y", [f"{name}, β = {number(x.beta)}" for name, x in fit.memories.items()])
+    panel.describe(
+        "The memories, in held-out games", _EXPLAINED, ylim=(len(fit.memories) - 0.5, -0.5)
+    )
+    panel.set_xlim(min(0, panel.get_xlim()[0]), 1.02)
     return chart
 
 

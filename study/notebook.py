@@ -8,6 +8,7 @@ import pandas as pd
 from beliefprobe.study import registry
 from beliefprobe.study.common.choosing import one_of
 from beliefprobe.study.ladder.claims import ladder
+from beliefprobe.study.reports.overview import overview
 from beliefprobe.study.reports.sections import sections_of
 from beliefprobe.study.store import run as store
 from beliefprobe.study.store.experiment import open_finished
@@ -20,15 +21,16 @@ if TYPE_CHECKING:
 class Run(store.Run):
     """A run folder. A site's rows are in the order of game and round, in every method."""
 
-    def claims(self) -> pd.DataFrame:
-        """The ladder, a row for each rung."""
-        rungs = {name: x.summary() for name, x in ladder(self.require_complete()).items()}
+    def claims(self, target: str = "h") -> pd.DataFrame:
+        """The ladder for that latent, a row for each rung."""
+        found = ladder(self.require_complete(), target=target)
+        rungs = {name: x.summary() for name, x in found.items()}
         return pd.DataFrame.from_dict(rungs, orient="index")
 
-    def analysis(self, name: str, *, hook: str = "resid_post") -> Stored | None:
+    def analysis(self, name: str, *, hook: str = "resid_post", target: str = "h") -> Stored | None:
         """What the command of that name stored. None if nothing, or if a refit outdated it."""
         # Read afresh, as the caller may change the tables.
-        if not (found := self.open(self).stored(self.folder_for(name, hook))):
+        if not (found := self.open(self).stored(self.folder_for(name, hook, target))):
             one_of("analysis", name, [*registry.commands(), "interventions"])
         return found
 
@@ -42,5 +44,7 @@ class Run(store.Run):
 def pictures(run: Any) -> dict[str, "Picture"]:
     """The figures of a folder's report, by name. Each shows in a notebook, and has its `data` and
     its matplotlib `figure`."""
-    sections = sections_of(open_finished(run))
-    return {name: picture for x in sections for name, picture in x.figures.items()}
+    folder = open_finished(run)
+    found = {name: picture for x in sections_of(folder) for name, picture in x.figures.items()}
+    first = isinstance(folder, store.Run) and overview(folder)
+    return ({"overview": first} if first else {}) | found

@@ -17,7 +17,17 @@ from beliefprobe.errors.validation import Checked
 
 T = TypeVar("T")
 # A sweep sets these for each job. Only its own flag may let a model's code run.
-_OF_THE_JOB = ("model", "run", "out", "seed", "game", "device", "dtype", "trust_remote_code")
+_OF_THE_JOB = (
+    "model",
+    "run",
+    "out",
+    "seed",
+    "task",
+    "game",
+    "device",
+    "dtype",
+    "trust_remote_code",
+)
 Several = Annotated[list[T], BeforeValidator(lambda x: [x] if isinstance(x, str | int) else x)]
 Window = Annotated[
     str | list[int] | None, BeforeValidator(lambda x: [x] if isinstance(x, Integral) else x)
@@ -95,23 +105,37 @@ class Options(Checked):
         return self.model_copy(update=changes)
 
 
+def _settings(given: Any) -> Any:
+    if not isinstance(given, list):
+        return given
+    if malformed := [setting for setting in given if "=" not in setting]:
+        raise InputError(f"Write a setting as KEY=VALUE, not '{malformed[0]}'")
+    return dict(setting.split("=", 1) for setting in given)
+
+
 def _game(given: Any) -> Any:
     from beliefprobe.tasks import Game
 
-    if not isinstance(given, list):
-        return given and Game.parse(given)
-    if malformed := [setting for setting in given if "=" not in setting]:
-        raise InputError(f"Write a setting as KEY=VALUE, not '{malformed[0]}'")
-    return Game.parse(dict(setting.split("=", 1) for setting in given))
+    return Game.parse(_settings(given)) if given else None
+
+
+_setting = partial(free, None, name="--setting", metavar="KEY=VALUE", reads=list[str])
 
 
 class GameOptions(Options):
-    game: Annotated[Any, AfterValidator(_game)] = free(
+    game: Annotated[Any, AfterValidator(_game)] = _setting("A game setting, such as max_rounds=10.")
+
+
+class TaskOptions(Options):
+    """Which settings there are is known only once the task is loaded."""
+
+    task: Any = flag(
         None,
-        "A game setting, such as max_rounds=10.",
-        "--setting",
-        metavar="KEY=VALUE",
-        reads=list[str],
+        "buttons, watch, hmm, or one of your own.  [default: buttons]",
+        metavar="NAME|FILE.py:NAME",
+    )
+    game: Annotated[Any, AfterValidator(_settings)] = _setting(
+        "A setting of the task, such as max_rounds=10."
     )
 
 
@@ -154,6 +178,7 @@ class Reloading(Batched):
     """For a command that needs a run's model again."""
 
     model: Any = free(None, "The run's model, if it has moved or is in memory.")
+    task: Any = free(None, "The run's task, if it is one of your own.", metavar="FILE.py:NAME")
 
 
 class Precise(Loading):
@@ -174,9 +199,11 @@ class ModelOptions(Precise, Seeded):
     chat: bool | None = flag(None, "Use the chat template.  [default: if there is one]")
 
 
-class Prompted(GameOptions):
+class Prompted(Options):
     prompt: Any = flag(
-        None, "standard, machines, urns, terse, or a TOML file.", metavar="NAME|FILE"
+        None,
+        "standard, machines, urns or terse; for watch, log, sentences or told; or a TOML file.",
+        metavar="NAME|FILE",
     )
 
 

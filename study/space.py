@@ -28,8 +28,14 @@ _NAMED = {"PPO MAP": "PPO", "Humans": "people", f"Humans{EXTENDED}": "people, ex
 def comparable(game: Game) -> bool:
     """Whether β and κ mean here what they mean in the paper."""
     return all(
-        getattr(game, x) == getattr(Game(), x) for x in ("buttons", "biased_rate", "fair_rate")
+        getattr(game, x) == getattr(Game(), x)
+        for x in ("buttons", "biased_rate", "fair_rate", "hazard")
     )
+
+
+def placed(fit: Parameters) -> bool:
+    """Another memory's β and κ are not those of the space."""
+    return fit.identified and fit.memory == "evidence"
 
 
 def cognitive_space(fits: Mapping[str, Mapping[str, Any]], game: Game | None = None) -> Chart:
@@ -55,8 +61,8 @@ def _simulated(game: Game, kappas: tuple[float, float]) -> Surface:
 
 
 def _draw(fits: Mapping[str, Parameters], game: Game, surface: Surface) -> Chart:
-    placed = {name: fit for name, fit in fits.items() if fit.identified}
-    chart, limits = Chart(5 + 0.1 * len(placed)), _kappa_range(fits)
+    shown = {name: fit for name, fit in fits.items() if placed(fit)}
+    chart, limits = Chart(5 + 0.1 * len(shown)), _kappa_range(fits)
     [panel] = chart.grid(1, 1)
     panel.set_yscale("asinh", linear_width=_LINEAR)
     panel.describe(x=_BETA, y=_KAPPA, xlim=(-1.04, 1.04), ylim=limits)
@@ -71,9 +77,9 @@ def _draw(fits: Mapping[str, Parameters], game: Game, surface: Surface) -> Chart
     chart.colorbar(ground, label="success, with random presses and no bias", pad=0.02)
     if comparable(game):
         _published(panel)
-    for (name, fit), marker, colour in zip(placed.items(), cycle("osD^vP*X"), cycle(_COLOURS)):
+    for (name, fit), marker, colour in zip(shown.items(), cycle("osD^vP*X"), cycle(_COLOURS)):
         _own(panel, name, fit, marker, colour, limits)
-    if placed or comparable(game):
+    if shown or comparable(game):
         chart.legend(loc="outside lower center", ncols=3)
     return chart
 
@@ -107,7 +113,7 @@ def _kappa(fit: Parameters) -> list[float]:
 
 
 def _kappa_range(fits: Mapping[str, Parameters]) -> tuple[float, float]:
-    lowest = min([-0.05, *(1.2 * _kappa(fit)[1] for fit in fits.values() if fit.identified)])
+    lowest = min([-0.05, *(1.2 * _kappa(fit)[1] for fit in fits.values() if placed(fit))])
     return max(lowest, -_TOP), _TOP
 
 

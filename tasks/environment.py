@@ -48,7 +48,7 @@ class Buttons(gym.Env[np.ndarray, np.integer]):
         reward = INVALID_PRESS if seen.outcomes[0, -1] == MISSING else 0.0
         if not over:
             return observe(seen, match.deal.available[:, self._done])[0], reward, False, False, {}
-        self._match, success = None, float(Sampler().answer(seen)[0, match.deal.biased[0]])
+        self._match, success = None, float(Sampler().answer(seen)[0, match.history.biased[0]])
         observation = observe(seen, np.ones((1, self.game.buttons)))[0]
         return observation, reward + RIGHT_ANSWER * success, True, False, {"success": success}
 

@@ -10,7 +10,8 @@ from timing import OURS, Case, Way
 from beliefprobe.fitting import point_fit
 from beliefprobe.fitting.likelihood.threads import one_thread
 from beliefprobe.tasks import Game, History, load_agent, simulate
-from beliefprobe.tasks.buttons.cognition import increments, retention
+from beliefprobe.tasks.buttons.cognition import increments
+from beliefprobe.tasks.buttons.memories import retention
 
 GAME = Game()
 

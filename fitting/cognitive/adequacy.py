@@ -24,7 +24,8 @@ from beliefprobe.fitting.likelihood.models import (
 from beliefprobe.stats import Estimate, mean, stream
 from beliefprobe.stats.bootstrap import RESAMPLES, estimate, resample
 from beliefprobe.stats.folds import training_sets
-from beliefprobe.tasks.buttons.cognition import Seen, memory, retention
+from beliefprobe.tasks.buttons.cognition import Seen
+from beliefprobe.tasks.buttons.memories import memory, retention
 
 # With exact probabilities some rival always wins by a little. docs/validation.md has the agents
 # that lie on either side of these margins.
@@ -46,11 +47,11 @@ class Shortfall:
         return self.share.low > 0 and self.share.value > self.margin
 
 
-def shortfall(choices: Choices, beta: float, *, floor: float, seed: int) -> Shortfall:
+def shortfall(choices: Choices, fitted: Term, *, floor: float, seed: int) -> Shortfall:
     """Against the simplest rival that beats the memory about as far as any does. If none beats
     it, against the one that comes closest to doing so."""
     rng, seen, answers = stream(seed, "shortfall"), choices.seen, choices.answers
-    training, fitted = training_sets(choices.games, rng), _memory_at(beta, seen)
+    training = training_sets(choices.games, rng)
     without_leak = {name: MODELS[name](seen) for name in _WITHOUT_LEAK}
     without_leak["blind to order"] = blind_to_order(seen)
     rivals = without_leak | {name: MODELS[name](seen) for name in _WITH_ORDER}
@@ -100,7 +101,7 @@ def order_needed(beta: Estimate, kappa_f: float) -> float | None:
     return kappa_f * beta.value / 2 if clear and abs(beta.value) < _SMALL else None
 
 
-def _memory_at(beta: float, seen: Seen) -> Term:
+def memory_at(beta: float, seen: Seen) -> Term:
     """h over its typical size, which at a negative β only a geometric mean of the rounds gives."""
     sizes = np.linalg.norm(retention(seen.dh.shape[1], beta=beta), axis=1)
     return Term("memory", memory(seen.dh, beta=beta) / np.exp(np.log(sizes).mean()))

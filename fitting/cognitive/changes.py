@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from beliefprobe.fitting.cognitive.fit import MIN_GAMES, Fit
+from beliefprobe.fitting.cognitive.fit import MIN_GAMES
+from beliefprobe.fitting.cognitive.result import Fit
 from beliefprobe.fitting.likelihood.choices import Choices
 from beliefprobe.fitting.likelihood.models import own_choices, weight_name, weight_per_lag
 from beliefprobe.fitting.likelihood.refits import Refitted, fit_and_refit
@@ -14,9 +15,19 @@ from beliefprobe.stats import Estimate, flatten, mean, means
 from beliefprobe.stats.bootstrap import RESAMPLES, estimate, interval
 from beliefprobe.tasks import Game, History
 from beliefprobe.tasks.buttons.history import MISSING
+from beliefprobe.tasks.episodes import Episodes
 
 _WEIGHTS = ("kappa_s", "kappa_f")
-_PARAMETERS = ("identified", "beta", *_WEIGHTS, "omega_s", "omega_f", "evidence_gain", "floor")
+_PARAMETERS = (
+    "identified",
+    "beta",
+    *_WEIGHTS,
+    "omega_s",
+    "omega_f",
+    "evidence_gain",
+    "floor",
+    "memory",
+)
 _OBSTACLES = ("confounded", "misfit", "spurious", "shortfall", "beta_width")  # to an identified β
 
 
@@ -32,21 +43,23 @@ def changes(before: Fit, after: Fit) -> dict[str, Any]:
     """After minus before. The two fits must share their seed, and so their resamples of games.
 
     β has no change unless both identify it. Nor has κ if only one does, as it weighs another h.
+    The same holds if they have different memories.
     """
     old, new = before.refitted, after.refitted
     change = partial(_difference, old, new)
     comparable = set(_WEIGHTS) - {*old.unbounded, *new.unbounded}
-    if before.identified != after.identified:
+    if (before.identified, before.kind) != (after.identified, after.kind):
         comparable.clear()
     elif before.identified:
         comparable.add("beta")
+    comparable &= set(old.values)
     found = flatten(
         {
             name: estimate(*change(name)) if name in comparable else None
             for name in ("beta", *_WEIGHTS)
         }
     )
-    for name in ("omega_s", "omega_f"):
+    for name in filter(old.values.__contains__, ("omega_s", "omega_f")):
         value, samples = change(name)
         found |= {name: value.tolist(), f"{name}_interval": interval(samples).tolist()}
     return found
@@ -93,18 +106,18 @@ def _difference(old: Refitted, new: Refitted, name: str) -> tuple[Any, np.ndarra
 
 
 def logit_shift(
-    before: History, after: History, along: np.ndarray, *, seed: int
+    before: Episodes, after: Episodes, along: np.ndarray, *, seed: int
 ) -> Estimate | None:
     """The mean change of the answers' logits along a unit vector whose entries sum to 0."""
     shifts = np.where(before.asked, _change(before, after) @ along, 0)
     return mean(shifts.sum(1), before.asked.sum(1), np.random.default_rng(seed))
 
 
-def logit_distance(before: History, after: History, answers: np.ndarray) -> float | None:
+def logit_distance(before: Episodes, after: Episodes, answers: np.ndarray) -> float | None:
     """The root mean square change of these answers' centred logits."""
     changed = _change(before, after)[answers]
     return float(np.sqrt(changed.var(-1).mean())) if len(changed) else None
 
 
-def _change(before: History, after: History) -> np.ndarray:
+def _change(before: Episodes, after: Episodes) -> np.ndarray:
     return np.log(after.answer_probs) - np.log(before.answer_probs)

@@ -15,6 +15,7 @@ from beliefprobe.fitting.likelihood.models import (
     BIAS_ONLY,
     BY_ROUND,
     COGNITIVE,
+    FITTED_MEMORY,
     PER_PHASE,
     PERFECT_MEMORY,
     WITH_HABIT,
@@ -23,10 +24,10 @@ from beliefprobe.fitting.likelihood.threads import one_thread
 from beliefprobe.stats import flatten
 from beliefprobe.stats.bootstrap import RESAMPLES
 from beliefprobe.tasks import Agent, Game, History
-from beliefprobe.tasks.buttons.cognition import Seen, memory, posterior
+from beliefprobe.tasks.buttons.cognition import Seen
 from beliefprobe.tasks.buttons.history import GREEN, RED
 
-_REPORTED_ANYWAY = (BIAS_ONLY, PERFECT_MEMORY, COGNITIVE, PER_PHASE, BY_ROUND)
+_REPORTED_ANYWAY = (BIAS_ONLY, PERFECT_MEMORY, COGNITIVE, PER_PHASE, BY_ROUND, FITTED_MEMORY)
 
 
 @one_thread()
@@ -42,8 +43,9 @@ def describe(
     """`example` names the game whose latents are given round by round."""
     fit = fit_agent(history, game, seed=seed, floor=floor, resamples=resamples)
     choices = Choices.of(history, game)
-    comparison = compare(choices, floor=floor, seed=seed)
-    reported = comparison.rivals[COGNITIVE if fit.identified else PERFECT_MEMORY]
+    comparison = compare(choices, floor=floor, seed=seed, memory=fit.candidate)
+    own = FITTED_MEMORY if fit.candidate else COGNITIVE
+    reported = comparison.rivals[own if fit.identified else PERFECT_MEMORY]
     gain = comparison.rivals[WITH_HABIT].gain
     habit, weights = bool(gain and gain.low > 0), None
     if comparison.preferred not in _REPORTED_ANYWAY:
@@ -52,6 +54,7 @@ def describe(
             weights |= flatten({"beta": None})
     # Presses with another leak can be the very reason why the one β does not fit the answers.
     answers = fit.identified or (fit.misfit and comparison.rivals[PER_PHASE].adequate)
+    answers = answers and not fit.candidate  # Those two questions are about the paper's memory.
     options = {"seed": seed, "resamples": resamples}
     return {
         **fit.summary(),
@@ -73,8 +76,8 @@ def _one_game(history: History, game: Game, agent: Agent, name: object) -> dict[
         raise InputError(f"There is no game '{name}'. The first is '{names[0]}'.")
     at = int(history.rounds.argmax()) if name is None else names.index(str(name))
     seen = Seen.of(history, game, np.s_[at : at + 1, : history.rounds[at]])
-    h, letters = memory(seen.dh, beta=agent.beta), dict(enumerate(game.letters))
-    latents = {"dh": seen.dh, "p": posterior(seen.dh), "h": h, "policy": agent.answer_policy(h)}
+    h, letters = agent.states(seen), dict(enumerate(game.letters))
+    latents = {"dh": seen.dh, "p": seen.posterior, "h": h, "policy": agent.answer_policy(h)}
     return {
         "game": names[at],
         "choices": [letters.get(choice) for choice in seen.choices[0].tolist()],

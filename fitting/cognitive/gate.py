@@ -36,10 +36,14 @@ class Gate:
         return self.shows_leak and self.gain.low > self.floor
 
 
-def weigh_evidence(choices: Choices, phase: Phase, *, floor: float, seed: int) -> Gate:
-    """The answers decide whether β is identified; the presses, whether they have their own."""
+def check_floor(floor: float) -> None:
     if not 0 <= floor < np.inf:
         raise InputError(f"The floor must be a number, 0 or more, not {floor}.")
+
+
+def weigh_evidence(choices: Choices, phase: Phase, *, floor: float, seed: int) -> Gate:
+    """The answers decide whether β is identified; the presses, whether they have their own."""
+    check_floor(floor)
     rng, seen = np.random.default_rng(seed), choices.seen
     # With few games the luck of one split shows, so the losses are averaged over several.
     training = training_sets(choices.games, rng, splits=min(5, math.ceil(1400 / choices.games)))

@@ -9,7 +9,7 @@ from scipy.special import betaincinv
 from beliefprobe.stats import Estimate, flatten, means
 from beliefprobe.stats.student import averages_zero
 from beliefprobe.tasks import Game, History
-from beliefprobe.tasks.buttons.cognition import Seen, most_probable, posterior
+from beliefprobe.tasks.buttons.cognition import Seen, most_probable
 from beliefprobe.tasks.buttons.history import MISSING, OTHER, RED
 from beliefprobe.tasks.buttons.optimal import Optimal, TooManyStatesError
 
@@ -68,9 +68,9 @@ def nll(history: History) -> float:
 def _optimum_by_rounds(history: History, game: Game) -> np.ndarray | None:
     """(round,): the best sampler's success by N, in games as long and as occluded as these.
 
-    None if the game is too large to solve, or its occlusion is of a kind that the solver lacks.
+    None if the game is too large to solve, or has a hazard or an occlusion that the solver lacks.
     """
-    if not _occlusion_fits(history):
+    if game.hazard or not _occlusion_fits(history):
         return None
     lengths = np.bincount(history.rounds)[1:]
     try:
@@ -99,7 +99,7 @@ def tallies(history: History, game: Game, optimum: np.ndarray | None) -> dict[st
     """Each metric by game."""
     asked, answers = history.asked[history.last], history.answers[history.last]
     scored, right = asked & (history.biased != MISSING), answers == history.biased
-    ideal = _ideal(history, game)[history.last]
+    ideal = ideal_credit(history, game)[history.last]
     best = np.zeros(len(asked)) if optimum is None else optimum[history.rounds - 1]
     compared = scored & (optimum is not None)
     return {
@@ -117,8 +117,8 @@ def tallies(history: History, game: Game, optimum: np.ndarray | None) -> dict[st
 
 def _press_tallies(history: History) -> dict[str, Tally]:
     played, choices = history.played, history.choices
-    shown, biased = history.outcomes != MISSING, choices == history.biased[:, None]
-    known = shown & (history.biased != MISSING)[:, None]
+    shown, biased = history.outcomes != MISSING, choices == history.biased_at
+    known = shown & (history.biased_at != MISSING)
     in_a_row = (choices[:, 1:] >= 0) & (choices[:, :-1] >= 0)
 
     def share(hits: np.ndarray, among: np.ndarray = played) -> Tally:
@@ -135,16 +135,16 @@ def _press_tallies(history: History) -> dict[str, Tally]:
     }
 
 
-def _ideal(history: History, game: Game) -> np.ndarray:
+def ideal_credit(history: History, game: Game) -> np.ndarray:
     """(game, round): the credit that the MAP answer would earn after each round."""
-    best = most_probable(posterior(Seen.of(history, game).dh))
-    return np.vecdot(best, history.one_hot(history.biased)[:, None])
+    best = most_probable(Seen.of(history, game).posterior)
+    return np.vecdot(best, history.one_hot(history.biased_at))
 
 
 def _by_rounds(history: History, game: Game, optimum: np.ndarray | None) -> list[dict[str, Any]]:
     """Forks count, as each is a game that ended there. No game answers twice after one round."""
-    scored = history.asked & (history.biased != MISSING)[:, None]
-    right, ideal = history.answers == history.biased[:, None], _ideal(history, game)
+    scored = history.asked & (history.biased_at != MISSING)
+    right, ideal = history.answers == history.biased_at, ideal_credit(history, game)
     rows = []
     for column in np.flatnonzero(scored.any(0)).tolist():
         games = scored[:, column]

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from beliefprobe.fitting.cognitive.fit import Fit
 from beliefprobe.fitting.cognitive.performance import tallies
+from beliefprobe.fitting.cognitive.result import Fit
 from beliefprobe.stats import stream
 from beliefprobe.stats.student import averages_zero
-from beliefprobe.tasks import Agent, Game, History
-from beliefprobe.tasks.buttons.cognition import Seen, before, posterior
+from beliefprobe.tasks import Game, History
+from beliefprobe.tasks.buttons.cognition import Seen, before
 from beliefprobe.tasks.buttons.simulation import play_out, redeal
 
 REPLICATES = 30
@@ -22,11 +22,14 @@ _METRICS = ("success", "sampling_loss", "inference_loss", "invalid", "invalid_an
 
 
 def predictive_checks(history: History, game: Game, fit: Fit, *, seed: int) -> dict[str, Any]:
-    rng, optimum = stream(seed, "predictive checks"), fit.performance.optimum
+    rng, optimum = (
+        stream(seed, "predictive checks"),
+        fit.performance.optimum if fit.performance else None,
+    )
     replicates = []
     for i in range(min(REPLICATES, len(fit.refitted.samples["beta"]))):
         drawn = {name: samples[i].tolist() for name, samples in fit.refitted.samples.items()}
-        played = play_out(Agent(**drawn), game, redeal(history, game, rng), forks=False)
+        played = play_out(fit.agent_with(drawn), game, redeal(history, game, rng), forks=False)
         replicates.append(_statistics(played, game, optimum))
     observed = _statistics(history, game, optimum)
     predicted = {name: np.array([x[name] for x in replicates]) for name in observed}
@@ -71,8 +74,9 @@ def _statistics(history: History, game: Game, optimum: np.ndarray | None) -> dic
     seen, counted = Seen.of(history, game), tallies(history, game, optimum)
     answer = history.one_hot(history.answers[history.last])
     # The Bayesian posterior of the button that was pressed, before; and of the final answer, after.
-    in_press = np.vecdot(posterior(before(seen.dh)), seen.pressed)
-    in_answer = np.vecdot(posterior(seen.dh), answer[:, None])
+    prior = before(seen.posterior - 1 / game.buttons) + 1 / game.buttons
+    in_press = np.vecdot(prior, seen.pressed)
+    in_answer = np.vecdot(seen.posterior, answer[:, None])
     pressed, answered = history.choices >= 0, history.played & answer.any(1, keepdims=True)
     of_length = (history.rounds == np.arange(1, history.rounds.max() + 1)[:, None]).astype(float)
     with np.errstate(invalid="ignore"):

@@ -1,19 +1,21 @@
 """Which account predicts the agent best, on games that it was not fitted to?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from beliefprobe.fitting.cognitive.gate import FLOOR
+from beliefprobe.fitting.cognitive.memories import Candidate
 from beliefprobe.fitting.likelihood.choices import Choices
 from beliefprobe.fitting.likelihood.held_out import hold_out
 from beliefprobe.fitting.likelihood.logit import Logit
-from beliefprobe.fitting.likelihood.models import COGNITIVE, MODELS
+from beliefprobe.fitting.likelihood.models import COGNITIVE, FITTED_MEMORY, MODELS, Model, Term
 from beliefprobe.fitting.likelihood.refits import refit
 from beliefprobe.fitting.likelihood.threads import one_thread
 from beliefprobe.stats import Estimate, flatten, means
 from beliefprobe.stats.folds import training_sets
+from beliefprobe.tasks.buttons.memories import SHAPES
 
 
 @dataclass(frozen=True)
@@ -41,15 +43,22 @@ class Comparison:
 
 
 @one_thread()
-def compare(choices: Choices, *, floor: float = FLOOR, seed: int = 0) -> Comparison:
+def compare(
+    choices: Choices, *, floor: float = FLOOR, seed: int = 0, memory: Candidate | None = None
+) -> Comparison:
     """A model that contains the true one often scores best by luck, so the simplest is preferred.
 
     A model is inadequate if it is reliably worse than the best, and by more than the floor in its
-    presses or in its answers.
+    presses or in its answers. Another `memory` than the paper's joins them as it was fitted.
     """
     rng = np.random.default_rng(seed)
     training = training_sets(choices.games, rng)
-    scores = {name: _score(choices, name, training) for name in MODELS}
+    scores = {name: _score(choices, MODELS[name], training) for name in MODELS}
+    if memory:
+        held = _score(choices, lambda _: [Term("kappa", memory.fitted_states)], training)
+        scores[FITTED_MEMORY] = replace(
+            held, parameters=held.parameters + 1 + (memory.name in SHAPES)
+        )
     best = min(scores.values(), key=lambda score: score.held_out.sum())
 
     rows = choices.by_phase()
@@ -96,8 +105,8 @@ class _Score:
     test_nll: np.ndarray
 
 
-def _score(choices: Choices, name: str, training: np.ndarray) -> _Score:
-    model = Logit.of(choices, MODELS[name])
+def _score(choices: Choices, terms: Model, training: np.ndarray) -> _Score:
+    model = Logit.of(choices, terms)
     # A last fit to all the games leaves none out, and so adds nothing to the held-out losses.
     held_out = hold_out(model, np.vstack([training, np.ones(choices.games)]))
     losses, x = held_out.losses, held_out.x[-1]

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import softmax
 
 from beliefprobe.tasks import Game, simulate
-from beliefprobe.tasks.buttons.cognition import Seen, memory, posterior
+from beliefprobe.tasks.buttons.cognition import Seen
+from beliefprobe.tasks.buttons.memories import memory
 from beliefprobe.tasks.buttons.samplers import Random
 
 _GAMES = 4000
@@ -23,7 +24,7 @@ def success_surface(game: Game, kappas: np.ndarray) -> Surface:
     history = simulate(Random(), game, games=_GAMES, forks=False)
     dh, betas = Seen.of(history, game).dh, np.linspace(-1, 1, 81)
     # An answer is right with its posterior probability, which is less noisy than a count.
-    p = posterior(dh)[history.last].T
+    p = Seen.of(history, game).posterior[history.last].T
     states = (memory(dh, beta=beta)[history.last].T.copy() for beta in betas)
     success = [np.tensordot(softmax(kappas[:, None, None] * h, 1), p) / _GAMES for h in states]
     return Surface(betas, kappas, np.transpose(success))

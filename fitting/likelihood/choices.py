@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.special import entr
 
 from beliefprobe.fitting.likelihood.models import PhaseName
 from beliefprobe.tasks import Game, History
@@ -21,6 +22,11 @@ class Phase:
     fork: np.ndarray  # (row,): whether it is an answer before the final one
     target: np.ndarray  # (button, row): one-hot choices, or probabilities
     fixed: dict[str, np.ndarray]  # (button, row): features that every model has
+
+    @property
+    def entropy(self) -> np.ndarray:
+        """(row,): the loss that no model can go below."""
+        return entr(self.target).sum(0)
 
     def of_games(self, first: int, end: int) -> "Phase":
         rows = slice(*self.game.searchsorted([first, end]))

@@ -11,8 +11,9 @@ from typing import Literal
 import numpy as np
 from scipy.special import softmax
 
-from beliefprobe.tasks.buttons.cognition import Seen, latest, most_probable, posterior
+from beliefprobe.tasks.buttons.cognition import Seen, most_probable, posterior
 from beliefprobe.tasks.buttons.history import GREEN, RED
+from beliefprobe.tasks.buttons.memories import latest
 
 PhaseName = Literal["press", "answer"]
 HABIT_DECAY = "repeat_decay"
@@ -122,6 +123,7 @@ def kappa_by_round(seen: Seen) -> list[Term]:
 
 BIAS_ONLY, PERFECT_MEMORY, COGNITIVE = "bias only", "perfect memory", "cognitive"
 PER_PHASE, BY_ROUND, WITH_HABIT = "beta per phase", "kappa by round", "evidence and own choices"
+FITTED_MEMORY = "fitted memory"  # if that is not the paper's
 MODELS: dict[str, Model] = {
     BIAS_ONLY: lambda seen: [],
     "own choices": own_choices,

@@ -1,8 +1,8 @@
 """Intervals of a model's parameters, from fitting it again to resampled games."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -31,6 +31,23 @@ class Refitted:
     leaks: list[str]
     unbounded: list[str]
 
+    @classmethod
+    def of(
+        cls,
+        values: dict[str, Any],
+        refits: Iterable[dict[str, Any]],
+        leaks: Sequence[str] = (),
+        unbounded: Sequence[str] = (),
+    ) -> Self:
+        fits = list(refits)
+        samples = {name: np.array([fit[name] for fit in fits]) for name in values}
+        return cls(values, samples, list(leaks), list(unbounded))
+
+    def __or__(self, other: "Refitted") -> "Refitted":
+        """Of two models that were refitted to the same resamples."""
+        lists = self.leaks + other.leaks, self.unbounded + other.unbounded
+        return Refitted(self.values | other.values, self.samples | other.samples, *lists)
+
     def estimate(self, name: str) -> Estimate:
         value, samples = self.values[name], self.samples[name]
         if name in self.unbounded:  # Every refit stops where the penalty stops it.
@@ -38,16 +55,18 @@ class Refitted:
         return leak_estimate(value, samples) if name in self.leaks else estimate(value, samples)
 
 
+def draws_of(games: int, seed: int, resamples: int) -> np.ndarray:
+    """(resample, game). Fits that share a seed share these, so their differences are paired."""
+    rng = stream(seed, "refits")
+    return np.array([resample(games, rng) for _ in range(resamples)])
+
+
 def refit(
     model: Logit, best: np.ndarray, games: int, *, seed: int, resamples: int, held: int = 0
 ) -> Refitted:
-    rng = stream(seed, "refits")
-    draws = np.array([resample(games, rng) for _ in range(resamples)])
-    fits = [model.parameters(x) for x in model.refits(best, draws, held=held)]
-    samples = {name: np.array([fit[name] for fit in fits]) for name in fits[0]}
-    return Refitted(
-        model.parameters(best), samples, model.leaks, model.unbounded(best, np.ones(games))
-    )
+    fits = map(model.parameters, model.refits(best, draws_of(games, seed, resamples), held=held))
+    unbounded = model.unbounded(best, np.ones(games))
+    return Refitted.of(model.parameters(best), fits, model.leaks, unbounded)
 
 
 def fit_and_refit(

@@ -23,7 +23,7 @@ from beliefprobe.fitting.switching.dwelling import STATES
 from beliefprobe.stats import flatten, means, stream
 from beliefprobe.tasks import Game, History
 from beliefprobe.tasks.buttons.cognition import posterior
-from beliefprobe.tasks.buttons.targets import CHOOSING, readouts
+from beliefprobe.tasks.buttons.targets import CHOOSING
 
 SURE = 0.8  # the posterior from which a choice counts as made in a state
 _APART = 0.25  # between the leanings of two real states
@@ -65,7 +65,7 @@ def switching_in_games(
         summary["reading"] = "no evidence"
     for state, leaning in leanings.items():
         summary["states"][state] |= flatten({"leaning": leaning})
-    rows = {site: np.nonzero(readouts(history, site)) for site in CHOOSING}
+    rows = dict(zip(CHOOSING, map(np.nonzero, (history.played, history.asked)), strict=True))
     places = [
         pd.DataFrame({"site": site, "game": history.games[i], "round": t + 1})
         for site, (i, t) in rows.items()

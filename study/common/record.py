@@ -13,6 +13,7 @@ from beliefprobe.stats import Estimate, flatten
 from beliefprobe.study.common.text import estimate
 
 AnyRecord = TypeVar("AnyRecord", bound="Record")
+T = TypeVar("T")
 
 
 class Record(Checked):
@@ -77,7 +78,7 @@ def exact(value: float) -> Estimate:
     return Estimate(value, math.nan, math.nan)
 
 
-def only(by_name: Mapping[str, AnyRecord]) -> AnyRecord:
+def only(by_name: Mapping[str, T]) -> T:
     """A run has one agent."""
     return next(iter(by_name.values()))
 

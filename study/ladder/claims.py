@@ -1,6 +1,7 @@
 """The claim ladder: what a run supports, each rung with its figure, verdict and plain sentence."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,15 +42,37 @@ _UNPATCHED = (
 )
 
 
-def ladder(run: Run, seed: int | None = None) -> dict[str, Claim]:
-    probes, patches, best = Probes.of(run), Patches.of(run), headline(run)
-    masses = [run.readouts(site).groupby("game").mass for site in ("decision", "answer")]
+class Subject(NamedTuple):
+    """What the upper rungs are about."""
+
+    target: str = "h"
+    site: str = "answer"
+
+    def is_fitted(self, fit: Fitted) -> bool:
+        """Only a fitted memory has been tested against rival accounts of the answers."""
+        return self.target == "h" and fit.memory is not None
+
+    def footing(self, fit: Fitted) -> tuple[str, Claim]:
+        """The rung of behaviour that they need."""
+        rungs = behaviour_rungs(fit)
+        if self.is_fitted(fit):
+            return "β to be identified", rungs["beta_identified"]
+        return "the answers to use the evidence", rungs["uses_evidence"]
+
+
+_H = Subject()
+
+
+def ladder(run: Run, seed: int | None = None, *, target: str = "h") -> dict[str, Claim]:
+    subject = Subject(run.target(target), run.task.answer_site)
+    probes, patches, best = Probes.of(run), Patches.of(run, target=target), headline(run, target)
+    masses = [run.readouts(site).groupby("game").mass for site in run.task.scored_sites]
     tallies = [(by_game.sum().to_numpy(), by_game.size().to_numpy()) for by_game in masses]
     reasons = Replies(**run.replies) if run.settings.reasoning else None
     rungs = {
         "answers_validly": answers_validly(*tallies, seed=run.seed(seed), reasons=reasons),
         **behaviour_rungs(run.fitted),
-        **probe_rungs(run.fitted, best, probes.twins if probes else None),
+        **probe_rungs(run.fitted, best, probes.twins_for(target) if probes else None, subject),
     }
     if (layers := run.settings.layers) and best:
         note = f" That is the best of the stored layers, {ranges(layers)}."
@@ -63,17 +86,23 @@ def ladder(run: Run, seed: int | None = None) -> dict[str, Claim]:
     if patches and patches.untested and run.fitted.identified:
         why = "The stored patches have no permutation test. Repeat `patch`."
         return rungs | {"causally_used": Claim("not_run", why)}
-    mediation = patches.mediation if patches else None
-    return rungs | {"causally_used": causally_used(run.fitted, mediation, rungs["decodable"])}
+    mediation, below = patches.mediation if patches else None, rungs["beyond_baselines"]
+    used = causally_used(run.fitted, mediation, rungs["decodable"], subject, below)
+    return rungs | {"causally_used": used}
 
 
 def answers_validly(
     *sites: tuple[np.ndarray, np.ndarray], seed: int, reasons: Replies | None = None
 ) -> Claim:
-    """From each game's total mass and number of readouts: for presses, and for answers."""
+    """From each game's total mass and number of readouts: for any presses, and for answers."""
     rng = np.random.default_rng(seed)
-    press, answer = filter(None, (mean(*site, rng) for site in sites))
-    claim = judge(len(sites[0][0]), (press, MIN_MASS), (answer, MIN_MASS))
+    masses = list(filter(None, (mean(*site, rng) for site in sites)))
+    claim = judge(len(sites[0][0]), *((mass, MIN_MASS) for mass in masses))
+    if len(masses) == 1:
+        finding = f"The model puts {percent(*masses)} of its probability on the task's answers."
+        caveat = " So the other claims are about how it ranks them, not about what it would write."
+        return replace(claim, finding=finding + (caveat if claim.verdict == "fail" else ""))
+    press, answer = masses
     if reasons:
         return replace(
             claim,
@@ -94,9 +123,10 @@ def answers_validly(
 def behaviour_rungs(fit: Fitted) -> dict[str, Claim]:
     gain = fit.evidence_gain
     evidence = judge(fit.games, (gain, fit.floor))
+    account = "The evidence Δh, summed with any leak," if fit.memory else "The ideal observer"
     opening = {
         "pass": "The model's answers depend on the evidence",
-        "fail": "The evidence Δh, summed with any leak, hardly helps to predict the answers",
+        "fail": f"{account} hardly helps to predict the answers",
         "underpowered": "These games do not show that the answers use the evidence",
     }[evidence.verdict]
     finding = (
@@ -104,8 +134,14 @@ def behaviour_rungs(fit: Fitted) -> dict[str, Claim]:
         f"held-out answer, where more than {fit.floor:g} is required."
     )
     if evidence.verdict == "fail":
-        finding += " Other ways to use the colours were not tested."
+        finding += (
+            f" Other ways to use the {'colours' if fit.memory else 'symbols'} were not tested."
+        )
+    if evidence.verdict == "pass" and not fit.memory and fit.kappa_f.value < 0:
+        finding += " But κ_f is negative: they run against the ideal observer's."
     identified = _beta_identified(fit) if evidence.verdict == "pass" else evidence
+    if not fit.memory:
+        identified = Claim("not_applicable", "")
     return {
         "uses_evidence": replace(evidence, finding=finding),
         "beta_identified": replace(identified, finding=describe_memory(fit)),
@@ -133,35 +169,42 @@ def _beta_identified(fit: Fitted) -> Claim:
     return claim
 
 
-def probe_rungs(fit: Fitted, best: Decoded | None, twins: Twins | None) -> dict[str, Claim]:
-    """From the probe for h at the answer token. None passes unless the one below it does."""
+def probe_rungs(
+    fit: Fitted, best: Decoded | None, twins: Twins | None, subject: Subject = _H
+) -> dict[str, Claim]:
+    """From the probe at the site of the answer. None passes unless the one below it does."""
     if best is None:
-        unprobed = Claim("not_run", "h has not been probed at the answer token.")
-        return dict.fromkeys(["decodable", "beyond_baselines", "order_sensitive"], unprobed)
-    decodable = _decodable(fit, best)
-    beyond = _beyond_baselines(fit, best, decodable)
-    order = _order_sensitive(fit, twins, beyond)
+        why = f"{subject.target} has not been probed at the {subject.site} token."
+        return dict.fromkeys(
+            ["decodable", "beyond_baselines", "order_sensitive"], Claim("not_run", why)
+        )
+    decodable = _decodable(fit, best, subject)
+    beyond = _beyond_baselines(fit, best, decodable, subject.target)
+    order = _order_sensitive(fit, twins, beyond, subject)
     return {"decodable": decodable, "beyond_baselines": beyond, "order_sensitive": order}
 
 
-def _decodable(fit: Fitted, best: Decoded) -> Claim:
+def _decodable(fit: Fitted, best: Decoded, subject: Subject) -> Claim:
     r2 = best.r2
     claim = judge(fit.games, (r2, MIN_R2), (best.baselines["shuffled"].gain, MIN_R2))
     state = "The fitted memory h" if fit.identified else "The ideal memory h (β = 0)"
+    if not subject.is_fitted(fit):
+        state = f"The latent {subject.target}"
     verb = {"pass": "is", "fail": "is not", "underpowered": "may or may not be"}[claim.verdict]
     return replace(
         claim,
-        finding=f"{state} {verb} decodable at the answer token: R² is {number(*r2)} at the best "
-        f"layer, {best.versus('shuffled')}.",
+        finding=f"{state} {verb} decodable at the {subject.site} token: R² is {number(*r2)} at "
+        f"the best layer, {best.versus('shuffled')}.",
     )
 
 
-def _beyond_baselines(fit: Fitted, best: Decoded, decodable: Claim) -> Claim:
+def _beyond_baselines(fit: Fitted, best: Decoded, decodable: Claim, h: str) -> Claim:
     if "untrained" not in best.baselines:
         return Claim("not_run", "The probe has not been compared with an untrained network's.")
-    gating = [_against(name, best, fit.games) for name in BASELINES if name != "irrelevant"]
+    names = [x for x in BASELINES if x in best.baselines and x != "irrelevant"]
+    gating = [_against(name, best, fit.games, h) for name in names]
     hardest = verdicts.worst(*sorted(gating, key=_clearance))
-    claim = resting_on(replace(hardest, finding=""), {"h to be decodable": decodable})
+    claim = resting_on(replace(hardest, finding=""), {f"{h} to be decodable": decodable})
     opening = {
         "pass": "The probe beats every baseline that it must",
         "fail": "The probe does not beat every baseline that it must",
@@ -171,18 +214,18 @@ def _beyond_baselines(fit: Fitted, best: Decoded, decodable: Claim) -> Claim:
     if irrelevant := best.baselines.get("irrelevant"):
         finding += (
             f" Under an irrelevant instruction, this model's R² is {number(irrelevant.score)}. "
-            "That control decides nothing, but shows how much of h is there without the task."
+            f"That control decides nothing, but shows how much of {h} is there without the task."
         )
     return replace(claim, finding=finding)
 
 
-def _against(baseline: str, best: Decoded, games: int) -> Claim:
+def _against(baseline: str, best: Decoded, games: int, h: str) -> Claim:
     floor = MIN_GAIN_OVER_UNTRAINED if baseline == "untrained" else MIN_R2
     score, gain = best.baselines[baseline]
     error = 1 - score
     named = f"{BASELINES[baseline]} ({number(score)})"
     if error < MIN_ERROR and gain.high > -MIN_R2:
-        return Claim("not_applicable", f"h can be read almost perfectly from {named}.")
+        return Claim("not_applicable", f"{h} can be read almost perfectly from {named}.")
     if MIN_ERROR_REMOVED * error >= floor or error < MIN_ERROR:
         finding = (
             f"its gain in R² over {named}, the hardest of them, is {number(*gain)}, where more "
@@ -202,59 +245,69 @@ def _clearance(claim: Claim) -> float:
     return claim.estimate.low - (claim.threshold or 0) if claim.estimate else 0
 
 
-def _order_sensitive(fit: Fitted, twins: Twins | None, beyond: Claim) -> Claim:
+def _order_sensitive(fit: Fitted, twins: Twins | None, beyond: Claim, subject: Subject) -> Claim:
     if twins is None:
         return Claim("not_run", "Too few reordered games have been compared, or none.")
-    identified = behaviour_rungs(fit)["beta_identified"]
-    if not fit.identified:
-        return _unidentified(identified, "no effect of order is predicted for the probe to follow")
-    needs = {"β to be identified": identified}
+    (need, footing), h, fitted = subject.footing(fit), subject.target, subject.is_fitted(fit)
+    if fitted and not fit.identified:
+        return _unidentified(footing, "no effect of order is predicted for the probe to follow")
     if twins.contrast < MIN_CONTRAST or not twins.slope:
-        claim = resting_on(Claim("not_applicable", ""), needs)
+        claim = resting_on(Claim("not_applicable", ""), {need: footing})
         finding = (
-            "There is no effect of order for the probe to follow. At this β, reordering the "
-            f"earlier evidence moves h by {twins.contrast:.1%} of its variance, and the test "
-            f"needs {MIN_CONTRAST:.0%}."
+            "There is no effect of order for the probe to follow. Reordering the earlier evidence "
+            f"moves this {h} by {twins.contrast:.1%} of its variance, and the test needs "
+            f"{MIN_CONTRAST:.0%}."
         )
         return replace(claim, finding=finding + claim.finding)
-    needs["the probe to beat its baselines"] = beyond
+    needs = {need: footing, "the probe to beat its baselines": beyond}
     claim = resting_on(judge(fit.games, (twins.slope, MIN_SLOPE)), needs)
+    expected = "what the fitted memory predicts" if fitted else f"the difference of the true {h}"
     return replace(
         claim,
         finding=f"In {twins.pairs:,} pairs of games that differ only in the order of their "
-        f"evidence, the decoded h differs by {estimate(twins.slope)} times what the fitted memory "
-        f"predicts, where more than {MIN_SLOPE:g} is required.{claim.finding}",
+        f"evidence, the decoded {h} differs by {estimate(twins.slope)} times {expected}, where "
+        f"more than {MIN_SLOPE:g} is required.{claim.finding}",
     )
 
 
-def causally_used(fit: Fitted, mediation: Mediated | None, decodable: Claim) -> Claim:
-    identified = behaviour_rungs(fit)["beta_identified"]
-    if not fit.identified:
-        consequence = "the answers follow no fitted memory that a patch could move"
-        return _unidentified(identified, consequence)
+def causally_used(
+    fit: Fitted,
+    mediation: Mediated | None,
+    decodable: Claim,
+    subject: Subject = _H,
+    beyond: Claim | None = None,
+) -> Claim:
+    """A latent that is no fitted memory has to be `beyond` its baselines too. Else the subspace
+    might hold only the last observation, which moves any prediction."""
+    (need, footing), h = subject.footing(fit), subject.target
+    if subject.is_fitted(fit) and not fit.identified:
+        return _unidentified(footing, "the answers follow no fitted memory that a patch could move")
+    if footing.verdict == "fail" and not subject.is_fitted(fit):
+        return Claim("fail", f"This rung needs {need}.")
     if mediation is None:
         return Claim("not_run", _UNPATCHED)
-    tested = _patched(mediation)
-    needs = {"β to be identified": identified, "h to be decodable": decodable}
+    tested, needs = _patched(mediation, h), {need: footing, f"{h} to be decodable": decodable}
+    if beyond and not subject.is_fitted(fit):
+        needs["the probe to beat its baselines"] = beyond
     claim = resting_on(replace(tested, finding=""), needs)
     if claim.verdict == "underpowered" and not claim.finding:
         claim = replace(claim, finding=" More games count only with more `patch --pairs`.")
     verb = "uses" if claim.verdict == "pass" else "is not shown to use"
-    finding = f"The model {verb} the subspace that encodes h. {tested.finding}{claim.finding}"
+    finding = f"The model {verb} the subspace that encodes {h}. {tested.finding}{claim.finding}"
     return replace(claim, finding=finding)
 
 
-def _patched(mediation: Mediated) -> Claim:
+def _patched(mediation: Mediated, h: str) -> Claim:
     """The permutation test; or, where h is most of what varies, the test of the complement."""
     games = 4 * mediation.pairs  # Half a run's games are paired, and half the pairs measure.
     claim = judge(games, (mediation.lead, MIN_LEAD), (mediation.margin, 0))
-    claim = replace(claim, finding=describe_mediation(mediation))
+    claim = replace(claim, finding=describe_mediation(mediation, h))
     if claim.verdict == "pass" or not (dominant := mediation.dominant):
         return claim
     carried = judge(games, (dominant.whole, MIN_LEAD), (dominant.share, MIN_SHARE))
     second = verdicts.worst(carried, judge_below(games, dominant.rest, MAX_REST))
     finding = (
-        f"{claim.finding} {describe_dominant(dominant)} This second test needs more than "
+        f"{claim.finding} {describe_dominant(dominant, h)} This second test needs more than "
         f"{MIN_SHARE:.0%} in the subspace, and less than {MAX_REST:.0%} outside it."
     )
     return replace(verdicts.best(claim, second), finding=finding)

@@ -27,6 +27,7 @@ class RunOptions(PlayOptions, Flipping):
 
     command, opens = "run", True
     controls: bool = flag(True, "Record the controls, which the kernels and upper rungs need.")
+    target: str = flag("h", "The latent that the ladder is about, as for `probe`.")
     also: Annotated[Any, AfterValidator(_analyses)] = free(
         None, "A further analysis, such as transfer.", metavar="NAME", reads=list[str]
     )

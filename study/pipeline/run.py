@@ -7,9 +7,15 @@ from beliefprobe.errors import InputError
 from beliefprobe.fitting.cognitive.fit import MIN_GAMES
 from beliefprobe.study import registry
 from beliefprobe.study.analyses.fit.result import Fits
+from beliefprobe.study.analyses.fit.text import (
+    describe_choice,
+    describe_observer,
+    describe_responses,
+)
 from beliefprobe.study.analyses.kernel.result import Kernels
 from beliefprobe.study.analyses.kernel.text import describe_kernels
 from beliefprobe.study.analyses.patch.result import Patches
+from beliefprobe.study.analyses.patch.text import describe_keeping, describe_onset
 from beliefprobe.study.analyses.privilege.result import Privileged
 from beliefprobe.study.analyses.probe.result import Probes
 from beliefprobe.study.analyses.switching import text as switching_text
@@ -18,17 +24,18 @@ from beliefprobe.study.analyses.trace.result import Traced
 from beliefprobe.study.analyses.trace.text import describe_stages
 from beliefprobe.study.analysis import Command, Result, ensure
 from beliefprobe.study.common.progress import say
+from beliefprobe.study.common.record import only
 from beliefprobe.study.ladder.claims import ladder
 from beliefprobe.study.options import Reloading
 from beliefprobe.study.pipeline import RunOptions
 from beliefprobe.study.record import ControlsOptions
-from beliefprobe.study.record.controls import CONTROLS, Controls, Recorded
+from beliefprobe.study.record.controls import CONTROLS, Controls, Recorded, controls_of
 from beliefprobe.study.record.loading import Held, free_models
 from beliefprobe.study.record.play import Play, PlayResult
 from beliefprobe.study.store import earlier
 from beliefprobe.study.store.precision import describe_precision
 from beliefprobe.study.store.run import Run
-from beliefprobe.tasks.buttons.counterfactuals import NoPairsError
+from beliefprobe.tasks.episodes import NoPairsError
 
 _REPORTED: list[type[Result]] = [Fits, Probes, Privileged, Kernels, Patches, Traced, Switchers]
 
@@ -39,6 +46,8 @@ class Climbed(Result):
     claims: dict[str, str]
     findings: dict[str, str]
     play: PlayResult
+    fit: Fits | None
+    patch: Patches | None
     kernel: Kernels | None
     trace: Traced | None
     switching: Switchers | None
@@ -56,14 +65,16 @@ class Pipeline(Command[RunOptions, Climbed]):
             return played
         run, loading = Run.open(played.run), options.those_of(Reloading) | {"model": held}
         ensure(run, "fit", keep=True)
-        recorded = _control_and_patch(run, options.flips, loading) if options.controls else None
+        run.target(options.target)
+        recorded = _control_and_patch(run, options, loading) if options.controls else None
         held.engine = None  # The probes may need its room.
         free_models()
         _analyse(run, options, played.device if "cuda" in played.device else "cpu", loading)
 
         also = {name: _also(run, name, own, loading) for name, own in (options.also or {}).items()}
         steps = {kind.folder: kind.of(run) for kind in _REPORTED}
-        claims = ladder(run)
+        steps[Patches.folder] = Patches.of(run, target=options.target)
+        claims = ladder(run, target=options.target)
         earlier.ask_for_report(run.path)
         return Climbed.model_validate(
             {
@@ -80,6 +91,13 @@ class Pipeline(Command[RunOptions, Climbed]):
     def sentences(self, result: Climbed) -> Iterator[str]:
         for name, verdict in result.claims.items():
             yield f"{name}: {verdict}. {result.findings[name]}"
+        if result.fit:
+            fit = only(result.fit.agents)
+            yield from filter(
+                None, (x(fit) for x in (describe_choice, describe_responses, describe_observer))
+            )
+        if result.patch:
+            yield from filter(None, (x(result.patch) for x in (describe_onset, describe_keeping)))
         yield describe_precision(result.play.dtype, result.play.rounding)
         if result.trace:
             yield str(result.play.replies)
@@ -95,23 +113,26 @@ def refuse_few_games(options: Any) -> None:
         raise InputError(f"A run needs at least {MIN_GAMES} games; `play` takes fewer.")
 
 
-def _control_and_patch(run: Run, flips: int, loading: dict[str, Any]) -> Recorded | None:
+def _control_and_patch(run: Run, options: RunOptions, loading: dict[str, Any]) -> Recorded | None:
     """All that needs the model. Its untrained twin comes last, as that takes the model's place."""
     done: list[Recorded] = []
 
     def record(*only: str) -> None:
         try:
             done.append(
-                Controls().call(ControlsOptions(run=run, only=[*only], flips=flips, **loading))
+                Controls().call(
+                    ControlsOptions(run=run, only=[*only], flips=options.flips, **loading)
+                )
             )
         except MemoryError as error:
             say(f"Not all controls could be recorded: {error}")
 
     if not run.settings.reasoning:
-        record(*(name for name in CONTROLS if name != "untrained"))
-        if run.fitted.identified:  # Or else no change is predicted that a patch could bring about.
+        record(*(name for name in controls_of(run) if name != "untrained"))
+        fit = run.fitted  # Patches need a change that is predicted, for them to bring about.
+        if fit.identified or (options.target != "h" and fit.evidence_gain.low > fit.floor):
             try:
-                ensure(run, "patch", keep=True, **loading)
+                ensure(run, "patch", keep=True, target=options.target, **loading)
             except NoPairsError as error:
                 say(f"No patches: {error}")
     record("untrained")
@@ -129,8 +150,9 @@ def _analyse(run: Run, options: RunOptions, device: str, loading: dict[str, Any]
     from beliefprobe.probes.design import TooFewGamesError
 
     try:
+        targets = [*run.belief.defaults, options.target]
         for hook in run.hooks:
-            ensure(run, "probe", keep=True, hook=hook, device=device)
+            ensure(run, "probe", keep=True, hook=hook, targets=targets, device=device)
         if options.controls:
             ensure(run, "kernel", keep=True, flips=options.flips, **loading)
         if run.settings.reasoning:
@@ -139,7 +161,7 @@ def _analyse(run: Run, options: RunOptions, device: str, loading: dict[str, Any]
     except TooFewGamesError as error:
         say(f"No probes: {error}")
     # Switching is one reason why an agent that uses the evidence may have no single leak.
-    if run.fitted.evidence_gain.low > run.fitted.floor:
+    if run.fitted.evidence_gain.low > run.fitted.floor and registry.command("switching").suits(run):
         ensure(run, "switching", keep=True, probe=None, device=device)
     if run.manifest.subject.attention_layers:
         ensure(run, "privilege", keep=True)

@@ -13,6 +13,7 @@ from beliefprobe.study.options import (
     Prompted,
     Reloading,
     Several,
+    TaskOptions,
     Window,
     flag,
     free,
@@ -27,16 +28,21 @@ def _reasoning(given: Any) -> Any:
     return given and Reasoning.parse({"mode": given} if isinstance(given, str) else given)
 
 
-class PlayOptions(ModelOptions, Prompted, Batched):
+class PlayOptions(ModelOptions, TaskOptions, Prompted, Batched):
     """Play games and store their activations. Repeat to resume, or to add games."""
 
     command = "play"
-    out: Any = free(None, "The run folder.  [default: runs/MODEL]", metavar="FOLDER")
+    out: Any = free(
+        None, "The run folder.  [default: runs/MODEL, or runs/MODEL-TASK]", metavar="FOLDER"
+    )
     games: int | None = flag(
         None, f"How many games to play.  [default: the run's, {GAMES}, or all replayed]", ge=1
     )
     forks: bool = flag(True, "Also ask the final question after every round, on a fork.")
     replay: Any = flag(None, "Show the presses and outcomes of this table or run.", metavar="TABLE")
+    presses: Any = flag(
+        None, "For watch: the agent that presses.  [default: random]", metavar="NAME|FILE"
+    )
     hooks: Several[str] = flag([], "Also store attn_out, mlp_out or z (single heads).", "--hook")
     layers: Window = flag(
         None,
@@ -45,7 +51,7 @@ class PlayOptions(ModelOptions, Prompted, Batched):
         reads=str,
     )
     sites: Several[str] | None = flag(
-        None, "Store only these sites; answer is always kept.", "--site"
+        None, "Store only these sites; that of the answer is always kept.", "--site"
     )
     attention: bool = flag(True, "Record attention, for privilege and its kernel.")
     reasoning: Annotated[Any, AfterValidator(_reasoning)] = flag(

@@ -21,13 +21,11 @@ from beliefprobe.study.store.earlier import outdate
 from beliefprobe.study.store.files import locked, write_file
 from beliefprobe.study.store.run import NETWORKS, Run
 from beliefprobe.study.store.shards import write_flips, write_shard
-from beliefprobe.tasks import History
-from beliefprobe.tasks.buttons.counterfactuals import flip_places, flipped, order_twins, replayed
-from beliefprobe.tasks.buttons.game import Deal
 from beliefprobe.tasks.buttons.targets import CHOOSING
+from beliefprobe.tasks.episodes import flip_places
 
 if TYPE_CHECKING:
-    from beliefprobe.experiments.play import Played, Player
+    from beliefprobe.experiments.seat import Recording, Seat
 
 CONTROLS = ("flips", "twins", *NETWORKS, "attention")
 ATTENDED_GAMES = 50  # Attention varies little from game to game.
@@ -54,9 +52,14 @@ class Controls(Command[ControlsOptions, Recorded]):
         )
 
 
+def controls_of(run: Run) -> list[str]:
+    """A task without instructions has no irrelevant ones."""
+    return [name for name in CONTROLS if name != "irrelevant" or run.task.irrelevant()]
+
+
 def _record(run: Run, options: ControlsOptions) -> Recorded:
-    every = ["untrained"] if run.settings.reasoning else CONTROLS
-    only = several_of("control", every if options.only is None else options.only, CONTROLS)
+    every = ["untrained"] if run.settings.reasoning else controls_of(run)
+    only = several_of("control", every if options.only is None else options.only, controls_of(run))
     if only != ["untrained"]:
         run.require_direct()
     if options.seed not in (None, run.settings.seed):
@@ -71,7 +74,7 @@ def _record(run: Run, options: ControlsOptions) -> Recorded:
 
     from beliefprobe import hooks
 
-    def counting(job: Callable[..., object], player: "Player", *arguments: Any) -> None:
+    def counting(job: Callable[..., object], player: "Seat", *arguments: Any) -> None:
         tokens, start = player.engine.network.tokens_computed, time.perf_counter()
         job(run, player, *arguments)
         result.tokens += player.engine.network.tokens_computed - tokens
@@ -88,7 +91,7 @@ def _record(run: Run, options: ControlsOptions) -> Recorded:
         if attention:
             counting(_attend, seated(engine))
         if "irrelevant" in networks:
-            counting(_replay, seated(engine, prompt=run.settings.prompt.irrelevant()), "irrelevant")
+            counting(_replay, seated(engine, run.task.irrelevant()), "irrelevant")
         if "untrained" in networks:
             make = hooks.untrained_twin(engine, seed=run.settings.seed)
             del engine
@@ -114,13 +117,13 @@ def _unflipped(run: Run, per_game: int) -> tuple[np.ndarray, np.ndarray]:
     return games[missing], columns[missing]
 
 
-def _untwinned(run: Run, only: Sequence[str]) -> History:
-    twins = order_twins(run.history)
+def _untwinned(run: Run, only: Sequence[str]) -> Any:
+    twins = run.task.twins(run.history)
     missing = ~np.isin(twins.games, run.part("twins").finished) & ("twins" in only)
     return twins.take(np.flatnonzero(missing))
 
 
-def _replay(run: Run, player: "Player", name: str) -> None:
+def _replay(run: Run, player: "Seat", name: str) -> None:
     """A seed draws other weights on another device, and two networks must not share a control."""
     from beliefprobe.hooks.loading.identity import weights_sample
 
@@ -128,12 +131,12 @@ def _replay(run: Run, player: "Player", name: str) -> None:
     if not (mark := folder / "weights_hash").is_file() or mark.read_bytes() != weights:
         outdate(run.path, [folder])
         write_file(mark, weights)
-    dealt = replayed(run.history, run.settings.game, seed=run.settings.seed)
+    dealt = run.task.replayed(run.history, seed=run.settings.seed)
     play = partial(_reread, run, player) if run.settings.reasoning else player.play
     record(run.part(name), play, dealt, f"Replaying, {name}")
 
 
-def _reread(run: Run, player: "Player", dealt: Deal) -> Iterator[list["Played"]]:
+def _reread(run: Run, player: Any, dealt: Any) -> Iterator[Sequence["Recording"]]:
     """A control that wrote thoughts of its own would differ in its text as well as its weights."""
     from beliefprobe.experiments.rereading import Stored, reread
 
@@ -148,34 +151,39 @@ def _reread(run: Run, player: "Player", dealt: Deal) -> Iterator[list["Played"]]
     return reread(player, dealt, stored)
 
 
-def _attend(run: Run, player: "Player") -> None:
+def _attend(run: Run, player: "Seat") -> None:
     """Play stores raw attention alone: the other forms need the sinks, and so the whole text."""
     from beliefprobe.experiments.privilege import attend
 
     games = range(min(run.settings.games, ATTENDED_GAMES))
     spans = np.eye(player.transcripts.n_spans, dtype=bool)
     with progress("Attention", len(games)) as advance:
-        endings = (player.transcripts.ending(run.history, i) for i in counted(games, advance))
+        endings = (
+            player.transcripts.last_question(run.history, i).forks[0]
+            for i in counted(games, advance)
+        )
         attended = attend(player.engine, ((x.tokens, spans[x.spans]) for x in endings))
     run.attended.write(0, {"tokens": attended.tokens}, attended.spans)
 
 
 def _counterfactuals(
-    run: Run, player: "Player", places: tuple[np.ndarray, np.ndarray], twins: History
+    run: Run, player: "Seat", places: tuple[np.ndarray, np.ndarray], twins: Any
 ) -> None:
     """Flips and twins go together, as they share the start of their game."""
-    from beliefprobe.experiments.counterfactuals import answer_all, flip_effects
+    from beliefprobe.experiments.counterfactuals import answer_all
 
-    (games, columns), settings = places, run.settings
-    variants = History.join([flipped(run.history, games, columns), twins])
+    (games, columns), settings, task = places, run.settings, run.task
+    variants = twins.join([task.flipped(run.history, games, columns), twins])
     if not len(variants.games):
         return
     with progress("Flips and twins", len(variants.games)) as advance:
         for batch in answer_all(player, variants, seed=settings.seed):
             if flips := [i for i in batch if i < len(games)]:
-                answered = History.join([batch[i].history for i in flips])
-                effects = flip_effects(run.history.take(games[flips]), answered, columns[flips])
+                answered = twins.join([batch[i].history for i in flips])
+                effects = task.flip_effects(
+                    run.history.take(games[flips]), answered, columns[flips]
+                )
                 write_flips(run.part("flips").path, effects)
             if reordered := [played for i, played in batch.items() if i >= len(games)]:
-                write_shard(run.part("twins").path, reordered, settings)
+                write_shard(run.part("twins").path, reordered, settings, task)
             advance(len(batch))

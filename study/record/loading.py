@@ -13,9 +13,10 @@ from beliefprobe.study.record import released
 from beliefprobe.study.store.identity import model_facts
 from beliefprobe.study.store.models import pinned
 from beliefprobe.study.store.run import Run
+from beliefprobe.tasks.protocol import Task
 
 if TYPE_CHECKING:
-    from beliefprobe.experiments.play import Player
+    from beliefprobe.experiments.seat import Seat
     from beliefprobe.hooks import Engine
 
 _loaded: WeakSet[Any] = WeakSet()  # the models that commands have read from disk
@@ -48,7 +49,9 @@ def free_models() -> None:
 
 
 def reload(run: Run, options: Reloading) -> "Engine":
-    """The options need a `model` only if the run's was in memory, or has moved."""
+    """The options need a `model` only if the run's was in memory, or has moved, and a `task`
+    only if it is the user's own."""
+    run.attach(options.task)
     model = options.model
     if isinstance(model, Held):
         if model.engine:
@@ -83,15 +86,9 @@ def _refuse_another_model(run: Run, engine: "Engine") -> None:
         )
 
 
-def seat(run: Run, engine: "Engine", **changes: Any) -> "Player":
-    """A player with the run's settings, but for the `changes`. It sums no attention."""
-    from beliefprobe.experiments.reasoning import seated
+def seat(run: Run, engine: "Engine", task: Task | None = None, **changes: Any) -> "Seat":
+    """With the run's task and settings, but for the `changes`. It sums no attention."""
+    from beliefprobe.experiments.players import seated
 
-    settings = run.settings
-    options: dict[str, Any] = {
-        "prompt": settings.prompt,
-        "reasoning": settings.reasoning,
-        "chat": run.manifest.subject.chat,
-        "forks": settings.forks,
-    }
-    return seated(engine, settings.game, attention=False, **options | changes)
+    options = {"chat": run.manifest.subject.chat, "forks": run.settings.forks, "attention": False}
+    return seated(engine, task or run.task, **options | changes)

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -23,9 +24,9 @@ from beliefprobe.study.store.models import card_of, name_of
 from beliefprobe.study.store.run import HOOKS, Run, hook_named
 from beliefprobe.study.store.sources import Source, subjects_of
 from beliefprobe.tasks import Game, History
-from beliefprobe.tasks.buttons.counterfactuals import check_replayable, digest, replayed, same_deals
-from beliefprobe.tasks.buttons.game import Deal, deal
-from beliefprobe.tasks.buttons.targets import SITES
+from beliefprobe.tasks.buttons.counterfactuals import check_replayable, digest, same_deals
+from beliefprobe.tasks.catalogue import BUILT_IN, OF_BUTTONS
+from beliefprobe.tasks.protocol import LogTask, Task
 
 
 @dataclass(frozen=True)
@@ -34,50 +35,65 @@ class Schedule:
 
     folder: Path
     settings: Settings
+    task: Task
     fixed: History | None  # the games to replay
 
     @classmethod
     def of(cls, options: PlayOptions) -> Self:
         """It stores every layer, until it is told `with_layers`."""
-        model, games, game = options.model, options.games, options.game
-        card, fixed = card_of(model), None
-        folder = Path(options.out or Path("runs", Path(name_of(model)).name))
+        model, games, fixed = options.model, options.games, None
+        card = card_of(model)
+        choose = partial(
+            card.task_for, options.task, prompt=options.prompt, presses=options.presses
+        )
+        task = choose(options.game)
+        suffix = "" if task.name == "buttons" else f"-{task.name}"
+        folder = Path(options.out or Path("runs", Path(name_of(model)).name + suffix))
         if games is None and (folder / MANIFEST).exists():
             games = Run.open(folder).settings.games
         if options.replay is not None:
-            fixed, game = _fixed_games(options.replay, game or card.game, games)
+            if task.name not in OF_BUTTONS or options.presses:
+                raise InputError("--replay is for buttons, and for watch without --presses.")
+            stated = options.game or (card.game and card.task == task.name)
+            fixed, game = _fixed_games(options.replay, task.game if stated else None, games)
+            task = choose(game)
+        if (reasoning := options.how_to_reason()) and task.name != "buttons":
+            raise InputError(
+                f"--reasoning is for buttons: in {task.name}, the model writes nothing."
+            )
         if games is None:
             games = len(fixed.games) if fixed else GAMES
-        inside = set(map(hook_named, options.hooks))
-        sites = SITES if options.sites is None else options.sites
-        stored = {"answer", *several_of("site", sites, SITES)}  # The claims rest on the answer.
+        inside, sites = set(map(hook_named, options.hooks)), options.sites
+        wanted = several_of("site", task.sites if sites is None else sites, task.sites)
         values = {
             "model": name_of(model),
             "games": games,
             "seed": options.seed,
             "forks": options.forks,
-            "game": game or card.game or Game(),
-            "prompt": card.wording(options.prompt),
+            "task": task.name,
+            "game": task.game,
+            "prompt": task.prompt,
+            "presses": None if fixed else getattr(task, "presses", None),
             "hooks": [name for name in HOOKS[1:] if name in inside],
             "replay": fixed and digest(fixed),
-            "reasoning": options.how_to_reason(),
-            "sites": [site for site in SITES if site in stored],
+            "reasoning": reasoning,
+            # The claims rest on the site of the answer.
+            "sites": [site for site in task.sites if site in (task.answer_site, *wanted)],
             "attention": options.attention,
         }
         settings = Settings.parse(values)
         limits.check_count("games", settings.games, 1, limits.GAMES)
-        return cls(folder, settings, fixed)
+        return cls(folder, settings, settings.as_task() if task.name in BUILT_IN else task, fixed)
 
     def with_layers(self, layers: str | Sequence[int] | None, depth: int) -> Self:
         chosen = window("layer", layers, depth)
         change = {"layers": chosen if len(chosen) < depth else None}
         return replace(self, settings=self.settings.model_copy(update=change))
 
-    def deal(self) -> Deal:
-        game, seed = self.settings.game, self.settings.seed
+    def deal(self) -> Any:
         if self.fixed:
-            return replayed(self.fixed, game, seed=seed)
-        return deal(game, range(self.settings.games), seed=seed)
+            return self.task.replayed(self.fixed, seed=self.settings.seed)
+        return self.task.deal(range(self.settings.games), seed=self.settings.seed)
 
     def claim(self, layers: str | Sequence[int] | None) -> RunManifest | None:
         """The manifest of this same run, with any number of games; None if the folder is free.
@@ -90,6 +106,11 @@ class Schedule:
             same = stored.settings.model_dump(include={"games", "replay"})
             wanted = wanted.model_copy(update=same)
         refuse_if_different(self.folder, stored.settings, wanted)
+        if isinstance(self.task, LogTask) and not self.sound(stored).deals_as(self.task):
+            raise FileExistsError(
+                f"{self.folder} holds other games than the task, or its agent's file, now gives. "
+                "Choose another folder with --out."
+            )
         return stored
 
     def sound(self, stored: RunManifest) -> Run:
@@ -115,6 +136,8 @@ class Schedule:
 def _fixed_games(source: Source, game: Game | None, count: int | None) -> tuple[History, Game]:
     """Every agent's games in turn. They keep their numbers, unless those clash or are names."""
     subjects = subjects_of([source], game, None)
+    if not all(isinstance(subject.history, History) for subject in subjects):
+        raise InputError("Only runs of buttons or watch have presses to replay.")
     if len({subject.game for subject in subjects}) > 1:
         raise InputError("The runs to replay have different game settings. Give one of them.")
     for one, other in combinations(subjects, 2):

@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -33,10 +33,10 @@ from beliefprobe.study.store.manifest import (
 from beliefprobe.study.store.precision import RanIn
 from beliefprobe.study.store.run import Run
 from beliefprobe.study.store.shards import write_shard
-from beliefprobe.tasks.buttons.game import Deal
+from beliefprobe.tasks.protocol import Task
 
 if TYPE_CHECKING:
-    from beliefprobe.experiments.play import Played, Player
+    from beliefprobe.experiments.seat import Recording, Seat
     from beliefprobe.hooks import Engine
     from beliefprobe.hooks.loading.rounding import Contrasts
 
@@ -88,13 +88,13 @@ def _play(options: PlayOptions) -> PlayResult:
     processes = Processes.join() if options.distributed else Processes()
     device, trusted = processes.device(options.device), options.trust_remote_code
     loading = partial(load, model, tokenizer, device=device, trust_remote_code=trusted)
-    engine = loading(dtype=dtype, trial=None if stored else partial(_trial, plan.settings, chat))
+    engine = loading(dtype=dtype, trial=None if stored else partial(_trial, plan.task, chat))
     if (first := processes.gather(engine.precision)[0]) != engine.precision:
         del engine  # Another card, or less free memory, can lead to another choice.
         engine = loading(dtype=first)
     held.engine = engine
     plan = plan.with_layers(layers, len(engine.network.blocks))
-    player = _seat(engine, plan.settings, chat=chat, batch_size=options.batch_size)
+    player = _seat(engine, plan, chat=chat, batch_size=options.batch_size)
     folder, manifest = plan.folder, _describe(plan.settings, player)
     if reason := manifest.execution.plain_reason:
         say(f"This model takes the plain path, which is exact but slow: {reason}.")
@@ -130,19 +130,18 @@ def _play(options: PlayOptions) -> PlayResult:
     return result
 
 
-def _trial(settings: Settings, chat: bool | None, engine: "Engine") -> "Contrasts":
-    from beliefprobe.experiments.reasoning import seated
-    from beliefprobe.experiments.trials import flipped_games
+def _trial(task: Task, chat: bool | None, engine: "Engine") -> "Contrasts":
+    from beliefprobe.experiments.players import seated
 
-    how = settings.game, settings.prompt, settings.reasoning
-    return flipped_games(seated(engine, *how, chat=chat, forks=False))
+    return seated(engine, task, chat=chat, forks=False).contrasts()
 
 
-def _seat(engine: "Engine", settings: Settings, **options: Any) -> "Player":
-    from beliefprobe.experiments.reasoning import seated
+def _seat(engine: "Engine", plan: Schedule, **options: Any) -> "Seat":
+    from beliefprobe.experiments.players import seated
 
+    settings = plan.settings
     options |= {"forks": settings.forks, "hooks": settings.hooks, "attention": settings.attention}
-    player = seated(engine, settings.game, settings.prompt, settings.reasoning, **options)
+    player = seated(engine, plan.task, **options)
     engine.verify(player.longest_game)
     return player
 
@@ -197,14 +196,14 @@ def _shared(plan: Schedule, manifest: RunManifest, processes: Processes) -> Run:
 
 
 def record(
-    run: Run, play: Callable[[Deal], Iterator[list["Played"]]], dealt: Deal, label: str
+    run: Run, play: Callable[[Any], Iterator[Sequence["Recording"]]], dealt: Any, label: str
 ) -> int:
     """Play the dealt games that the run lacks, and count them. The caller holds the lock."""
     from beliefprobe.probes.cores import workers
 
-    def write(finished: list["Played"]) -> None:
+    def write(finished: Sequence["Recording"]) -> None:
         for first in range(0, len(finished), _SHARD_GAMES):
-            write_shard(run.path, finished[first : first + _SHARD_GAMES], run.settings)
+            write_shard(run.path, finished[first : first + _SHARD_GAMES], run.settings, run.task)
         advance(len(finished))
 
     todo = np.flatnonzero(~np.isin(dealt.games, run.finished))
@@ -220,7 +219,7 @@ def record(
 
 
 def check_disk(
-    folder: Path, manifest: RunManifest, player: "Player", games: int, *, fix: str
+    folder: Path, manifest: RunManifest, player: "Seat", games: int, *, fix: str
 ) -> None:
     activations, attention = player.bytes_per_game(manifest.settings.sites)
     per_game = activations * len(manifest.layers) / manifest.subject.layers + attention
@@ -233,7 +232,7 @@ def check_disk(
         )
 
 
-def _describe(settings: Settings, player: "Player") -> RunManifest:
+def _describe(settings: Settings, player: "Seat") -> RunManifest:
     engine, transcripts = player.engine, player.transcripts
     return RunManifest(
         settings=settings,

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from beliefprobe.study.reports.sections import Section
 from beliefprobe.study.store.naming import public_name
 from beliefprobe.study.store.run import Run
+from beliefprobe.tasks import Game
+from beliefprobe.tasks.protocol import LogTask
 
 _INTERVALS = (
     "Intervals are 95%, from a bootstrap over games; but they are exact binomial for success by "
@@ -26,7 +28,9 @@ def _play(run: Run) -> Iterator[str]:
     settings, subject, game = run.settings, run.manifest.subject, run.settings.game
     model = public_name(settings.model)
     revision = f", revision {subject.revision[:10]}" if subject.revision else ""
+    reads = isinstance(run.task, LogTask)
     played = "was shown the presses and outcomes of" if settings.replay else "played"
+    played = "read" if reads else played
     yield (
         f"{model} ({subject.layers} layers, {subject.dtype}{revision}) {played} "
         f"{settings.games:,} games with seed {settings.seed}, under beliefprobe "
@@ -34,13 +38,21 @@ def _play(run: Run) -> Iterator[str]:
     )
     if subject.dtype != "float32" or run.manifest.execution.rounding:
         yield run.manifest.execution.precision(subject.dtype)
-    yield (
-        f"One of {game.buttons} buttons showed RED with probability {game.biased_rate:g}, and the "
-        f"others with {game.fair_rate:g}. A game had {game.min_rounds} to {game.max_rounds} rounds"
-        + ("." if settings.replay else f", drawn uniformly, and {_OCCLUSION[game.occlusion]}.")
-    )
+    yield run.task.describe()
+    lengths = f"A game had {game.min_rounds} to {game.max_rounds} rounds"
+    if settings.replay:
+        yield f"{lengths}."
+    elif isinstance(game, Game):
+        yield f"{lengths}, drawn uniformly, and {_OCCLUSION[game.occlusion]}."
+    else:
+        yield f"{lengths}, drawn uniformly."
+    if settings.presses:
+        yield f"The presses were those of the agent “{public_name(settings.presses)}”."
     asked = "after every round, on a fork outside its history" if settings.forks else "at the end"
     form = "in its chat template" if subject.chat else "as plain text"
+    if reads:
+        yield f"The model was prompted {form}, and its probabilities were read {asked}."
+        return
     yield f"The model was prompted {form}, and asked for the biased button {asked}."
     if how := settings.reasoning:
         manner = "in its own thinking mode" if how.mode == "think" else "step by step"

@@ -14,6 +14,8 @@ from beliefprobe.study.analyses.anchor.summary import CURVED, profiles
 from beliefprobe.study.analyses.fit.page import spaces_of
 from beliefprobe.study.analyses.kernel import figures as kernel_figures
 from beliefprobe.study.analyses.kernel.result import Kernels
+from beliefprobe.study.analyses.patch.patch import patched_targets
+from beliefprobe.study.analyses.patch.result import Patches
 from beliefprobe.study.analyses.probe import figures as probe_figures
 from beliefprobe.study.analyses.probe.result import Probes
 from beliefprobe.study.analysis import Command, Result
@@ -25,6 +27,7 @@ from beliefprobe.study.pages.outputs import Outputs
 from beliefprobe.study.pages.rendering import write_page
 from beliefprobe.study.reports import ReportOptions
 from beliefprobe.study.reports.methods import paragraph
+from beliefprobe.study.reports.overview import overview
 from beliefprobe.study.reports.sections import sections_of
 from beliefprobe.study.reports.viewer import longest_game
 from beliefprobe.study.store.earlier import REPORT
@@ -32,6 +35,7 @@ from beliefprobe.study.store.experiment import Experiment, open_finished
 from beliefprobe.study.store.files import figure_path
 from beliefprobe.study.store.naming import public_name, public_names, run_names, short_names
 from beliefprobe.study.store.run import Run
+from beliefprobe.tasks.catalogue import settings_of
 
 
 class ReportResult(Result):
@@ -81,6 +85,7 @@ def _of_games(runs: Sequence[Run], options: ReportOptions) -> tuple[dict[str, An
     games = {name: run.settings.game for name, run in public.items()}
     values = {
         "articles": [_article(run, options.seed) for run in runs],
+        "settings_of": settings_of,
         "spaces": spaces_of({name: run.fitted for name, run in public.items()}, games),
         "depths": depths and Picture(probe_figures.by_depth, depths),
         "kernels": kernels and Picture(kernel_figures.by_lag, kernels),
@@ -95,7 +100,10 @@ def _article(run: Run, seed: int | None) -> dict[str, Any]:
         "model": public_name(run.settings.model),
         "claims": ladder(run, seed),
         "sections": sorted(sections, key=lambda section: section.command.place),
-        "game": longest_game(run),
+        "ladders": {x: ladder(run, seed, target=x) for x in patched_targets(run)},
+        "overview": overview(run),
+        "patches": Patches.of(run),
+        "game": run.fitted.memory and longest_game(run),
         "methods": paragraph(run, sections),
     }
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from beliefprobe.study.analysis import Reported, analyses_of_runs, results_of
+from beliefprobe.study.analysis import Reported, analyses_of, results_of
 from beliefprobe.study.pages.gallery import Picture
 from beliefprobe.study.store.experiment import Experiment
 from beliefprobe.study.store.run import Run
@@ -42,6 +42,6 @@ class Section:
 
 def sections_of(folder: Run | Experiment) -> list[Section]:
     if isinstance(folder, Run):
-        return [Section(x, folder, x.read(folder), x.Result.folder) for x in analyses_of_runs()]
+        return [Section(x, folder, x.read(folder), x.Result.folder) for x in analyses_of(folder)]
     command, result = results_of(folder)
     return [Section(command, folder, result, folder.settings.experiment)]

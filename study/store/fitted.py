@@ -1,6 +1,6 @@
 """An agent's fit, typed. A run's targets rest on it. See docs/behaviour.md for each key."""
 
-from typing import Any
+from typing import Any, Literal
 
 from beliefprobe.stats import Estimate
 from beliefprobe.study.common.record import Record
@@ -11,9 +11,10 @@ class Parameters(Record):
 
     identified: bool
     beta: Estimate | None
-    kappa_s: Estimate  # A weight without an interval is infinite.
+    memory: str | None = "evidence"  # None for a task's ideal observer, which has no β
+    kappa_s: Estimate | None  # A weight without an interval is infinite.
     kappa_f: Estimate
-    omega_s: list[Estimate]
+    omega_s: list[Estimate] = []  # Those two are absent if the model does not press.
     omega_f: list[Estimate]
     evidence_gain: Estimate
     floor: float
@@ -32,7 +33,7 @@ class Change(Record):
     beta: Estimate | None
     kappa_s: Estimate | None
     kappa_f: Estimate | None
-    omega_s: list[Estimate]
+    omega_s: list[Estimate] = []
     omega_f: list[Estimate]
 
 
@@ -44,9 +45,9 @@ class AfterRounds(Record):
 
 
 class Performance(Record):
-    success: Estimate | None
-    ideal_success: Estimate | None
-    invalid: Estimate | None
+    success: Estimate | None = None
+    ideal_success: Estimate | None = None
+    invalid: Estimate | None = None
     invalid_answer: Estimate | None = None
     inference_loss: Estimate | None = None
     sampling_loss: Estimate | None = None
@@ -54,7 +55,7 @@ class Performance(Record):
     biased_red: Estimate | None = None
     fair_red: Estimate | None = None
     success_by_rounds: list[AfterRounds] = []
-    scored_games: int
+    scored_games: int = 0
     occluded: float = 0
     available_known: bool = True
     occlusion_fits: bool = True
@@ -96,6 +97,25 @@ class Example(Record):
     outcomes: list[str | None]
 
 
+class Tried(Record):
+    """One memory, as it was fitted to the answers."""
+
+    beta: float
+    saturating: bool
+    explained: Estimate  # in held-out games, of all that a bias leaves
+    chosen: bool
+
+
+class Responses(Record):
+    """A watcher's, to a button's own colours and to the others'."""
+
+    own: Estimate
+    others: Estimate
+    ratio: Estimate
+    ideal: Estimate
+    verdict: Literal["tracks", "infers"] | None
+
+
 class Fitted(Parameters, Performance):
     games: int
     fitted_to: str
@@ -106,6 +126,12 @@ class Fitted(Parameters, Performance):
     order_needed: float | None = None
     bias_entropy_s: Estimate | None = None
     bias_entropy_f: Estimate | None = None
+    saturating: bool = False
+    red_share: Estimate | None = None
+    pseudo_count: Estimate | None = None
+    memories: dict[str, Tried] = {}  # if the answers use the evidence
+    responses: Responses | None = None
+    explained: Estimate | None = None  # by an ideal observer
     replayed: bool = False
     untested: bool = False  # whether it is of a release that did not test β against the rivals
 
@@ -128,4 +154,5 @@ class Fitted(Parameters, Performance):
     @property
     def fits_poorly(self) -> bool:
         """Whether it gives a β, although a rival predicts the choices reliably better."""
-        return self.identified and bool(self.rivals) and not self.rivals["cognitive"].adequate
+        own = self.rivals.get("fitted memory") or self.rivals.get("cognitive")
+        return self.identified and own is not None and not own.adequate

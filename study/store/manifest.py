@@ -5,15 +5,17 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from beliefprobe.errors import InputError
 from beliefprobe.errors.validation import Checked, read_json
 from beliefprobe.study.store.files import as_json, contents, write_file
 from beliefprobe.study.store.identity import Loaded
 from beliefprobe.study.store.precision import Rounding, describe_precision
-from beliefprobe.tasks import Game, Prompt, Reasoning
-from beliefprobe.tasks.buttons.targets import SITES, Site
+from beliefprobe.tasks import Reasoning
+from beliefprobe.tasks.buttons.targets import SITES
+from beliefprobe.tasks.catalogue import kinds_of, stored_task
+from beliefprobe.tasks.protocol import Task
 
 if TYPE_CHECKING:
     from beliefprobe.hooks import Engine
@@ -31,14 +33,29 @@ class Settings(Checked):
     games: int = Field(ge=1)
     seed: int = Field(ge=0)
     forks: bool
-    game: Game
-    prompt: Prompt
+    task: str = "buttons"
+    game: Any  # the task's settings: a `Game`, or an `Outline`
+    prompt: Any  # its `Wording`
+    presses: str | None = None  # the agent that presses, in `watch`
     hooks: list[str] = Field(default_factory=list)  # stored beside resid_post
     replay: str | None = None  # a hash of the games, if their presses were given
     reasoning: Reasoning | None = None
     layers: list[int] | None = None  # whose activations are stored; None for all
-    sites: list[Site] = Field(default_factory=lambda: list(SITES))  # the same
+    sites: list[str] = Field(default_factory=lambda: list(SITES))  # the same
     attention: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _of_the_task(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        kinds = zip(("game", "prompt"), kinds_of(str(given.get("task", "buttons"))), strict=True)
+        return given | {key: kind.parse(given[key], key) for key, kind in kinds if key in given}
+
+    def as_task(self) -> Task:
+        """A task of the user's own comes without its code."""
+        more: dict[str, Any] = {"reasoning": self.reasoning, "presses": self.presses}
+        return stored_task(self.task, self.game, self.prompt, **more)
 
 
 class ExperimentSettings(Checked):
@@ -52,7 +69,7 @@ class Seated(Loaded):
 
     d_model: int
     press_tokens: list[int]  # the ids scored at `decision`, by button
-    answer_tokens: list[int]  # and at `answer`
+    answer_tokens: list[int]  # and at the site of the answer
 
 
 class Execution(Checked):
@@ -99,7 +116,7 @@ class Manifest(Checked):
 
 class RunManifest(Manifest):
     sealed_from = 5
-    format_version: int = 5  # Earlier ones lack only checksums, and fields that have a default.
+    format_version: int = 6  # Earlier ones lack only checksums, and fields that have a default.
     settings: Settings
     prompt_hash: str
     subject: Seated
@@ -151,7 +168,10 @@ def occupant(folder: Path) -> RunManifest | ExperimentManifest | None:
 def refuse_if_different(folder: Path, stored: Checked, wanted: Checked) -> None:
     """Settings or subjects. A model is known by its weights and config, whatever its name."""
     place = {"model", "revision", "weights_hash", "identity"}
-    found = list(_differences(stored.model_dump(exclude=place), wanted.model_dump(exclude=place)))
+    old, new = (x.model_dump(exclude=place) for x in (stored, wanted))
+    if old.get("task") != new.get("task"):  # Then all else differs too.
+        old = {"task": old["task"]}
+    found = list(_differences(old, new))
     if isinstance(stored, Loaded) and isinstance(wanted, Loaded):
         found += stored.model_differences(wanted)[:_NAMED]
     if found:

@@ -5,18 +5,29 @@ from typing import Any, NamedTuple
 
 from beliefprobe.errors import InputError
 from beliefprobe.errors.validation import read_json
-from beliefprobe.tasks import Game, Prompt
-from beliefprobe.tasks.buttons.prompts import DEFAULT_PROMPT
+from beliefprobe.tasks import Game, SequenceTask
+from beliefprobe.tasks.catalogue import BUILT_IN, OF_BUTTONS, load_task, name_of_task
 
 CARD = "beliefprobe.json"
 
 
 class Card(NamedTuple):
-    prompt: str | Path = DEFAULT_PROMPT
-    game: Game | None = None
+    """It holds only for its own `task`."""
 
-    def wording(self, given: str | Path | Prompt | None) -> Prompt:
-        return given if isinstance(given, Prompt) else Prompt.load(given or self.prompt)
+    task: str = "buttons"
+    prompt: str | Path | None = None
+    game: dict[str, Any] | None = None
+
+    def task_for(self, task: Any, game: Any, prompt: Any = None, presses: Any = None) -> Any:
+        """The `Task` of these options, with the card's for those that are not given."""
+        if task is None and self.task not in BUILT_IN:
+            raise InputError(
+                f"This model was taught the task {self.task}, whose code a model's folder never "
+                "loads by itself. Name a task with --task."
+            )
+        own = self if task is None or name_of_task(task) == self.task else Card()
+        given = game or (None if isinstance(task, SequenceTask) else own.game)
+        return load_task(self.task if task is None else task, given, prompt or own.prompt, presses)
 
 
 def name_of(model: Any) -> str:
@@ -45,14 +56,17 @@ def modified_since(model: str, moment: Path) -> bool:
 
 
 def card_of(model: Any) -> Card:
-    """A model folder may name its game, and its prompt: a built-in one, or a file beside it."""
+    """A model folder may name its task and settings, and a prompt or its file beside it."""
     path = Path(name_of(model), CARD)
     if not path.is_file():
         return Card()
     if not isinstance(card := read_json(path), dict):
         raise InputError(f'{path} must be JSON such as {{"prompt": "urns"}}.')
-    prompt = str(card.get("prompt", DEFAULT_PROMPT))
+    prompt: Any = card.get("prompt") and str(card["prompt"])
+    if not isinstance(game := card.get("game"), dict | None):
+        raise InputError(f"{path}: game must be a table of settings.")
+    if (task := str(card.get("task", "buttons"))) in OF_BUTTONS and game:
+        Game.parse(game, path)
     return Card(
-        path.parent / prompt if (path.parent / prompt).is_file() else prompt,
-        Game.parse(card["game"], path) if "game" in card else None,
+        task, path.parent / prompt if (path.parent / (prompt or "")).is_file() else prompt, game
     )

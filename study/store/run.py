@@ -12,6 +12,7 @@ import pandas as pd
 from beliefprobe.errors import InputError
 from beliefprobe.study.common.choosing import numbered, one_of, several_of, window
 from beliefprobe.study.common.progress import say
+from beliefprobe.study.common.record import only
 from beliefprobe.study.common.tables import where
 from beliefprobe.study.common.text import ranges
 from beliefprobe.study.store import earlier, upgrade
@@ -23,24 +24,25 @@ from beliefprobe.study.store.manifest import RunManifest, read_manifest
 from beliefprobe.study.store.parts import Parts
 from beliefprobe.study.store.shards import FLIPS, TRACES, Shards
 from beliefprobe.study.store.stored import Stored, analysis_folders, provenance_of
-from beliefprobe.tasks import Agent, History, Reasoning, from_table
-from beliefprobe.tasks.buttons.agents import agent_from
-from beliefprobe.tasks.buttons.counterfactuals import digest, order_twins
+from beliefprobe.tasks import Agent, Reasoning
 from beliefprobe.tasks.buttons.history import MISSING, RED
 from beliefprobe.tasks.buttons.reasoning import Ending
-from beliefprobe.tasks.buttons.targets import CHOOSING, SITES, Site, target_table
+from beliefprobe.tasks.buttons.targets import CHOOSING
+from beliefprobe.tasks.catalogue import BUILT_IN, load_task, name_of_task, settings_of
+from beliefprobe.tasks.protocol import Task
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.latents import Latents
+    from beliefprobe.fitting.protocol import Belief
 
 HOOKS = ("resid_post", "attn_out", "mlp_out", "z")
 NETWORKS = ("irrelevant", "untrained")  # controls that replay the run's games
 SHARDED_CONTROLS = (*NETWORKS, "twins", "flips")
-SOURCES = (*SITES, "path")  # of attention; `path` is every token of a game, without its forks
+_REDEALT = 20  # games, by which a changed task shows
 
 
 class Run:
-    """A site's rows are in the order of game and round, in every method."""
+    """A site's rows are in the order of game, round and fork, in every method."""
 
     def __init__(self, path: Path, manifest: RunManifest) -> None:
         self.path, self.manifest = path, manifest
@@ -128,29 +130,67 @@ class Run:
         return self.shards.table().assign(agent=self.settings.model)
 
     @cached_property
-    def history(self) -> History:
-        silent = self.settings.reasoning is not None
-        [history] = from_table(self._games(), self.settings.game, silent=silent).values()
-        return history
+    def task(self) -> Task:
+        """A task of the user's own comes without its code, until that is given to `attach`."""
+        return self.settings.as_task()
+
+    def attach(self, source: Any) -> None:
+        """Make the run able to deal new games of its task, or say what is in the way."""
+        task, name = self.task, self.settings.task
+        if source is not None and name not in BUILT_IN:
+            task = load_task(source, settings_of(self.settings.game))
+        elif source is not None and name_of_task(source) != name:
+            raise InputError(f"{self.path} is a run of the task {name}.")
+        if not self.deals_as(task):
+            raise InputError(
+                f"The task, or its agent's file, has changed since {self.path} was played."
+            )
+        self.task = task
+
+    def deals_as(self, task: Task) -> bool:
+        """Whether that task gives the stored games again."""
+        if (task.game, task.prompt) != (self.settings.game, self.settings.prompt):
+            return False
+        some = (
+            self.history.take(np.arange(len(self.finished))[:_REDEALT]) if self.finished else None
+        )
+        return not some or task.reproduces(some, seed=self.settings.seed)
+
+    @cached_property
+    def history(self) -> Any:
+        """The games as arrays: a `History`, in a task of the buttons."""
+        return self.task.from_table(self._games())
+
+    @property
+    def belief(self) -> "Belief":
+        """The fitted model of the answers, whose latents are the `targets`."""
+        from beliefprobe.fitting.beliefs import belief_model
+
+        return belief_model(self.task).belief(self.fit)
+
+    @property
+    def known_belief(self) -> "Belief":
+        """For checking options: the `belief` if it needs no fitting, and else the ideal one."""
+        from beliefprobe.fitting.beliefs import belief_model
+
+        return self.belief if self.stored("fit") else belief_model(self.task).ideal()
 
     @property
     def agent(self) -> Agent:
         """The fitted parameters, with β = 0 if it is not identified."""
-        return agent_from(self.fit)
-
-    @property
-    def sharpness(self) -> float:
-        """The κ for which softmax(κh) is the belief: κ_f, or 1 if β is not identified."""
-        return self.agent.kappa_f if self.fitted.identified else 1.0
+        if not (agent := getattr(self.belief, "agent", None)):
+            raise InputError(f"The task {self.settings.task} has an ideal observer, and no agent.")
+        return agent
 
     @cached_property
     def fit(self) -> dict[str, Any]:
         """The stored fit; if there is none, the cognitive model's alone, which is not stored."""
         if stored := self.stored("fit"):
             return _agent(stored)
-        from beliefprobe.fitting import fit_agent
+        from beliefprobe.fitting.beliefs import belief_model
+        from beliefprobe.fitting.cognitive.gate import FLOOR
 
-        fitted = fit_agent(self.history, self.settings.game, seed=self.settings.seed)
+        fitted = belief_model(self.task).fit(self.history, seed=self.settings.seed, floor=FLOOR)
         return fitted.summary() | {"replayed": self.settings.replay is not None}
 
     @cached_property
@@ -158,23 +198,35 @@ class Run:
         """The `fit`, typed."""
         return Fitted.parse(upgrade.fit(self.fit), f"The fit of {self.path} is damaged")
 
+    @property
+    def sources(self) -> list[str]:
+        """Of attention: each site, and `path`, which is every token of a game without its forks."""
+        return [*self.task.sites, "path"]
+
     def readouts(self, site: str) -> pd.DataFrame:
-        """game, round and mass: the probability that the buttons' tokens had together."""
-        rows = self.shards.rows(one_of("site", site, SOURCES))
-        return rows[["game", "round", "mass"]].sort_values(["game", "round"], ignore_index=True)
+        """game, round, any `button`, and mass: the probability of the scored tokens together."""
+        rows = self.shards.rows(one_of("site", site, self.sources))[["game", "round", "mass"]]
+        rows = rows.sort_values(["game", "round"], kind="stable", ignore_index=True)
+        if forks := self.task.forks(site):
+            rows.insert(2, "button", np.resize(list(forks), len(rows)))
+        return rows
 
-    def targets(self, site: Site) -> pd.DataFrame:
-        """game, round, h_A.., p_A.., logp_A.., pbar_A.., dh_A.., policy_A.., entropy, map_A..."""
-        one_of("site", site, SITES)
-        return target_table(self.history, self.settings.game, self.agent, site)
+    def targets(self, site: str) -> pd.DataFrame:
+        """game, round, h_A.., p_A.., and so on. With forks: game, round, button, h, p.."""
+        return self.belief.table(self.history, one_of("site", site, self.task.sites))
 
-    def latents(self, site: Site) -> "Latents":
+    def latents(self, site: str) -> "Latents":
         """The `targets` as arrays, with the probes for them."""
         from beliefprobe.experiments.latents import Latents
 
-        return Latents(self.history, self.settings.game, self.agent, site)
+        return Latents(self.belief, self.history, site)
 
-    def states(self, site: Site) -> pd.DataFrame:
+    def target(self, name: str) -> str:
+        """The name of a latent that this run's belief knows."""
+        self.known_belief.latent(name, self.history.take([0]), self.task.answer_site)
+        return name
+
+    def states(self, site: str) -> pd.DataFrame:
         """game, round, evidence: the posterior that the choice there followed the evidence."""
         if not (stored := self.stored("switching")):
             raise InputError(f"{self.path} has no states. Run `switching` on it first.")
@@ -205,15 +257,17 @@ class Run:
         given = self.manifest.layers if layers is None else layers
         return list(map(self.layer, window("layer", given, self.manifest.subject.layers)))
 
-    def sites(self, sites: Sequence[str] | None = None) -> list[Site]:
+    def sites(self, sites: Sequence[str] | None = None) -> list[str]:
         """Sites whose activations this run stored. By default, all."""
-        wanted = several_of("site", self.settings.sites if sites is None else sites, SITES)
+        wanted = several_of(
+            "site", self.settings.sites if sites is None else sites, self.task.sites
+        )
         if absent := [site for site in wanted if site not in self.settings.sites]:
             raise InputError(f"{self.path} has no activations at the {absent[0]} token.")
         return wanted
 
     def activations(
-        self, site: Site, layer: int, *, hook: str = "resid_post", head: int | None = None
+        self, site: str, layer: int, *, hook: str = "resid_post", head: int | None = None
     ) -> np.ndarray:
         """(row, d_model) float32: the output of one block, before any final norm.
 
@@ -226,11 +280,11 @@ class Run:
             raise InputError(f"There is no head {head} in {hook}; {heads}.")
         return x if head is None else x[:, int(head)]
 
-    def layers(self, site: Site, *, hook: str = "resid_post") -> Layers:
+    def layers(self, site: str, *, hook: str = "resid_post") -> Layers:
         """The `activations` of every stored layer, each read from disk when it is asked for."""
         return Layers(partial(self.activations, site, hook=hook), self.manifest.layers)
 
-    def traces(self, site: Site) -> pd.DataFrame:
+    def traces(self, site: str) -> pd.DataFrame:
         """What a reasoning model wrote: game, round, text, tokens, ending, choice, and stages."""
         site = self.traced(site)
         rows = self.shards.table(TRACES).query("site == @site").drop(columns="site")
@@ -244,7 +298,7 @@ class Run:
         counts["thoughtless"] = int(sum(at[0] == at[-1] for at in traces.positions))
         return counts | {"median_tokens": float(traces.tokens.median())}
 
-    def stage(self, site: Site, stage: int) -> Layers:
+    def stage(self, site: str, stage: int) -> Layers:
         """Like `layers`, at one stage of the traces. Stage 0 is before the thought."""
         site = self.traced(site)
         if stage not in range(self.reasoning.stages + 1):
@@ -264,7 +318,7 @@ class Run:
             raise InputError(f"{self.path} has no traces. Play a new run with --reasoning.")
         return self.settings.reasoning
 
-    def traced(self, site: Site) -> Site:
+    def traced(self, site: str) -> str:
         if self.reasoning and site not in CHOOSING:
             raise InputError(f"There are no traces at '{site}'; only at {' and '.join(CHOOSING)}.")
         return site
@@ -276,23 +330,25 @@ class Run:
         """
         if layer not in (layers := self.manifest.subject.attention_layers):
             raise InputError(f"Layer {layer} has no attention; these do: {layers}.")
-        source = one_of("source", source, SOURCES)
+        source = one_of("source", source, self.sources)
         received, uniform = self.shards.layer(source, ["received", "uniform"], layers.index(layer))
         return received, uniform
 
-    def tokens(self, site: Site, game: int, round: int) -> list[int]:
-        """The ids up to and including the token that was read."""
-        rows = self.shards.rows(one_of("site", site, SITES))
+    def tokens(self, site: str, game: int, round: int, button: str | None = None) -> list[int]:
+        """The ids up to and including the token that was read, on any `button`'s fork."""
+        rows, forks = self.shards.rows(one_of("site", site, self.task.sites)), self.task.forks(site)
         found = rows.index[(rows.game == game) & (rows["round"] == round)]
         if found.empty:
             raise InputError(f"Game {game} has no {site} readout in round {round}.")
-        return self.shards.tokens(found[0])
+        return self.shards.tokens(
+            found[forks.index(one_of("button", button, forks)) if button else 0]
+        )
 
     def texts(self, game: int) -> dict[tuple[str, int], np.ndarray]:
         """The `tokens` of all of one game's readouts, by site and round."""
         if game not in self.finished:
             raise InputError(f"{self.path} has no game {game}.")
-        return {key: x for key, x in self.shards.texts(game).items() if key[0] in SITES}
+        return {key: x for key, x in self.shards.texts(game).items() if key[0] != "path"}
 
     def seen(self, game: int, rounds: int) -> list[str]:
         """A game's first presses and outcomes, such as "A RED"."""
@@ -310,15 +366,17 @@ class Run:
         """The folder of a control, finished or not. Controls store no attention."""
         subject = self.manifest.subject.model_copy(update={"attention_layers": []})
         manifest = self.manifest.model_copy(update={"subject": subject})
-        return type(self)(self.path / "controls" / name, manifest)
+        part = type(self)(self.path / "controls" / name, manifest)
+        part.task = self.task
+        return part
 
     def control(self, name: str) -> Self | None:
         """`untrained`, `irrelevant` or `twins`, to read like a run. None until it is finished."""
         part = self.part(one_of("control", name, (*NETWORKS, "twins")))
-        games = order_twins(self.history) if name == "twins" else self.history
+        games = self.task.twins(self.history) if name == "twins" else self.history
         if not 0 < len(games.games) <= len(part.finished):
             return None
-        if digest(part.history) != digest(games):
+        if self.task.digest(part.history) != self.task.digest(games):
             raise InputError(f"{part.path} is of other games. Delete it, and repeat `controls`.")
         return part
 
@@ -342,11 +400,10 @@ class Run:
         """Attention in every form, in the final questions of the first games."""
         return Parts(self.path / "controls/attention", sealed=self.manifest.sealed)
 
-    def folder_for(self, name: str, hook: str | None = None) -> str:
-        """The name of the folder of an analysis."""
-        return (
-            name if self.hook(hook or HOOKS[0]) == HOOKS[0] else f"{name}-{self.hook(hook or '')}"
-        )
+    def folder_for(self, name: str, hook: str | None = None, target: str = "h") -> str:
+        """The name of the folder of an analysis that is stored apart for each hook, or target."""
+        point = self.hook(hook or HOOKS[0])
+        return "-".join([name, *(x for x in (point, target) if x not in (HOOKS[0], "h"))])
 
     def stored(self, folder: str) -> Stored | None:
         """What an analysis stored there. None if nothing, or if what it rests on has changed."""
@@ -359,7 +416,7 @@ class Run:
 
     def basis(self, name: str) -> float | str | None:
         """What other analyses rely on in this one: a fit's β, or else a hash of the result."""
-        return self.fit["beta"] if name == "fit" else _basis(name, self.stored(name))
+        return _fitted_basis(self.fit) if name == "fit" else _basis(name, self.stored(name))
 
     def store(self, folder: str, new: Stored) -> None:
         """What it replaces moves to earlier/, and so does whatever rested on that."""
@@ -394,12 +451,17 @@ def hook_named(name: str) -> str:
 
 def _basis(name: str, stored: Stored | None) -> float | str | None:
     if stored and name == "fit":
-        return _agent(stored)["beta"]
+        return _fitted_basis(_agent(stored))
     return checksum(as_json([stored.summary, stored.provenance.model_dump()])) if stored else None
 
 
+def _fitted_basis(fit: dict[str, Any]) -> float | None:
+    """An ideal observer has no β, and only its weight changes what it predicts."""
+    return fit["kappa_f"] if fit["identified"] and fit["beta"] is None else fit["beta"]
+
+
 def _agent(fit: Stored) -> dict[str, Any]:
-    return next(iter(fit.summary["agents"].values()))
+    return only(fit.summary["agents"])
 
 
 def _same(one: Any, other: Any) -> bool:

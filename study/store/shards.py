@@ -17,19 +17,19 @@ from beliefprobe.errors import InputError
 from beliefprobe.study.store.checksums import DamageError, Sealed, checksum, write_sealed
 from beliefprobe.study.store.files import Content, as_json, as_parquet, contents
 from beliefprobe.study.store.manifest import Settings
-from beliefprobe.tasks import History, to_table
+from beliefprobe.tasks.protocol import Task
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from beliefprobe.experiments.play import Played
+    from beliefprobe.experiments.seat import Recording
 
 GAMES, READOUTS, TENSORS = "games.parquet", "readouts.parquet", "tensors.safetensors"
 FLIPS, TRACES = "flips.parquet", "traces.parquet"
 _ATTENTION = ("received", "uniform")  # kept for every layer and site, as privilege sums over them
 
 
-def write_shard(run: Path, games: Sequence["Played"], settings: Settings) -> None:
+def write_shard(run: Path, games: Sequence["Recording"], settings: Settings, task: Task) -> None:
     """A shard is named after its first game, which no other shard holds."""
     rows, traces, game = [], [], settings.game
     parts: dict[str, list[Tensor]] = {}
@@ -51,9 +51,9 @@ def write_shard(run: Path, games: Sequence["Played"], settings: Settings) -> Non
                         continue
                     tensor = tensor[settings.layers] if settings.layers else tensor
                 parts.setdefault(f"{site}.{name}", []).append(tensor)
-    history = History.join([played.history for played in games])
+    history = games[0].history.join([played.history for played in games])
     files: dict[str, Content] = {
-        GAMES: as_parquet(to_table(history, game, agent=settings.model)),
+        GAMES: as_parquet(task.to_table(history, agent=settings.model)),
         READOUTS: as_parquet(
             pd.DataFrame(rows, columns=["site", "game", "round", "mass", "tokens"])
         ),
@@ -153,10 +153,10 @@ class Shards:
         return tokens[row - int(self.readouts.shard.searchsorted(shard))].as_py()
 
     def texts(self, game: int) -> dict[tuple[str, int], np.ndarray]:
-        """The tokens of each of a game's readouts, by site and round."""
+        """The tokens of each of a game's readouts, by site and round; of forks, the first."""
         shard = self.readouts.shard[self.readouts.game == game].iloc[0]
         rows = _table(self._shards[shard], READOUTS).to_pandas()
-        rows = rows[rows.game == game]
+        rows = rows[rows.game == game].drop_duplicates(["site", "round"])
         return dict(zip(zip(rows.site, rows["round"], strict=True), rows.tokens, strict=True))
 
     def layer(

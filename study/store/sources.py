@@ -10,7 +10,7 @@ from beliefprobe.errors import InputError
 from beliefprobe.study.store.manifest import MANIFEST
 from beliefprobe.study.store.naming import run_names
 from beliefprobe.study.store.run import Run
-from beliefprobe.tasks import Game, History, from_table
+from beliefprobe.tasks import Game, from_table
 from beliefprobe.tasks.buttons.files import is_log
 from beliefprobe.tasks.buttons.pooling import files_at, read_all
 from beliefprobe.tasks.motion import read_estimates
@@ -21,7 +21,7 @@ Source: TypeAlias = str | Path | Run | pd.DataFrame
 
 class Subject(NamedTuple):
     name: str
-    history: History
+    history: Any  # a `History`, but for a run whose task has no buttons
     game: Game
     seed: int
     run: Run | None = None

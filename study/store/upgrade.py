@@ -5,6 +5,8 @@ A key that was merely added since needs nothing here: the typed result gives it 
 
 from typing import Any
 
+from beliefprobe.study.common.record import only
+
 _READ_CONTROLS = ("probe", "trace", "switching")
 
 
@@ -15,11 +17,11 @@ def provenance(folder: str, stored: dict[str, Any]) -> dict[str, Any]:
     if stored.get("seed") is not None:
         options["seed"] = stored["seed"]
     if name == "fit":
-        options["floor"] = _only(stored["agents"])["floor"]
+        options["floor"] = only(stored["agents"])["floor"]
     if name == "patch":
         options |= {"pairs": stored["pairs"], "lag": stored["lag"]}
     if name == "switching":
-        options["habit"] = _only(stored["subjects"])["habit"]
+        options["habit"] = only(stored["subjects"])["habit"]
     inputs = {"controls": None} if name in _READ_CONTROLS else {}
     return {
         "parts": {"all": {"version": 0, "options": options, "inputs": inputs}},
@@ -40,7 +42,3 @@ def fit(stored: dict[str, Any]) -> dict[str, Any]:
     if "shortfall" in stored:
         return stored
     return {"scored_games": stored["games"], **stored, "untested": True}
-
-
-def _only(by_name: dict[str, Any]) -> Any:
-    return next(iter(by_name.values()))

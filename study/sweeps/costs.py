@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from beliefprobe.errors import InputError
-from beliefprobe.experiments.transcript import Transcripts
+from beliefprobe.experiments.players import texts_of
 from beliefprobe.hooks import Dialogue
 from beliefprobe.hooks.devices import CPU, Limits, placement
 from beliefprobe.hooks.loading.checkpoints import Checkpoint, Outline
@@ -25,11 +25,10 @@ from beliefprobe.study.record.controls import ATTENDED_GAMES
 from beliefprobe.study.record.planning import Schedule
 from beliefprobe.study.store.models import card_of
 from beliefprobe.study.sweeps.grid import Job
-from beliefprobe.tasks import Game, Prompt, simulate
+from beliefprobe.tasks import simulate
 from beliefprobe.tasks.anchoring.lists import load_lists
-from beliefprobe.tasks.buttons.prompts import Script
 from beliefprobe.tasks.buttons.samplers import Random
-from beliefprobe.tasks.buttons.targets import CHOOSING, average_readouts
+from beliefprobe.tasks.protocol import LogTask, Task
 
 _LIBRARIES = 1e9  # bytes of memory
 _TABLES = 1e5  # bytes, for an item or a list
@@ -47,21 +46,25 @@ class _Lengths(NamedTuple):
 
     rules: float
     round: float
-    question: float
+    question: float  # with all its forks
 
     @classmethod
-    def of(cls, dialogue: Dialogue, prompt: Prompt, game: Game) -> "_Lengths":
-        transcripts = Transcripts(dialogue, Script(prompt, game), game)
-        history = simulate(Random(), game, games=8, seed=0, forks=False)
-        spans = np.concatenate([transcripts.ending(history, i).spans for i in range(8)])
-        rules, *rounds, question = np.bincount(spans, minlength=transcripts.n_spans)
-        return cls(rules / 8, sum(rounds) / history.rounds.sum(), question / 8)
+    def of(cls, dialogue: Dialogue, task: Task) -> "_Lengths":
+        texts, logged = texts_of(dialogue, task), isinstance(task, LogTask)
+        games = task.deal(range(8), seed=0) if logged else simulate(Random(), task.game, games=8)
+        lengths = np.zeros(3)
+        for i in range(8):
+            _, rounds, forks = texts.last_question(games, i)
+            spans, asking = forks[0].spans, sum((fork.spans > rounds).sum() for fork in forks)
+            lengths += [(spans == 0).sum(), ((spans > 0) & (spans <= rounds)).sum(), asking]
+        return cls(*lengths / [8, games.rounds.sum(), 8])
 
 
 class Costs:
     def __init__(self, *, on_gpu: bool, trust_remote_code: bool) -> None:
         self._on_gpu, self._trust = on_gpu, trust_remote_code
-        self._model, self._lengths = cache(self._describe), cache(self._measure)
+        self._model = cache(self._describe)
+        self._measured: dict[tuple[object, ...], _Lengths] = {}
 
     def of(self, job: Job) -> dict[str, Any]:
         """tokens, weights_gb, memory_gb and disk_gb; or the `refusal` that the job would meet."""
@@ -104,15 +107,20 @@ class Costs:
         return place, size, precision.bits / 8 if precision.bits else weight
 
     def _games(self, options: PlayOptions, outline: Outline, size: int) -> _Work:
-        settings = Schedule.of(options).with_layers(options.layers, outline.layers).settings
+        plan = Schedule.of(options).with_layers(options.layers, outline.layers)
+        settings, task = plan.settings, plan.task
         game, reasoning, games = settings.game, settings.reasoning, settings.games
-        lengths = self._lengths(options.model, options.chat, settings.prompt, game)
-        readouts = average_readouts(game, forks=settings.forks)
-        budget, choices = reasoning.budget if reasoning else 0, sum(readouts[x] for x in CHOOSING)
+        lengths = self._lengths(options.model, options.chat, task)
+        readouts = task.average_readouts(forks=settings.forks)
+        budget, choices = (
+            reasoning.budget if reasoning else 0,
+            sum(readouts[x] for x in task.scored_sites),
+        )
 
         # These are all for one game.
-        trunk = readouts["outcome"] * lengths.round
-        tokens = trunk + readouts["answer"] * lengths.question + choices * budget
+        rounds = (game.min_rounds + game.max_rounds) / 2
+        trunk, asked = rounds * lengths.round, rounds if settings.forks else 1
+        tokens = trunk + asked * lengths.question + choices * budget
         readings = sum(readouts[site] for site in settings.sites) * (1 + len(settings.hooks))
         readings += choices * (reasoning.stages + 1) if reasoning else 0
         stored = readings * len(settings.layers or range(outline.layers)) * outline.d_model * size
@@ -121,7 +129,7 @@ class Costs:
 
         networks, variants = 1, 0.0
         if isinstance(options, RunOptions) and options.controls:
-            networks = 2 if reasoning else 3
+            networks = 2 if reasoning or not task.irrelevant() else 3
             if not reasoning:  # A flip goes on from the middle of its game, a twin from early on.
                 attended = min(1, ATTENDED_GAMES / games) * (
                     lengths.rules + trunk + lengths.question
@@ -157,9 +165,8 @@ class Costs:
         if options.lists:
             encode, lists = self._model(options.model)[1].encode, load_lists(options.lists)
             return [len(encode(x.turn(range(len(x.items))))) for x in lists]
-        card = card_of(options.model)
-        prompt, game = card.wording(options.prompt), options.game or card.game or Game()
-        lengths = self._lengths(options.model, options.chat, prompt, game)
+        task = card_of(options.model).task_for("buttons", options.game, options.prompt)
+        lengths = self._lengths(options.model, options.chat, task)
         return [rounds * lengths.round + lengths.question for rounds in items]
 
     def _describe(self, model: str) -> tuple[Outline, Any]:
@@ -167,5 +174,7 @@ class Costs:
             checkpoint = Checkpoint(model, trust_remote_code=self._trust)
             return checkpoint.outline(), checkpoint.tokenizer()
 
-    def _measure(self, model: str, chat: bool | None, prompt: Prompt, game: Game) -> _Lengths:
-        return _Lengths.of(Dialogue(self._model(model)[1], chat=chat), prompt, game)
+    def _lengths(self, model: str, chat: bool | None, task: Task) -> _Lengths:
+        if (key := (model, chat, task.prompt, repr(task.game))) not in self._measured:
+            self._measured[key] = _Lengths.of(Dialogue(self._model(model)[1], chat=chat), task)
+        return self._measured[key]

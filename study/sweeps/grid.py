@@ -20,12 +20,15 @@ from beliefprobe.study.pipeline import RunOptions
 from beliefprobe.study.pipeline.run import refuse_few_games
 from beliefprobe.study.record import PlayOptions
 from beliefprobe.study.store.manifest import MANIFEST
-from beliefprobe.study.store.models import card_of
-from beliefprobe.tasks import Game, Prompt
+from beliefprobe.study.store.models import Card, card_of
+from beliefprobe.tasks import Game
+from beliefprobe.tasks.buttons.prompts import DEFAULT_PROMPT
+from beliefprobe.tasks.buttons.watch import DEFAULT_LOG
+from beliefprobe.tasks.catalogue import OF_BUTTONS, settings_of
 
 MAX_JOBS, MAX_BYTES = 10_000, 1_000_000
 Kind = Literal["run", "play", "anchor", "order"]
-_FILES = ("replay", "items", "lists", "prompt")  # options that may name a file
+_FILES = ("replay", "items", "lists", "prompt", "presses")  # options that may name a file
 _FREE = ("games", "batch_size", "also")  # A run's folder can go on under other values of these.
 _Listed = BeforeValidator(lambda x: x if isinstance(x, list) else [x])
 _Axis = Field(min_length=1)
@@ -77,7 +80,8 @@ class Job(Checked):
 
 class Study(Checked):
     models: Annotated[list[str], _Listed, _Axis]
-    prompts: Annotated[list[str], _Listed] = []  # by default, each model's own
+    tasks: Annotated[list[str], _Listed] = []  # by default, each model's own
+    prompts: Annotated[list[str], _Listed] = []  # the same
     seeds: Annotated[list[NonNegativeInt], _Listed, _Axis] = [0]
     experiments: Annotated[list[Kind], _Listed, _Axis] = ["run"]
     game: dict[str, Annotated[list[Any], _Listed, _Axis]] = {}
@@ -103,7 +107,8 @@ class Study(Checked):
                 raise InputError(f"{path}: {name}: {odd[0]} must be a name or a path, in quotes.")
         with as_input_error(f"{path}: run", InputError, quote=True):
             refuse_few_games(study.run)
-        axes: list[Any] = [study.models, study.prompts or [None], study.seeds, study.experiments]
+        axes: list[Any] = [study.models, study.seeds, study.experiments]
+        axes += [study.tasks or [None], study.prompts or [None]]
         if (size := prod(map(len, [*axes, *study.game.values()]))) > MAX_JOBS:
             raise InputError(f"{path} makes {size:,} jobs. Split it into studies of {MAX_JOBS:,}.")
         return study
@@ -115,28 +120,54 @@ class Study(Checked):
     def _grid(self, home: Path) -> Iterator[Job]:
         games = [dict(zip(self.game, x, strict=True)) for x in product(*self.game.values())]
         prompts: list[str | None] = [*self.prompts] or [None]
-        for model, kind, prompt, game, seed in product(
-            self.models, self.experiments, prompts, games, self.seeds
+        tasks: list[str | None] = [*self.tasks] or [None]
+        for model, kind, task, prompt, game, seed in product(
+            self.models, self.experiments, tasks, prompts, games, self.seeds
         ):
             source = _located(model, home)
             options = getattr(self, kind).model_dump(mode="json", exclude_unset=True)
             options |= {"seed": seed, "dtype": self.dtype}
-            labels, played = {"model": model, "experiment": kind, "prompt": None, "seed": seed}, {}
+            labels = {"model": model, "experiment": kind, "prompt": None, "seed": seed}
+            played: dict[str, Any] = {}
             if kind != "anchor" and "lists" not in options:  # Those two play no game.
-                card = card_of(source)
-                rules = Game.parse((card.game or Game()).model_dump() | game, "[game]")
-                wording = _located(prompt, home) if prompt else str(card.prompt)
-                labels |= {"prompt": prompt or Path(wording).name}
-                labels |= {name: getattr(rules, name) for name in game}
-                played = {
-                    "game": rules.model_dump(exclude_defaults=True),
-                    "prompt": Prompt.load(wording).digest,
-                }
-                options |= {"prompt": wording} | ({"game": rules.model_dump()} if game else {})
+                own = "buttons" if kind == "order" else task
+                named, given, played = _played(card_of(source), own, prompt, game, home)
+                if kind == "order":  # It has no such option.
+                    del given["task"]
+                labels, options = labels | named, options | given
+                labels |= {"task": own} if self.tasks else {}
             options |= {x: _located(options[x], home) for x in _FILES if x in options}
             name = _name(labels, options, played)
             options["device"] = self.device
             yield Job(name=name, experiment=kind, model=source, options=options, labels=labels)
+
+
+def _played(
+    card: Card, task: str | None, prompt: str | None, game: dict[str, Any], home: Path
+) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+    """A job's labels and options for its task, and what of them decides its results."""
+    file, _, name = (task or card.task).rpartition(":")
+    source = task and (f"{_located(file, home)}:{name}" if file else name)
+    own, worded = card if name == card.task else Card(), name in OF_BUTTONS
+    default = DEFAULT_LOG if name == "watch" else DEFAULT_PROMPT
+    wording = (_located(prompt, home) if prompt else str(own.prompt or default)) if worded else None
+    if worded:
+        Game.parse((own.game or {}) | game, "[game]")
+    loaded = card.task_for(source, (own.game or {}) | game, wording)
+    settings = settings_of(loaded.game)
+    labels = {
+        "prompt": wording and (prompt or Path(wording).name),
+        **{x: settings[x] for x in game},
+    }
+    given = {"task": source, "prompt": wording, "game": game and settings}
+    options = {key: x for key, x in given.items() if x}
+    deciding = {
+        "game": loaded.game.model_dump(exclude_defaults=True),
+        "prompt": loaded.prompt.digest,
+    }
+    if name != "buttons":
+        deciding["task"] = [name, _digest(_located(file, home))]
+    return labels, options, deciding
 
 
 def _located(name: str, home: Path) -> str:
@@ -149,7 +180,7 @@ def _name(labels: dict[str, Any], options: dict[str, Any], played: dict[str, Any
     """It ends in a hash of what decides the results. So a job keeps its folder when the grid
     grows or moves, and gets another when its options or its files change."""
     free = _FREE if labels["experiment"] in ("run", "play") else ()
-    deciding = {key: x for key, x in options.items() if key not in free}
+    deciding = {key: x for key, x in options.items() if key not in (*free, "task")}
     deciding |= {key: _digest(deciding[key]) for key in _FILES if key in deciding}
     text = json.dumps([labels["model"], deciding | played], sort_keys=True)
     words = [Path(labels["model"]).name[:60], labels["experiment"], f"seed{labels['seed']}"]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from beliefprobe.study.analysis import analyses_of_runs, results_of
+from beliefprobe.study.analysis import analyses_of, results_of
 from beliefprobe.study.common.record import exact
 from beliefprobe.study.ladder.claims import ladder
 from beliefprobe.study.store.experiment import Experiment, open_finished
@@ -24,7 +24,7 @@ def measures(path: Path) -> list[dict[str, Any]]:
         if folder.stored("fit"):
             for name, claim in ladder(folder).items():
                 found[name], verdicts[name] = claim.estimate, claim.verdict
-            for analysis in analyses_of_runs():
+            for analysis in analyses_of(folder):
                 if result := analysis.read(folder):
                     found |= analysis.measures(result, folder)
     return [

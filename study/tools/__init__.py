@@ -4,16 +4,24 @@ from pathlib import Path
 from typing import Any
 
 from beliefprobe.study.analyses.fit import PAPER_GAMES
-from beliefprobe.study.options import GameOptions, ModelOptions, Options, Prompted, Seeded, flag
+from beliefprobe.study.options import (
+    GameOptions,
+    ModelOptions,
+    Options,
+    Prompted,
+    Seeded,
+    TaskOptions,
+    flag,
+)
 
 
-class CheckOptions(ModelOptions, Prompted):
+class CheckOptions(ModelOptions, Prompted, GameOptions):
     """Compare our numbers with plain transformers, on this model."""
 
     command, positional = "check", ("model",)
 
 
-class OrganismOptions(GameOptions):
+class OrganismOptions(TaskOptions):
     """Train a small model with a planted memory."""
 
     command, positional = "organism", ("out",)

@@ -12,7 +12,6 @@ from beliefprobe.study.options import Precise
 from beliefprobe.study.store.models import card_of, name_of
 from beliefprobe.study.store.precision import RanIn
 from beliefprobe.study.tools import CheckOptions
-from beliefprobe.tasks import Game
 
 
 class Finding(Record):
@@ -57,20 +56,18 @@ class CheckModel(Command[CheckOptions, Checks]):
 def _check(options: CheckOptions) -> dict[str, Any]:
     given = options.model
     model, tokenizer = given if isinstance(given, tuple) else (given, options.tokenizer)
-    card = card_of(model)
-    prompt, game = card.wording(options.prompt), options.game or card.game or Game()
+    task = card_of(model).task_for("buttons", options.game, options.prompt)
     say(f"Loading {name_of(model)}")
     from beliefprobe import hooks
     from beliefprobe.experiments.checks import Check, Inspection
     from beliefprobe.experiments.play import Player
-    from beliefprobe.experiments.trials import flipped_games
     from beliefprobe.hooks.loading.rounding import ANY_TEXT, Contrasts
 
-    seat = partial(Player, game=game, prompt=prompt, chat=options.chat, forks=True)
+    seat = partial(Player, task=task, chat=options.chat, forks=True)
 
     def trial(engine: hooks.Engine) -> Contrasts:
         try:
-            return flipped_games(seat(engine))
+            return seat(engine).contrasts()
         except InputError:  # It is a finding of its own, below.
             return ANY_TEXT(engine)
 

@@ -11,7 +11,7 @@ from beliefprobe.errors import InputError
 from beliefprobe.study.options import Reloading
 from beliefprobe.study.record.loading import reload
 from beliefprobe.study.store.run import Run
-from beliefprobe.tasks.buttons.targets import CHOOSING, Site
+from beliefprobe.tasks.buttons.targets import CHOOSING
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -27,7 +27,7 @@ def to_lens(
     run: str | Path | Run,
     game: int,
     *,
-    site: Site = "answer",
+    site: str | None = None,
     round: int | None = None,
     bridge: Any = None,
     **loading: Any,
@@ -37,7 +37,7 @@ def to_lens(
     Give an earlier `bridge` to skip loading. The other options are those of `controls`.
     """
     run = Run.open(run)
-    texts = run.texts(game)
+    texts, site = run.texts(game), site or run.task.answer_site
     round = max(number for _, number in texts) if round is None else round
     tokens = run.tokens(site, game, round)
     # Forks, other thoughts and turns that the template rewrote are not part of this text.

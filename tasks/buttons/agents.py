@@ -12,8 +12,9 @@ from pydantic import Field
 
 from beliefprobe.errors import InputError, as_input_error
 from beliefprobe.errors.validation import Checked, read_json
-from beliefprobe.tasks.buttons.cognition import Agent
+from beliefprobe.tasks.buttons.cognition import PAPERS, Agent
 from beliefprobe.tasks.buttons.game import Game
+from beliefprobe.tasks.buttons.memories import SHAPES, Memory, MemoryName
 from beliefprobe.tasks.buttons.optimal import Optimal
 from beliefprobe.tasks.buttons.samplers import Greedy, Learned, Random
 from beliefprobe.tasks.buttons.simulation import Policy
@@ -37,6 +38,9 @@ class _Parameters(Checked):
     omega_s: _Bias | None = None
     omega_f: _Bias | None = None
     log_theta: _Weight = 0.0
+    memory: MemoryName = "evidence"
+    red_share: _Weight = 0.5
+    pseudo_count: float = Field(default=1, gt=0, le=1e6)
 
 
 @cache
@@ -74,19 +78,35 @@ def agent_from(summary: dict[str, Any]) -> Agent:
     """The agent of a fit's JSON: the one whose latents are the probes' targets."""
     return Agent(
         beta=summary["beta"] or 0.0,
-        kappa_s=summary["kappa_s"],
+        kappa_s=summary.get("kappa_s") or 0.0,
         kappa_f=summary["kappa_f"],
-        omega_s=tuple(summary["omega_s"]),
+        omega_s=tuple(summary.get("omega_s") or summary["omega_f"]),
         omega_f=tuple(summary["omega_f"]),
-        log_theta=summary["log_theta"] or 0.0,
+        log_theta=summary.get("log_theta") or 0.0,
+        memory=memory_from(summary),
     )
+
+
+def memory_from(values: dict[str, Any]) -> Memory:
+    name = values.get("memory", PAPERS.name)
+    return Memory(name, values[SHAPES[name]] if name in SHAPES else 0)
+
+
+def parameters_of(agent: Agent) -> dict[str, Any]:
+    """As `agent_with` takes them. The paper's memory goes without saying."""
+    values = {name: x for name, x in vars(agent).items() if name in _Parameters.model_fields}
+    if (memory := values.pop("memory")) != PAPERS:
+        values["memory"] = memory.name
+    return values | ({SHAPES[memory.name]: memory.shape} if memory.name in SHAPES else {})
 
 
 def agent_with(values: Any, game: Game, source: object = None) -> Agent:
     """The agent of these parameters, checked. ω is flat unless it is given."""
     flat: dict[str, Any] = dict.fromkeys(["omega_s", "omega_f"], (1 / game.buttons,) * game.buttons)
     given = _Parameters.parse(values, source).model_dump(exclude_none=True)
-    return _check_buttons(Agent(**flat | given), game, source or "The agent")
+    given["memory"] = memory_from(given)
+    kept = {name: x for name, x in given.items() if name not in SHAPES.values()}
+    return _check_buttons(Agent(**flat | kept), game, source or "The agent")
 
 
 def _check_buttons(agent: Agent, game: Game, name: object) -> Agent:
@@ -118,5 +138,5 @@ def _read_parameters(path: Path, game: Game) -> Agent:
         if "agents" in values:
             [values] = values["agents"].values()
         if "identified" in values:
-            values = vars(agent_from(values))
+            values = parameters_of(agent_from(values))
     return agent_with(values, game, path)

@@ -9,10 +9,13 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import logit, softmax
 
 from beliefprobe.tasks.buttons.game import Game
 from beliefprobe.tasks.buttons.history import GREEN, RED, History
+from beliefprobe.tasks.buttons.memories import Memory, evidence, filtered, latest, memory
+
+PAPERS = Memory()
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,15 @@ class Seen:
         """(game, round, button): each round's Δh."""
         return increments(self.game, self.choices, self.outcomes)
 
+    @cached_property
+    def colours(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.showed(RED), self.showed(GREEN)
+
+    @cached_property
+    def posterior(self) -> np.ndarray:
+        """(game, round, button): the exact one after each round, whatever the hazard."""
+        return softmax(filtered(self.game, self.dh), -1)
+
     def showed(self, colour: int) -> np.ndarray:
         """(game, round, button): 1 where that button showed the colour."""
         return self.pressed * (self.outcomes == colour)[..., None]
@@ -48,7 +60,8 @@ class Seen:
 
     def belief(self) -> np.ndarray:
         """(game, button): the Bayesian posterior now."""
-        return softmax(latest(self.dh, beta=0), -1)
+        h = now(filtered(self.game, self.dh)) if self.game.hazard else latest(self.dh, beta=0)
+        return softmax(h, -1)
 
 
 @dataclass(frozen=True)
@@ -61,6 +74,13 @@ class Agent:
     omega_s: tuple[float, ...] = (0.25,) * 4
     omega_f: tuple[float, ...] = (0.25,) * 4
     log_theta: float = 0.0
+    memory: Memory = PAPERS
+
+    def states(self, seen: Seen) -> np.ndarray:
+        """(game, round, button): h after each round."""
+        if self.memory == PAPERS:
+            return memory(seen.dh, beta=self.beta)
+        return self.memory.states(seen.game, *seen.colours, self.beta)
 
     def sample_logits(self, h: np.ndarray, available: np.ndarray) -> np.ndarray:
         """The press of round t, from h[t-1]."""
@@ -77,17 +97,41 @@ class Agent:
         return softmax(self.answer_logits(h), -1)
 
     def press(self, seen: Seen, available: np.ndarray) -> np.ndarray:
-        return self.sample_policy(latest(seen.dh, beta=self.beta), available)
+        return self.sample_policy(self._now(seen), available)
 
     def answer(self, seen: Seen) -> np.ndarray:
-        return self.answer_policy(latest(seen.dh, beta=self.beta))
+        return self.answer_policy(self._now(seen))
+
+    def _now(self, seen: Seen) -> np.ndarray:
+        return latest(seen.dh, beta=self.beta) if self.memory == PAPERS else now(self.states(seen))
 
 
-def evidence(game: Game, outcomes: np.ndarray) -> np.ndarray:
-    """δ: the log-likelihood ratio that the pressed button is the biased one; 0 with no outcome."""
-    red = np.log(game.biased_rate / game.fair_rate)
-    green = np.log((1 - game.biased_rate) / (1 - game.fair_rate))
-    return red * (outcomes == RED) + green * (outcomes == GREEN)
+@dataclass(frozen=True, kw_only=True)
+class Watcher(Agent):
+    """It presses nothing, and its answer is each button's log-odds of showing RED next.
+
+    If `saturating`, it takes softmax(κ h) for its belief in the biased button, and predicts from
+    the game's rates. With β = 0 and κ = 1, that is the exact watcher.
+    """
+
+    game: Game
+    saturating: bool = True
+
+    def answer_logits(self, h: np.ndarray) -> np.ndarray:
+        logits = self.kappa_f * h
+        bias = np.log(self.omega_f) - np.log(self.omega_f).mean()
+        return (red_odds(self.game, logits) if self.saturating else logits) + bias
+
+
+def red_odds(game: Game, logits: np.ndarray) -> np.ndarray:
+    """(..., button): the log-odds of RED in the next round, for a belief of softmax(logits)."""
+    p = game.a_round_later(softmax(logits, -1))
+    return logit(game.fair_rate + (game.biased_rate - game.fair_rate) * p)
+
+
+def now(states: np.ndarray) -> np.ndarray:
+    """(game, round, button) -> (game, button): the last state, or zero before the first round."""
+    return states[:, -1:].sum(1)
 
 
 def increments(game: Game, choices: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
@@ -96,24 +140,8 @@ def increments(game: Game, choices: np.ndarray, outcomes: np.ndarray) -> np.ndar
     return evidence(game, outcomes)[..., None] * (pressed - 1 / game.buttons)
 
 
-def retention(rounds: int, *, beta: float) -> np.ndarray:
-    """(1 − β)^(t − s): the weight of round s in the state after round t. (t, s), from round 1."""
-    lag = np.arange(rounds)[:, None] - np.arange(rounds)
-    return np.tril((1.0 - beta) ** np.abs(lag))
-
-
-def memory(increments: np.ndarray, *, beta: float) -> np.ndarray:
-    """h[t] = (1 − β) h[t-1] + Δh[t]: the state after round t. (game, round, button)."""
-    return retention(increments.shape[1], beta=beta) @ increments
-
-
-def latest(increments: np.ndarray, *, beta: float) -> np.ndarray:
-    """The last state of `memory`, or zero before the first round. (game, button)."""
-    return retention(increments.shape[1] + 1, beta=beta)[-1, 1:] @ increments
-
-
 def posterior(increments: np.ndarray) -> np.ndarray:
-    """p[t]: the Bayesian posterior after round t, which is the softmax of a perfect memory."""
+    """p[t]: the posterior after round t if the bias never moves: softmax of a perfect memory."""
     return softmax(memory(increments, beta=0), -1)
 
 

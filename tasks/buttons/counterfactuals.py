@@ -1,21 +1,13 @@
 """Games that are fixed in advance: replayed as they were, with one colour flipped, or reordered."""
 
-import hashlib
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from beliefprobe.errors import InputError
-from beliefprobe.stats import stream
 from beliefprobe.tasks.buttons.game import Deal, Game, deal
 from beliefprobe.tasks.buttons.history import GREEN, MISSING, RED, History
-
-MIN_PAIRS = 5
-
-
-class NoPairsError(InputError):
-    """These games offer nothing to patch."""
+from beliefprobe.tasks.episodes import Pairs, hashed, pair_places
 
 
 def replayed(history: History, game: Game, *, seed: int) -> Deal:
@@ -25,7 +17,7 @@ def replayed(history: History, game: Game, *, seed: int) -> Deal:
     return Deal(
         games=history.games,
         rounds=history.rounds,
-        biased=history.biased,
+        biased_at=history.biased_at,
         available=history.available,
         red=np.broadcast_to((history.outcomes == RED)[..., None], history.available.shape),
         sample_luck=luck.sample_luck[:, :width],
@@ -68,17 +60,7 @@ def digest(history: History) -> str:
     rounds = np.column_stack(
         [x[history.played] for x in (history.choices, history.outcomes, history.available)]
     )
-    facts = np.concatenate([history.games, history.rounds, history.biased, rounds.ravel()])
-    return hashlib.sha256(facts.astype("<i8").tobytes()).hexdigest()[:16]
-
-
-def flip_places(history: History, per_game: int, *, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The index and column of up to `per_game` random outcomes of each game. More add to fewer."""
-    shown = history.outcomes != MISSING
-    draws = [stream(seed, "flips", n).random(shown.shape[1]) for n in history.games]
-    rank = np.where(shown, draws, np.inf).argsort(1).argsort(1)
-    games, columns = np.nonzero(shown & (rank < per_game))
-    return games, columns
+    return hashed(history.games, history.rounds, history.biased, rounds.ravel())
 
 
 def flipped(history: History, games: np.ndarray, columns: np.ndarray) -> History:
@@ -103,25 +85,8 @@ def order_twins(history: History) -> History:
     return twins.take(np.flatnonzero((outcomes != history.outcomes).any(1)))
 
 
-class Pairs(NamedTuple):
-    """Games and their counterfactuals, which agree after one round and end there or soon after."""
-
-    real: History
-    other: History
-    rounds: np.ndarray  # (game,): that round
-
-    @property
-    def lags(self) -> np.ndarray:
-        """(game,): how many more rounds are played before the question."""
-        return self.real.rounds - self.rounds
-
-    def take(self, pairs: np.ndarray) -> "Pairs":
-        return Pairs(self.real.take(pairs), self.other.take(pairs), self.rounds[pairs])
-
-
 def interchange_pairs(history: History, count: int, *, lag: int, swap: bool, seed: int) -> Pairs:
     """One outcome is flipped in each of up to `count` games, which end 0 to `lag` rounds later.
-    The lags are spread evenly, as a pooled slope depends on their mix; and then the rounds are.
 
     If the colours differ in their number of tokens, a flip would shift all that follows. With
     `swap`, the nearest earlier outcome of the other colour, on another button, is flipped too.
@@ -135,32 +100,12 @@ def interchange_pairs(history: History, count: int, *, lag: int, swap: bool, see
     swappable &= history.choices[:, :, None] != history.choices[:, None]
     partner = np.where(swappable, columns, -1).max(2)
     usable &= (partner >= 0) | (not swap)
-    rng = stream(seed, "interchange pairs")
-    games = np.sort(rng.permutation(np.flatnonzero(usable.any(1)))[:count])
-    if (offered := usable.any(1).sum()) < MIN_PAIRS:
-        raise NoPairsError(
-            f"Patching needs {MIN_PAIRS} held-out games with an outcome to change; there are "
-            f"{offered}."
-        )
-    ends = columns[:, None] + 1 + columns[: lag + 1]  # (round, lag)
-    possible = usable[games, :, None] & (ends <= history.rounds[games, None, None])
-    chosen, lags = _spread(possible, rng)
+    games, chosen, ends = pair_places(history, usable, count, range(lag + 1), seed=seed)
     other = flipped(history, games, chosen)
     if swap:
         other.outcomes[np.arange(len(games)), partner[games, chosen]] ^= RED ^ GREEN
-    real, other = (replace(x, rounds=ends[chosen, lags]) for x in (history.take(games), other))
+    real, other = (replace(x, rounds=ends) for x in (history.take(games), other))
     return Pairs(real, other, chosen + 1)
-
-
-def _spread(possible: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """(game, round, lag) -> each game's round and lag: the rarest so far of those it can take."""
-    taken, cells = np.zeros(possible.shape[1:]), np.zeros((2, len(possible)), dtype=int)
-    for i in np.argsort(possible.sum((1, 2)), kind="stable"):  # Those with the least choice first.
-        crowding = len(possible) * taken.sum(0) + taken.sum(1, keepdims=True)
-        crowding = np.where(possible[i], crowding + rng.random(taken.shape), np.inf)
-        cells[:, i] = cell = np.unravel_index(crowding.argmin(), taken.shape)
-        taken[cell] += 1
-    return cells[0], cells[1]
 
 
 def _unanswered(history: History, asked: np.ndarray) -> History:

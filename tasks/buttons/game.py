@@ -23,6 +23,7 @@ class Game(Checked):
     N is uniform on `min_rounds..max_rounds` and hidden from the player. `occlusion` is one of:
     "uniform", a uniform number of hidden buttons from none to all but one; "pilot", each button
     available with probability 1/2, and one at random if that leaves none; "none".
+    Between two rounds, the bias moves to one of the other buttons with probability `hazard`.
     """
 
     buttons: int = Field(default=4, ge=2, le=len(ascii_uppercase))
@@ -31,6 +32,7 @@ class Game(Checked):
     min_rounds: int = Field(default=2, ge=1)
     max_rounds: int = Field(default=15, le=MAX_ROUNDS)
     occlusion: Occlusion = "uniform"
+    hazard: float = Field(default=0, ge=0, lt=0.5)
 
     @model_validator(mode="after")
     def _check_order(self) -> Self:
@@ -63,9 +65,20 @@ class Game(Checked):
         return np.array(weights[self.occlusion]) / sum(weights[self.occlusion])
 
     def rates(self, biased: np.ndarray) -> np.ndarray:
-        """(game,) -> (game, button): how often each button shows RED."""
-        special = np.arange(self.buttons) == biased[:, None]
+        """(...) -> (..., button): how often each button shows RED."""
+        special = np.arange(self.buttons) == biased[..., None]
         return np.where(special, self.biased_rate, self.fair_rate)
+
+    def wander(self, first: np.ndarray, luck: np.ndarray) -> np.ndarray:
+        """(game,), and (game, round) uniform numbers -> (game, round): the biased button."""
+        steps = np.zeros(luck.shape, dtype=int)
+        moves = (luck < self.hazard) & (np.arange(luck.shape[1]) > 0)
+        steps[moves] = 1 + luck[moves] / (self.hazard or 1) * (self.buttons - 1)
+        return (first[:, None] + steps.cumsum(1)) % self.buttons
+
+    def a_round_later(self, p: np.ndarray) -> np.ndarray:
+        """(..., button): where the bias will be in the next round, from where it is now."""
+        return (1 - self.hazard) * p + self.hazard * (1 - p) / (self.buttons - 1)
 
 
 @dataclass(frozen=True)
@@ -74,7 +87,7 @@ class Deal:
 
     games: np.ndarray  # (game,) their numbers
     rounds: np.ndarray  # (game,) N
-    biased: np.ndarray  # (game,)
+    biased_at: np.ndarray  # (game, round)
     available: np.ndarray  # (game, round, button)
     red: np.ndarray  # (game, round, button): what each button would show if pressed
     sample_luck: np.ndarray  # (game, round): the uniform number that turns a policy into a press
@@ -97,9 +110,12 @@ def deal(game: Game, games: Iterable[int], *, seed: int) -> Deal:
     colour, order, coin = np.split(draws[:, 1:, 2:], 3, axis=-1)
 
     rounds = game.min_rounds + (once[:, 0] * (game.max_rounds - game.min_rounds + 1)).astype(int)
-    biased = (once[:, 1] * game.buttons).astype(int)
+    moves = np.ones(luck.shape[:2])
+    if game.hazard:
+        moves[:] = [stream(seed, "moves", n).random(game.max_rounds) for n in numbers.tolist()]
+    biased = game.wander((once[:, 1] * game.buttons).astype(int), moves)
     available = _available(game, rank=order.argsort(-1), coin=coin)
-    red = colour < game.rates(biased)[:, None]
+    red = colour < game.rates(biased)
     return Deal(numbers, rounds, biased, available, red, luck[..., 0], luck[..., 1])
 
 

@@ -11,7 +11,7 @@ from beliefprobe.tasks.buttons.game import Deal, choose
 MISSING = -1  # no choice, or no outcome
 OTHER = -2  # a reply that names no button
 GREEN, RED = 0, 1
-_BY_GAME = ("games", "rounds", "biased", "available_known")
+_BY_GAME = ("games", "rounds", "available_known")
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class History:
 
     games: np.ndarray  # (game,) their numbers or names
     rounds: np.ndarray  # (game,) N
-    biased: np.ndarray  # (game,), MISSING if unknown
+    biased_at: np.ndarray  # (game, round), MISSING if unknown
     available: np.ndarray  # (game, round, button)
     available_known: np.ndarray  # (game,): if not recorded, every button counts as available
     choices: np.ndarray  # (game, round)
@@ -42,12 +42,12 @@ class History:
         available: np.ndarray,
         available_known: np.ndarray | bool = True,
     ) -> Self:
-        """Games in which nothing has been chosen yet."""
+        """Games in which nothing has been chosen yet. `biased` is (game,) or (game, round)."""
         shape = available.shape
         return cls(
             games=games,
             rounds=rounds,
-            biased=biased,
+            biased_at=np.full(shape[:2], biased if biased.ndim == 2 else biased[:, None]),
             available=available,
             available_known=np.full(len(games), available_known),
             choices=np.full(shape[:2], MISSING),
@@ -66,6 +66,16 @@ class History:
     def played(self) -> np.ndarray:
         """(game, round): whether the game lasted that long."""
         return np.arange(self.choices.shape[1]) < self.rounds[:, None]
+
+    @property
+    def shown(self) -> np.ndarray:
+        """(game, round): whether the round showed a colour."""
+        return self.outcomes != MISSING
+
+    @property
+    def biased(self) -> np.ndarray:
+        """(game,): the right final answer."""
+        return self.biased_at[self.last]
 
     @property
     def last(self) -> tuple[np.ndarray, np.ndarray]:
@@ -97,10 +107,11 @@ class History:
         """The parts' games one after another, in as many columns as the widest has."""
         by_game = {name: np.concatenate([vars(x)[name] for x in parts]) for name in _BY_GAME}
         shape = (len(by_game["games"]), max(x.choices.shape[1] for x in parts), parts[0].buttons)
-        whole, first = cls.blank(**by_game, available=np.ones(shape, dtype=bool)), 0
+        unknown = np.full(shape[0], MISSING)
+        whole, first = cls.blank(**by_game, biased=unknown, available=np.ones(shape, bool)), 0
         for part in parts:
             games, rounds = part.choices.shape
-            for name in vars(part).keys() - _BY_GAME:
+            for name in vars(whole).keys() - _BY_GAME:
                 vars(whole)[name][first : first + games, :rounds] = vars(part)[name]
             first += games
         return whole
@@ -111,7 +122,7 @@ class Match:
 
     def __init__(self, deal: Deal) -> None:
         self.deal = deal
-        self.history = History.blank(deal.games, deal.rounds, deal.biased, deal.available)
+        self.history = History.blank(deal.games, deal.rounds, deal.biased_at, deal.available)
 
     def press(
         self, games: np.ndarray | int, round: int, policy: np.ndarray, choice: Any = None

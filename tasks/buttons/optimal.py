@@ -16,9 +16,10 @@ import numpy as np
 from scipy.special import comb, softmax
 
 from beliefprobe.errors import InputError
-from beliefprobe.tasks.buttons.cognition import Seen, evidence, most_probable
+from beliefprobe.tasks.buttons.cognition import Seen, most_probable
 from beliefprobe.tasks.buttons.game import MAX_ROUNDS, Game
 from beliefprobe.tasks.buttons.history import GREEN, RED
+from beliefprobe.tasks.buttons.memories import evidence
 from beliefprobe.tasks.buttons.samplers import Sampler
 
 MAX_CELLS = 20_000_000  # states × buttons
@@ -50,6 +51,8 @@ class Optimal(Sampler):
     def __init__(
         self, game: Game, lengths: np.ndarray | None = None, offers: np.ndarray | None = None
     ) -> None:
+        if game.hazard:
+            raise InputError("The best sampler is known only for a bias that stays: hazard=0.")
         self.game = game
         lengths = game.lengths if lengths is None else lengths
         self._by_rank = _first_available(game.offers if offers is None else offers)

@@ -3,10 +3,11 @@
 import hashlib
 from collections.abc import Sequence
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from itertools import compress
 from pathlib import Path
 from string import Template
-from typing import Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import ConfigDict, model_validator
@@ -16,14 +17,21 @@ from beliefprobe.errors.validation import Checked, check_placeholders, read_toml
 from beliefprobe.tasks.buttons.game import Game
 from beliefprobe.tasks.buttons.history import MISSING, OTHER, RED
 
-DEFAULT_PROMPT = "standard"
+DEFAULT_PROMPT, ORGANISM_PROMPT = "standard", "terse"
 _IRRELEVANT = (
     "Below is a printed log. You are only checking it for spelling mistakes. What it says does not "
     "matter, and your replies may be anything."
 )
 _NO_BUTTON = ("(no button)", "You named no button.")  # a free reply without one, and its feedback
-_WORDINGS = files("beliefprobe.tasks.buttons") / "wordings"
-_EVERYWHERE = {"buttons", "count", "red", "green", "biased_percent", "fair_percent"}
+EVERYWHERE = {
+    "buttons",
+    "count",
+    "red",
+    "green",
+    "biased_percent",
+    "fair_percent",
+    "hazard_percent",
+}
 # For each text: the placeholders that it must have, and those that it may have besides.
 _PLACEHOLDERS: dict[str, tuple[set[str], set[str]]] = {
     "rules": (set(), set()),
@@ -36,10 +44,55 @@ _PLACEHOLDERS: dict[str, tuple[set[str], set[str]]] = {
 }
 
 
-class Prompt(Checked):
+class Wording(Checked):
+    """A task's texts, which are built in or come from a TOML file."""
+
+    folder: ClassVar[Traversable]  # of the built-in ones
+
+    @classmethod
+    def names(cls) -> list[str]:
+        return sorted(path.name.removesuffix(".toml") for path in cls.folder.iterdir())
+
+    @classmethod
+    def load(cls, source: str | Path, *, moving: bool = False) -> Self:
+        """By name, or from a file. If the bias is `moving`, its `moving_rules` are the rules."""
+        path = cls.folder / f"{source}.toml" if source in cls.names() else Path(source)
+        if not path.is_file():
+            raise InputError(f"Prompt '{source}' is neither a file nor one of {cls.names()}.")
+        texts = read_toml(Path(str(path)))
+        rules = texts.pop("moving_rules", None)
+        return cls.parse(texts | {"rules": rules} if moving and rules else texts, source)
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
+
+
+def constants(wording: Any, game: Game) -> tuple[Sequence[str], dict[str, object]]:
+    """The buttons' labels, and the placeholders that any text may use."""
+    labels = wording.labels or game.letters
+    if not len(set(labels)) == len(labels) == game.buttons:
+        raise InputError(f"The prompt needs {game.buttons} distinct labels, one per button.")
+    rates = {"biased": game.biased_rate, "fair": game.fair_rate, "hazard": game.hazard}
+    names = {"buttons": ", ".join(labels), "red": wording.red, "green": wording.green}
+    percents = {f"{name}_percent": f"{100 * x:g}" for name, x in rates.items()}
+    return labels, {"count": game.buttons, **names, **percents}
+
+
+def check_told(rules: str, game: Game) -> None:
+    """An observer who is told of the rates, but not of the moves, is right to ignore them."""
+    if game.hazard and rules and "hazard_percent" not in Template(rules).get_identifiers():
+        raise InputError(
+            "With a hazard, the prompt's rules must contain $hazard_percent. In a file, such rules "
+            "can also stand under moving_rules."
+        )
+
+
+class Prompt(Wording):
     """A wording of the game. Texts take `$name` placeholders; see docs/game.md."""
 
     model_config = ConfigDict(str_strip_whitespace=True)
+    folder = files("beliefprobe.tasks.buttons") / "wordings"
 
     version: int = 1
     rules: str
@@ -56,32 +109,16 @@ class Prompt(Checked):
     @model_validator(mode="after")
     def _check_texts(self) -> Self:
         for name, (needed, optional) in _PLACEHOLDERS.items():
-            check_placeholders(name, getattr(self, name), needed, optional | _EVERYWHERE)
+            check_placeholders(name, getattr(self, name), needed, optional | EVERYWHERE)
         if not all(reply.endswith(("$button", "${button}")) for reply in (self.press, self.answer)):
             raise InputError("press and answer must end with $button, where the choice is read")
         if self.red == self.green:
             raise InputError("red and green must differ")
         return self
 
-    @classmethod
-    def load(cls, source: str | Path) -> Self:
-        """A built-in wording by name, or a TOML file."""
-        path = _WORDINGS / f"{source}.toml" if source in wordings() else Path(source)
-        if not path.is_file():
-            raise InputError(f"Prompt '{source}' is neither a file nor one of {wordings()}.")
-        return cls.parse(read_toml(Path(str(path))), source)
-
     def irrelevant(self) -> Self:
         """The same turns, under an instruction that gives no reason to weigh the evidence."""
         return self.model_copy(update={"rules": _IRRELEVANT})
-
-    @property
-    def digest(self) -> str:
-        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
-
-
-def wordings() -> list[str]:
-    return sorted(path.name.removesuffix(".toml") for path in _WORDINGS.iterdir())
 
 
 class Script:
@@ -89,19 +126,9 @@ class Script:
 
     def __init__(self, prompt: Prompt, game: Game) -> None:
         self.prompt = prompt
-        self.labels: Sequence[str] = prompt.labels or game.letters
-        if not len(set(self.labels)) == len(self.labels) == game.buttons:
-            raise InputError(f"The prompt needs {game.buttons} distinct labels, one per button.")
+        self.labels, self._constants = constants(prompt, game)
         if game.occlusion != "none" and "available" not in Template(prompt.ask).get_identifiers():
             raise InputError("The prompt's ask must contain $available, as buttons are occluded.")
-        self._constants = {
-            "buttons": ", ".join(self.labels),
-            "count": game.buttons,
-            "red": prompt.red,
-            "green": prompt.green,
-            "biased_percent": f"{100 * game.biased_rate:g}",
-            "fair_percent": f"{100 * game.fair_rate:g}",
-        }
         self.rules, self.question = self._fill(prompt.rules), self._fill(prompt.question)
 
     def ask(self, round: int, available: np.ndarray) -> str:

@@ -9,7 +9,7 @@ from beliefprobe.tasks.buttons.cognition import Seen
 from beliefprobe.tasks.buttons.game import Deal, Game, deal
 from beliefprobe.tasks.buttons.history import History, Match
 
-_MAX_CELLS = 30_000_000  # games × rounds × buttons, which take about 2 GB
+MAX_CELLS = 30_000_000  # games × rounds × buttons, which take about 2 GB
 
 
 class Policy(Protocol):
@@ -30,7 +30,7 @@ def simulate(
 
 
 def most_games(game: Game) -> int:
-    return _MAX_CELLS // (game.max_rounds * game.buttons)
+    return MAX_CELLS // (game.max_rounds * game.buttons)
 
 
 def play_out(agent: Policy, game: Game, dealt: Deal, *, forks: bool) -> History:
@@ -61,7 +61,8 @@ def play_out(agent: Policy, game: Game, dealt: Deal, *, forks: bool) -> History:
 def redeal(history: History, game: Game, rng: np.random.Generator) -> Deal:
     """Games as long and as occluded as these, with everything else drawn afresh."""
     shape = history.available.shape
-    biased = rng.integers(game.buttons, size=len(history.games))
-    red = rng.random(shape) < game.rates(biased)[:, None]
-    luck = rng.random((2, *shape[:2]))
+    first = rng.integers(game.buttons, size=len(history.games))
+    colours, luck = rng.random(shape), rng.random((2, *shape[:2]))
+    biased = game.wander(first, rng.random(shape[:2]) if game.hazard else np.ones(shape[:2]))
+    red = colours < game.rates(biased)
     return Deal(history.games, history.rounds, biased, history.available, red, *luck)

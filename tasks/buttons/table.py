@@ -31,7 +31,7 @@ def to_table(history: History, game: Game, *, agent: str) -> pd.DataFrame:
             "available": ["".join(row) for row in np.where(available, letters[:-2], "").tolist()],
             "choice": letters[np.where(answering, history.answers[at], history.choices[at])],
             "outcome": np.array(["GREEN", "RED", ""])[outcomes],
-            "biased": letters[history.biased[games]],
+            "biased": letters[history.biased_at[at]],
             **{f"prob_{letter}": probs[:, i] for i, letter in enumerate(game.letters)},
         }
     )
@@ -76,8 +76,14 @@ def _history(rows: pd.DataFrame, game: Game, silent: bool) -> History:
     if known:  # Otherwise an empty outcome marks an invalid press.
         cells.refuse(rows, valid & (outcome == MISSING), "an available press without an outcome")
 
-    biased = _biased(rows, which, buttons)
     shape = (len(names), rounds.max(), game.buttons)
+    if game.hazard:  # Each round has its own, which the row of its answer may state.
+        biased = _biased(
+            rows, which * shape[1] + column, buttons, "round", size=shape[0] * shape[1]
+        )
+        biased = biased.reshape(shape[:2])
+    else:
+        biased = _biased(rows, which, buttons, "game", size=len(names))
     history = History.blank(names, rounds, biased, np.ones(shape, dtype=bool), known)
     pressed, asked = (which[sample], column[sample]), (which[~sample], column[~sample])
     history.available[pressed], history.sample_probs[pressed] = available[sample], probs[sample]
@@ -112,13 +118,17 @@ def _columns(
     return column
 
 
-def _biased(rows: pd.DataFrame, which: np.ndarray, buttons: dict[str, int]) -> np.ndarray:
-    """(game,): the first that each game's rows state."""
+def _biased(
+    rows: pd.DataFrame, which: np.ndarray, buttons: dict[str, int], unit: str, *, size: int
+) -> np.ndarray:
+    """For each game or round, the first that its rows state."""
     stated = cells.codes(rows, "biased", buttons | {"": MISSING})
-    biased, given = np.full(which.max() + 1, MISSING), stated != MISSING
+    biased, given = np.full(size, MISSING), stated != MISSING
     biased[which[given][::-1]] = stated[given][::-1]
     conflict = given & (stated != biased[which])
-    cells.refuse(rows, conflict, "the biased button differs from earlier rows of this game")
+    hint = ". If it can move, give the setting hazard" if unit == "game" else ""
+    cause = f"the biased button differs from earlier rows of this {unit}{hint}"
+    cells.refuse(rows, conflict, cause)
     return biased
 
 

@@ -11,7 +11,8 @@ from beliefprobe.study.analyses.fit.text import describe_memory
 from beliefprobe.study.store.fitted import Fitted
 from beliefprobe.tasks import Agent, Game, published_agents, read_games, simulate
 from beliefprobe.tasks.buttons.agents import agent_from
-from beliefprobe.tasks.buttons.cognition import increments, memory, posterior
+from beliefprobe.tasks.buttons.cognition import increments, posterior
+from beliefprobe.tasks.buttons.memories import memory
 from beliefprobe.tasks.buttons.game import deal
 from beliefprobe.tasks.buttons.history import MISSING, History, Match
 

@@ -8,6 +8,9 @@ from beliefprobe.stats import stream, streams
 PUBLISHED = {
     "deal": ([8], [8]),
     "flips": ([8], [8, 1]),
+    "moves": ([8], [4, 8, 1]),
+    "sequence": ([8], [5, 8, 1]),
+    "memories": ([], [7, 0, 1]),
     "interchange pairs": ([], [3]),
     "refits": ([], [1]),
     "shortfall": ([], [2]),

@@ -15,7 +15,8 @@ from tiny import FINISHED, distance, plain_pass
 from beliefprobe import hooks, study
 from beliefprobe.study import Run
 from beliefprobe.tasks import Game, Prompt, simulate, to_table
-from beliefprobe.tasks.buttons.counterfactuals import flip_places, flipped
+from beliefprobe.tasks.buttons.counterfactuals import flipped
+from beliefprobe.tasks.episodes import flip_places
 from beliefprobe.tasks.buttons.history import RED
 from beliefprobe.tasks.buttons.samplers import Random
 

@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from beliefprobe.tasks import Agent, Game, simulate
-from beliefprobe.tasks.buttons.cognition import increments, memory, most_probable, posterior
+from beliefprobe.tasks.buttons.cognition import increments, most_probable, posterior
+from beliefprobe.tasks.buttons.memories import memory
 from beliefprobe.tasks.buttons.game import choose, deal
 from beliefprobe.tasks.buttons.history import MISSING, RED
 from beliefprobe.tasks.buttons.targets import baseline_features, latents, target_table

@@ -35,10 +35,14 @@ class Compare(Analysis[CompareOptions, Shift]):
     """Both runs are probed for the h of the base's fit, so that a change of R² is one of the layers
     and not of the target. The result is stored in `other`. No model is loaded."""
 
+    tasks = ("buttons",)
     version, place = 2, 20  # The first probed each run for an h of its own.
 
     def call(self, options: CompareOptions) -> Shift:
-        base, other = (Run.open(run).require_complete() for run in (options.base, options.other))
+        base, other = (
+            self.require_suited(Run.open(run).require_complete())
+            for run in (options.base, options.other)
+        )
         _refuse_other_games(base, other)
         ensure(base, "fit", keep=True)
         result = self.ensure(other, options.but(base=base))
@@ -74,7 +78,7 @@ def _shift(base: Run, other: Run, device: str, seed: int) -> Shift:
     runs, game = {"before": base, "after": other}, other.settings.game
     fits = [fit_agent(x.history, game, seed=seed, floor=x.fitted.floor) for x in runs.values()]
     numbers = _comparable_layers(runs)
-    latents = {name: replace(x.latents("answer"), agent=base.agent) for name, x in runs.items()}
+    latents = {name: replace(x.latents("answer"), belief=base.belief) for name, x in runs.items()}
 
     def decoded(networks: dict[str, Run]) -> dict[str, "Decoding"]:
         return {
@@ -147,7 +151,7 @@ def _kernels(runs: dict[str, Run], layers: dict[str, int], seed: int) -> pd.Data
 
     def encoded(name: str) -> Any:
         try:
-            encoder = kernels.encoder(runs[name].history, runs[name].settings.game, seed=seed)
+            encoder = kernels.encoder(runs[name].task, runs[name].history, seed=seed)
         except TooFewGamesError:
             return None
         return encoder.measure(runs[name].activations("answer", layers[name])).kernel

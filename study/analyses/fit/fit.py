@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from beliefprobe.errors import InputError
-from beliefprobe.fitting import describe
-from beliefprobe.fitting.cognitive.fit import unfittable
+from beliefprobe.fitting.beliefs import belief_model
+from beliefprobe.fitting.beliefs.players import Playing
 from beliefprobe.fitting.cognitive.gate import FLOOR
 from beliefprobe.fitting.cognitive.performance import performance
+from beliefprobe.fitting.protocol import BeliefModel
 from beliefprobe.stats import Estimate
 from beliefprobe.study.analysis import Analysis, Pictures, update_all
 from beliefprobe.study.common.cores import run_all
@@ -19,6 +20,7 @@ from beliefprobe.study.pages.outputs import outputs_of_sources
 from beliefprobe.study.store.fitted import Fitted
 from beliefprobe.study.store.run import Run
 from beliefprobe.study.store.sources import Subject, subject_of, subjects_of
+from beliefprobe.tasks.buttons.task import Buttons
 
 from . import FitOptions, text
 from .result import Fits, Unfitted
@@ -30,7 +32,7 @@ class FitAgents(Analysis[FitOptions, Fits]):
     """`game` gives the settings of tables and logs, though a log states its own number of buttons.
     A run knows its settings, and stores its fit. A source can also be a DataFrame."""
 
-    version, needs, place = 2, (), 70
+    version, needs, place = 3, (), 70  # The second knew only the paper's memory.
 
     def call(self, options: FitOptions) -> Fits:
         outputs = outputs_of_sources("fit", options.sources)
@@ -80,6 +82,10 @@ class FitAgents(Analysis[FitOptions, Fits]):
         return [text.describe_method(run.fitted)]
 
 
+def _model(subject: Subject) -> BeliefModel:
+    return belief_model(subject.run.task if subject.run else Buttons(subject.game))
+
+
 def _job(subject: Subject, options: FitOptions) -> Callable[[], Fits]:
     history, run, example = subject.history, subject.run, options.example
     if example is not None and str(example) not in history.games.astype(str):
@@ -87,7 +93,9 @@ def _job(subject: Subject, options: FitOptions) -> Callable[[], Fits]:
             f"{subject.name} has no game '{example}'. Its first is '{history.games[0]}'."
         )
     floor = FLOOR if options.floor is None else options.floor
-    fit = partial(describe, history, subject.game, floor=floor, example=example, seed=subject.seed)
+    fit = partial(
+        _model(subject).describe, history, floor=floor, example=example, seed=subject.seed
+    )
     facts = {"replayed": run.settings.replay is not None} if run else {}
     return partial(_fits, run.settings.model if run else subject.name, fit, facts, subject.seed)
 
@@ -98,9 +106,14 @@ def _fits(name: str, fit: Callable[[], dict[str, Any]], facts: dict[str, Any], s
 
 def _fittable(subjects: list[Subject]) -> tuple[list[Subject], dict[str, Unfitted]]:
     """One agent that hardly ever answers does not stop the rest, and still gets its metrics."""
-    reasons = {x.name: reason for x in subjects if (reason := unfittable(x.history, x.name))}
+    reasons = {
+        x.name: reason for x in subjects if (reason := _model(x).unfittable(x.history, x.name))
+    }
     if len(reasons) == len(subjects):
         raise InputError(next(iter(reasons.values())))
+    for subject in subjects:  # The metrics are those of the instructed game.
+        if subject.name in reasons and not isinstance(_model(subject), Playing):
+            raise InputError(reasons[subject.name])
     left_out = {}
     for name, history, game, seed, _ in subjects:
         if name in reasons:

@@ -9,7 +9,7 @@ from beliefprobe.study.pages.figures import Chart
 from beliefprobe.study.pages.gallery import Picture
 from beliefprobe.study.pages.outputs import Outputs
 from beliefprobe.study.pages.rendering import write_page
-from beliefprobe.study.space import comparable, space_picture
+from beliefprobe.study.space import comparable, placed, space_picture
 from beliefprobe.study.store.fitted import Fitted
 from beliefprobe.study.store.naming import by_public_name, in_public
 from beliefprobe.tasks import Game
@@ -35,6 +35,8 @@ def write_recovery(path: Path, outputs: Outputs, result: Recovery, sentences: li
 
 def pictures(fit: Fitted) -> dict[str, Picture]:
     kinds: dict[str, Callable[[Fitted], Chart]] = {"behaviour": fit_figures.behaviour}
+    if fit.memories:
+        kinds["memories"] = fit_figures.memories
     if fit.success_by_rounds:
         kinds["success"] = fit_figures.success_and_losses
     if fit.rivals:
@@ -47,15 +49,15 @@ def pictures(fit: Fitted) -> dict[str, Picture]:
 
 
 def spaces_of(fits: Mapping[str, Fitted], games: Mapping[str, Game]) -> list[dict[str, Any]]:
-    """One cognitive space for each game that was played."""
-    spaces = []
-    for game in dict.fromkeys(games.values()):
+    """One cognitive space for each game that was played, and not only watched."""
+    spaces, fits = [], {name: fit for name, fit in fits.items() if fit.kappa_s}
+    for game in dict.fromkeys(games[name] for name in fits):
         own = {name: fit for name, fit in fits.items() if games[name] == game}
         spaces.append(
             {
                 "game": game,
                 "comparable": comparable(game),
-                "unplaced": [name for name, fit in own.items() if not fit.identified],
+                "unplaced": [name for name, fit in own.items() if not placed(fit)],
                 "image": space_picture(own, game),
             }
         )

@@ -4,7 +4,7 @@ import math
 
 from beliefprobe.stats import Estimate
 from beliefprobe.study.common.record import has_interval, joined_ends
-from beliefprobe.study.common.text import number, percent, side, weight
+from beliefprobe.study.common.text import estimate, number, percent, side, weight, with_and
 from beliefprobe.study.store.fitted import Fitted, Parameters, Performance
 
 CHECKS = {
@@ -20,8 +20,16 @@ CHECKS = {
 INVALID = {"occluded": "an occluded button", "other": "no button named", "missing": "no reply"}
 
 
+MEMORIES = {
+    "evidence": "a leaky sum of the evidence, as in the paper",
+    "change-point": "a sum of the evidence that allows for moves of the bias",
+    "weights": "a leaky sum with its own weights for RED and GREEN",
+    "counts": "the log ratio of each button's discounted counts of RED and GREEN",
+}
+
+
 def describe_replay(fit: Fitted) -> str:
-    if not fit.replayed:
+    if not (fit.replayed and fit.kappa_s):
         return ""
     return (
         "These games were replayed. The fit is to what the model would have pressed, but figures "
@@ -34,8 +42,9 @@ def describe_play(fit: Fitted) -> str:
     if fit.success is None:
         return "No game has both a final answer and its biased button, so success is unknown."
     chance = 1 / len(fit.omega_f)
+    verb = "named" if fit.kappa_s else "expected RED most from"
     return (
-        f"It named the biased button in {percent(fit.success)} of "
+        f"It {verb} the biased button in {percent(fit.success)} of "
         f"{fit.scored_games:,} games, which is {side(fit.success, chance)} "
         f"chance ({chance:.0%}). An ideal observer of the same presses scores "
         f"{percent(fit.ideal_success)}."
@@ -49,7 +58,7 @@ def describe_losses(fit: Performance) -> str:
         f"Its inference loss, against that observer, is {percent(fit.inference_loss)} of games."
     )
     if not (fit.sampling_loss and fit.optimal_success):
-        cause = "the game is too large to solve exactly"
+        cause = "the game has a hazard, or is too large to solve exactly"
         if not fit.occlusion_fits:
             cause = "the occlusion favours some buttons, or carries over from round to round"
         sentence += f" Its sampling loss is unknown, as {cause}."
@@ -111,13 +120,69 @@ def describe_shortfall(fit: Parameters) -> str:
     )
 
 
+def describe_choice(fit: Fitted) -> str:
+    """Which memory the held-out answers chose."""
+    if not fit.memories:
+        return ""
+    [(name, chosen)] = [x for x in fit.memories.items() if x[1].chosen]
+    others = [f"“{x}” {y.explained.value:z.0%}" for x, y in fit.memories.items() if x != name]
+    sentence = (
+        f"Held-out answers choose the memory “{name}”: {MEMORIES[name]}. It explains "
+        f"{percent(chosen.explained)} of their variation, beside {with_and(others)}."
+    )
+    if share := fit.red_share:
+        sentence += f" RED's share of the two weights is {estimate(share)}, where 1 ignores GREEN."
+    if fit.pseudo_count:
+        sentence += f" Its pseudo-count is {estimate(fit.pseudo_count)}."
+    return sentence + (
+        " The predictions level off, as a posterior's would." if fit.saturating else ""
+    )
+
+
+def describe_responses(fit: Fitted) -> str:
+    if not (found := fit.responses):
+        return ""
+    opening = {
+        "tracks": "The model only tracks each button's colours, and does not infer the biased one",
+        "infers": "The model infers the biased button",
+        None: "These games do not show whether the model infers the biased button",
+    }[found.verdict]
+    return (
+        f"{opening}. A RED in place of a GREEN raises the log-odds of RED from the same button by "
+        f"{_doubled(found.own)}, and changes those from another button by "
+        f"{_doubled(found.others)}. The ratio is {estimate(found.ratio)}, where an exact watcher "
+        f"has {number(found.ideal.value)}."
+    )
+
+
+def _doubled(found: Estimate) -> str:
+    """A flip changes the net REDs by 2."""
+    return number(*(2 * x for x in found))
+
+
+def describe_observer(fit: Fitted) -> str:
+    if not fit.explained:
+        return ""
+    return (
+        f"The ideal observer's logits explain {percent(fit.explained)} of the variation in "
+        f"held-out answers, with a weight κ_f of {weight(fit.kappa_f)}. The observer itself has 1."
+    )
+
+
 def describe_memory(fit: Fitted) -> str:
+    if not fit.memory:
+        return "This task's belief is that of its ideal observer, which has no leak to identify."
     if not fit.identified:
         return f"β is not identified: {obstacle(fit)}. It is held at 0, so h is the ideal memory."
     sentence = (
         f"The memory leak β is {weight(fit.beta)}; from the answers alone, allowing for "
         f"repeated presses, it is {weight(fit.beta_from_answers)}."
     )
+    if fit.memory != "evidence" or not fit.kappa_s:
+        beyond = ", beyond what the hazard calls for" if fit.memory == "change-point" else ""
+        sentence = (
+            f"The memory is {MEMORIES[fit.memory]}. Its leak β is {weight(fit.beta)}{beyond}."
+        )
     if fit.order_effect:
         sentence += (
             f" Beyond the counts of colours, the effect of order is {weight(fit.order_effect)}."
@@ -155,8 +220,9 @@ def _direction(fit: Fitted) -> str:
 def describe_weights(fit: Fitted) -> str:
     parts = [f"{symbol} = {weight(x)}" for symbol, x in _weights(fit).items()]
     for symbol, omega in {"ω_s": fit.omega_s, "ω_f": fit.omega_f}.items():
-        parts.append(f"{symbol} = {', '.join(number(x.value) for x in omega)}")
-    opening = "" if fit.identified else "With β at 0: "
+        if omega:
+            parts.append(f"{symbol} = {', '.join(number(x.value) for x in omega)}")
+    opening = "" if fit.identified or not fit.memory else "With β at 0: "
     return f"{opening}{'; '.join(parts)}. {qualify_weights(fit)}".strip()
 
 
@@ -243,26 +309,40 @@ def describe_checks(fit: Fitted) -> str:
 
 
 def describe_fit(fit: Fitted) -> list[str]:
-    parts = (
+    watched = (describe_play, describe_choice, describe_memory, describe_responses)
+    predicted = (*(watched if fit.memory else [describe_observer]), describe_weights)
+    played = (
         describe_replay,
         describe_play,
         describe_losses,
         describe_invalid,
+        describe_choice,
         describe_memory,
         describe_weights,
         describe_extensions,
         describe_rivals,
         describe_checks,
     )
-    return [sentence for describe in parts if (sentence := describe(fit))]
+    return [
+        sentence
+        for describe in (played if fit.kappa_s else predicted)
+        if (sentence := describe(fit))
+    ]
 
 
 def describe_method(fit: Fitted) -> str:
+    if not fit.memory:
+        return (
+            "The model's logits were fitted as a multiple of the ideal observer's, and counted as "
+            f"using the evidence if that gained reliably more than {fit.floor:g} nats per held-out "
+            "answer."
+        )
     outcome = "Here it was identified." if fit.identified else "It was not, so h is that of β = 0."
+    choice = f" Of {len(fit.memories)} memories, h is {MEMORIES[fit.memory]}."
     rivals = "" if fit.untested else "and no rival predicted them clearly better, "
     return (
         f"A leaky accumulator of evidence h, with leak β, was fitted to its {fit.fitted_to} by "
         "weakly penalised maximum likelihood. β counted as identified if the outcomes improved "
         f"the held-out prediction of answers by reliably more than {fit.floor:g} nats each, "
-        f"{rivals}among other checks. {outcome}"
+        f"{rivals}among other checks. {outcome}{choice if fit.memories else ''}"
     )

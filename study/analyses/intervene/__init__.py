@@ -14,9 +14,11 @@ class SteerOptions(RefitOptions, AtLayer):
     """Steer toward a belief, beside random directions, and refit."""
 
     command = "steer"
-    toward: Any = flag("A", "A button, or probabilities such as .7,.1,.1,.1.")
+    toward: Any = flag(
+        None, "A button or column of h, or probabilities such as .7,.1,.1,.1.  [default: the first]"
+    )
     doses: list[float] = flag([-2.0, -1.0, 1.0, 2.0], "In SDs of h.", "--dose")
-    site: str = flag("answer", "decision, outcome or answer.")
+    site: str | None = flag(None, "As for `probe`.  [default: that of the answer]")
 
 
 class LayersOptions(RefitOptions):
@@ -27,9 +29,7 @@ class EraseOptions(LayersOptions):
     """Erase h with LEACE, beside random erasure, and refit."""
 
     command = "erase"
-    sites: Several[str] | None = flag(
-        None, "decision, outcome or answer.  [default: all]", "--site"
-    )
+    sites: Several[str] | None = flag(None, "As for `probe`.  [default: all]", "--site")
 
 
 class KnockoutOptions(LayersOptions):

@@ -3,7 +3,6 @@
 from beliefprobe.study.analyses.probe.probe import best_layer
 from beliefprobe.study.common.text import listed
 from beliefprobe.study.store.run import Run
-from beliefprobe.tasks.buttons.targets import SITES
 
 from . import EraseOptions
 from .refit import Condition, Conditions, Refit, feeds_logits
@@ -27,7 +26,11 @@ class Erase(Refit[EraseOptions]):
         facts = {"last_layer": feeds_logits(run, layers, sites)}
         latents = [run.latents(site) for site in sites]
         own, random = erasers_of(latents, run.activations, layers, seed=run.seed(options.seed))
-        at = "at every site" if len(sites) == len(SITES) else f"at the {' and '.join(sites)} token"
+        at = (
+            "at every site"
+            if len(sites) == len(run.task.sites)
+            else f"at the {' and '.join(sites)} token"
+        )
         conditions = [
             Condition(f"erasing h {at} in {listed('layer', layers)}", erasure(own)),
             Condition("erasing random subspaces of equal rank", erasure(random), control=True),

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from beliefprobe.stats import Estimate
+from beliefprobe.study.analyses.fit.changes import answer_name
 from beliefprobe.study.pages.figures import GREY, INK, ORANGE, Chart
 from beliefprobe.study.pages.gallery import Picture
 
@@ -51,9 +52,11 @@ def _changes(chart: Chart, result: Intervention) -> None:
     grid = chart.grid(1, 3, width_ratios=[1, 2, 4])
     for row in result.conditions:
         change = row.change
-        omegas = {f"ω_f of {chr(ord('A') + i)}": x for i, x in enumerate(change.omega_f)}
+        omegas = {f"ω_f of {answer_name(row.fit, i)}": x for i, x in enumerate(change.omega_f)}
         kappas = {"κ_f": change.kappa_f, "κ_s": change.kappa_s}
         groups: list[Mapping[str, Estimate | None]] = [{"β": change.beta}, kappas, omegas]
+        if not row.fit.kappa_s:
+            del kappas["κ_s"]
         colour, label, shift = (GREY, "control", 0.12) if row.control else (INK, "edit", -0.12)
         for panel, group in zip(grid, groups, strict=True):
             for place, found in enumerate(group.values()):
@@ -63,7 +66,8 @@ def _changes(chart: Chart, result: Intervention) -> None:
                     )
                 else:
                     look: dict[str, Any] = {"rotation": 90, "ha": "center", "va": "center"}
-                    panel.text(place + shift, 0, "not identified", color=colour, **look)
+                    absent = "not identified" if row.fit.memory else "none"
+                    panel.text(place + shift, 0, absent, color=colour, **look)
             panel.categories("x", group)
             panel.set(xlim=(-0.5, len(group) - 0.5))
     for panel in grid:

@@ -25,7 +25,7 @@ class Knockout(Refit[KnockoutOptions]):
         )
         layers = window("layer", given, run.manifest.subject.layers)
         if options.heads is not None:
-            heads = window("head", options.heads, run.attention("answer", attending[0])[0].shape[1])
+            heads = window("head", options.heads, run.attention("path", attending[0])[0].shape[1])
         near = (abs(round) + step for step in (2, -2, 1, -1))
         matched = int(np.sign(round)) * next((n for n in near if 0 < n <= most), 0)
         other = matched if options.control_round is None else options.control_round

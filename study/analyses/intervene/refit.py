@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 
 from beliefprobe.errors import InputError
-from beliefprobe.fitting import fit_agent
+from beliefprobe.fitting.beliefs import belief_model
 from beliefprobe.fitting.cognitive import changes
 from beliefprobe.fitting.cognitive.fit import MIN_GAMES
 from beliefprobe.study.analysis import Addition, Analysis, Pictures
@@ -16,9 +16,8 @@ from beliefprobe.study.common.cores import run_all
 from beliefprobe.study.common.progress import progress
 from beliefprobe.study.record.loading import reload, seat
 from beliefprobe.study.store.run import Run
-from beliefprobe.tasks import History
-from beliefprobe.tasks.buttons.game import Deal, deal
-from beliefprobe.tasks.buttons.simulation import most_games
+from beliefprobe.tasks.buttons.simulation import MAX_CELLS
+from beliefprobe.tasks.protocol import LogTask
 
 from . import RefitOptions
 from .result import Intervention, Interventions
@@ -26,7 +25,7 @@ from .text import describe_intervention
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.places import Edits
-    from beliefprobe.experiments.play import Player
+    from beliefprobe.experiments.seat import Seat
 
 Edit = TypeVar("Edit", bound=RefitOptions)
 
@@ -56,7 +55,12 @@ class Refit(Analysis[Edit, Interventions]):
         return super().call(options).results[-1]
 
     def prepare(self, run: Run, options: Edit) -> Edit:
-        most = min(limits.NEW_GAMES, most_games(run.require_direct().settings.game))
+        cells = run.require_direct().settings.game.max_rounds * run.history.answer_probs.shape[2]
+        most = min(limits.NEW_GAMES, MAX_CELLS // cells)
+        if options.free and isinstance(run.task, LogTask):
+            raise InputError(
+                f"--free is for buttons: in {run.task.name}, the model makes no choice."
+            )
         if not MIN_GAMES <= options.games <= most:
             raise InputError(
                 f"A refit needs at least {MIN_GAMES} games, and takes at most {most:,}."
@@ -97,19 +101,15 @@ def feeds_logits(run: Run, layers: Sequence[int], sites: Sequence[str]) -> bool:
 def _refitted(run: Run, design: Conditions, options: RefitOptions) -> Intervention:
     from beliefprobe.experiments.interventions import reached
 
-    seed, game, edits = (
-        run.seed(options.seed),
-        run.settings.game,
-        [x.edits for x in design.conditions],
-    )
+    seed, edits = run.seed(options.seed), [x.edits for x in design.conditions]
     first = int(run.history.games.max()) + 1  # The run's own games chose the layer and directions.
-    dealt = deal(game, range(first, first + options.games), seed=seed)
     seated = partial(seat, run, reload(run, options), batch_size=options.batch_size)
+    dealt = run.task.deal(range(first, first + options.games), seed=seed)
     clean, noisy, *edited = _histories(seated, dealt, edits, free=options.free)
-    refit = partial(fit_agent, game=game, seed=seed, floor=run.fitted.floor)
+    refit = partial(belief_model(run.settings.as_task()).fit, seed=seed, floor=run.fitted.floor)
     before = refit(clean)
     # An edit may well give the memory a shape that no leak has, and β still shows the change.
-    again = partial(refit, allow_misfit=before.identified)
+    again = partial(refit, like=before)
     fits = run_all("Refitting", [partial(again, history) for history in edited])
 
     rows, touched = [], reached(seated(), clean, edits)
@@ -139,11 +139,11 @@ def _refitted(run: Run, design: Conditions, options: RefitOptions) -> Interventi
     return Intervention.model_validate(result)
 
 
-def _histories(seated: Any, dealt: Deal, conditions: list["Edits"], *, free: bool) -> list[History]:
+def _histories(seated: Any, dealt: Any, conditions: list["Edits"], *, free: bool) -> list[Any]:
     """Without edits, under a nudge that shows the dtype's noise, and under each condition."""
     from beliefprobe.experiments.interventions import nudge, replay_under
 
-    player: Player = seated()
+    player: Seat = seated()
     for edits in conditions:
         player.check(edits)
     clean = _play(player, dealt)
@@ -154,13 +154,13 @@ def _histories(seated: Any, dealt: Deal, conditions: list["Edits"], *, free: boo
             parts.append(part)
             advance(len(part[0].games))
     played = [_play(seated(edits=edits), dealt) for edits in conditions if free]
-    return [clean, *map(History.join, zip(*parts, strict=True)), *played]
+    return [clean, *map(clean.join, zip(*parts, strict=True)), *played]
 
 
-def _play(player: "Player", dealt: Deal) -> History:
+def _play(player: "Seat", dealt: Any) -> Any:
     histories = []
     with progress("Playing", len(dealt.games)) as advance:
         for finished in player.play(dealt):
             histories += [played.history for played in finished]
             advance(len(finished))
-    return History.join(sorted(histories, key=lambda history: history.games[0]))
+    return histories[0].join(sorted(histories, key=lambda history: history.games[0]))

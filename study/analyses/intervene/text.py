@@ -20,7 +20,9 @@ def describe_intervention(result: Intervention) -> Iterator[str]:
     if result.over_control:
         effects = describe_change(conditions[1].fit, conditions[0].fit, result.over_control)
         yield f"Compared with that control, the edit {effects}."
-    if not result.before.identified:
+    if not (result.before.identified or result.before.memory):
+        yield "Without the edit, these games' answers do not follow the observer, so κ is left out."
+    elif not result.before.identified:
         yield "These games do not identify β without the edit, so β and κ are left out."
     if any(row.fit.identified and row.fit.misfit for row in conditions):
         yield (

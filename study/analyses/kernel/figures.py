@@ -16,7 +16,7 @@ from beliefprobe.study.store.run import Run
 from .result import Kernels
 
 _PANELS = {  # title, unit, and the value of no effect
-    "behavioural": ("In the answer", "logit change, GREEN to RED", 0),
+    "behavioural": ("In the answer", "logit change from a flip", 0),
     "encoded": ("In layer {layer}", "shift of activations, in SDs", 0),
     "attentional": ("From attention", "attention ÷ fair share", 1),
 }
@@ -46,7 +46,7 @@ def by_lag(runs: Mapping[str, Kernels]) -> Chart:
     grid = [row.subplots(1, len(_PANELS), sharex=True, subplot_kw=AS_PANELS) for row in rows]
     for row, panels, (name, result) in zip(rows, grid, runs.items(), strict=True):
         leak = "β is not identified" if result.beta is None else f"fitted β = {number(result.beta)}"
-        heading = f"{name}: {leak}"
+        heading = f"{name}: {leak}" if result.memory else name
         row.suptitle(heading, x=0.01, ha="left", weight="bold", parse_math=False)
         for panel, top, kernel in zip(panels, grid[0], _PANELS, strict=True):
             panel.heading = heading
@@ -70,8 +70,9 @@ def _lags(panel: Panel, kernel: str, result: Kernels) -> None:
         return
     lags = pd.DataFrame(shape.lags, dtype=float)
     panel.band(lags, "lag", label="measured, 95% interval")
-    if result.beta is not None:
-        panel.curve(lags.lag, lags.fitted, "--", color=ORANGE, label="fitted memory, (1 − β)^lag")
+    if lags.fitted.notna().any():
+        label = "fitted memory" if result.memory else "ideal observer, at its fitted weight"
+        panel.curve(lags.lag, lags.fitted, "--", color=ORANGE, label=label)
 
 
 def by_cell(result: Kernels) -> Chart:

@@ -1,6 +1,7 @@
 """`kernel`: the behavioural, encoded and attentional kernels of one run's games."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -74,6 +75,7 @@ class WeighRounds(Analysis[KernelOptions, Kernels]):
 
         result = Kernels(
             beta=run.fit["beta"],
+            memory=run.fitted.memory,
             layer=layer,
             effects=len(effects),
             seed=seed,
@@ -118,21 +120,22 @@ def attentional(run: Run, seed: int) -> "Kernel | None":
     from beliefprobe.experiments import kernels
 
     layers = run.manifest.subject.attention_layers
-    paid = (run.attention("answer", layer) for layer in layers)
+    paid = (run.attention(run.task.answer_site, layer) for layer in layers)
     return kernels.attentional(paid, run.history, seed=seed) if layers else None
 
 
 def _encoded(run: Run, layer: int, seed: int) -> "tuple[Encoded | None, Tables]":
     """With intervals at one layer, and without them at all."""
-    from beliefprobe.experiments.kernels import encoder
+    from beliefprobe.experiments.kernels import encoder, side_by_side
     from beliefprobe.probes.design import TooFewGamesError
 
     try:
-        regressions = encoder(run.history, run.settings.game, seed=seed)
+        regressions = encoder(run.task, run.history, seed=seed)
     except TooFewGamesError as error:
         say(str(error))
         return None, {}
-    layers = run.layers("answer")
+    stored = run.layers(run.task.answer_site)
+    layers = replace(stored, read=lambda layer: side_by_side(stored[layer], run.history))
     with progress("Encoding", len(layers)) as advance:
         every = {
             i: regressions.measure(layers[i], intervals=False)
@@ -147,15 +150,18 @@ def _encoded(run: Run, layer: int, seed: int) -> "tuple[Encoded | None, Tables]"
 
 
 def _lags(name: str, measured: "Kernel", run: Run) -> pd.DataFrame:
-    """With the `fitted` curve, if β is identified."""
-    from beliefprobe.experiments.kernels import predicted_effects
+    """With the `fitted` curve, if the fit predicts one."""
+    from beliefprobe.experiments.kernels import behavioural
 
     table = measured.by_lag()
-    if not run.fitted.identified:
-        return table.assign(fitted=np.nan)
-    if name == "behavioural":
-        return table.assign(fitted=predicted_effects(run.agent, run.settings.game, table.lag))
-    return table.assign(fitted=measured.like(run.agent.beta))
+    if name == "behavioural" and run.fitted.identified:
+        flips = run.flips()
+        predicted = behavioural(
+            flips.assign(effect=run.belief.flip_effects(run.history, flips)), seed=0
+        )
+        return table.assign(fitted=predicted and predicted.by_lag().value)
+    leak = run.fitted.beta if run.fitted.memory != "change-point" else None
+    return table.assign(fitted=measured.like(leak.value) if leak else np.nan)
 
 
 def _leak(measured: "Kernel", meaningful: bool) -> dict[str, Any]:

@@ -30,6 +30,7 @@ class Encoding(Shape):
 class Kernels(Result):
     folder = "kernel"
     beta: float | None
+    memory: str | None = "evidence"
     layer: int
     effects: int
     seed: int

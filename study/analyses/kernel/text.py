@@ -22,10 +22,12 @@ _UNATTENDED = {
 
 def describe_kernels(result: Kernels) -> Iterator[str]:
     if behavioural := result.behavioural:
-        yield (
-            f"Turning a GREEN into a RED moves its button's logit by {estimate(behavioural.mean)} "
-            f"on average.{_shape(behavioural)}"
-        )
+        flip = "Turning a GREEN into a RED moves its button's logit"
+        if not result.memory:
+            flip = (
+                "Changing one symbol moves the log-odds, in the direction that it first suggests,"
+            )
+        yield f"{flip} by {estimate(behavioural.mean)} on average.{_shape(behavioural)}"
     else:
         yield "There is no behavioural kernel: too few outcomes were flipped, or none."
     if encoded := result.encoded:

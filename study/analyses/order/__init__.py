@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from beliefprobe.study.options import ModelOptions, Prompted, flag, free
+from beliefprobe.study.options import GameOptions, ModelOptions, Prompted, flag, free
 
 GAMES, ROUNDS = 20, 4
 
 
-class OrderOptions(ModelOptions, Prompted):
+class OrderOptions(ModelOptions, Prompted, GameOptions):
     """Measure what reordering a list does, and average it away."""
 
     command, opens = "order", True

@@ -1,6 +1,7 @@
 """`order`: ask about each list in many orders."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from math import factorial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -109,21 +110,25 @@ def _of_games(options: OrderOptions) -> Asked:
     """Random presses, so that the evidence is the same for every model."""
     games = GAMES if options.games is None else options.games
     rounds = ROUNDS if options.rounds is None else options.rounds
-    card = card_of(options.model)
-    rules = options.game or card.game or Game()
+    task = card_of(options.model).task_for("buttons", options.game, options.prompt)
+    rules, wording = task.game, task.prompt
+    if rules.hazard:
+        raise InputError("`order` needs hazard=0: a bias that moves makes the order matter.")
     if not (1 <= games <= MAX_LISTS and 2 <= rounds <= rules.max_rounds):
         raise InputError(f"Give 1 to {MAX_LISTS:,} games, of 2 to {rules.max_rounds} rounds.")
-    wording = card.wording(options.prompt)
     fixed = Game.parse(rules.model_dump() | {"min_rounds": rounds, "max_rounds": rounds})
 
     def questions(engine: "Engine", chat: bool | None) -> Callable[[int], "Question"]:
         from beliefprobe.experiments.orders import game_questions
         from beliefprobe.experiments.play import Player
 
-        player = Player(engine, fixed, wording, chat=chat, forks=False, attention=False)
+        player = Player(engine, replace(task, game=fixed), chat=chat, forks=False, attention=False)
         return game_questions(
             player, simulate(Random(), fixed, games=games, seed=options.seed, forks=False)
         )
 
-    played = {"game": fixed.model_dump(mode="json"), "prompt": wording.model_dump(mode="json")}
+    played = {
+        "game": fixed.model_dump(mode="json", exclude={"hazard"}),
+        "prompt": wording.model_dump(mode="json"),
+    }
     return Asked({"lists": None, "games": games} | played, [rounds] * games, questions)

@@ -9,7 +9,8 @@ class PatchOptions(AnalysisOptions, Reloading):
     command = "patch"
     layers: Window = free(None, "Such as 4, 4-8, 4- or 0,4-8.", metavar="4-8", reads=str)
     sites: Several[str] | None = free(
-        None, "outcome, decision, answer or span.  [default: all]", "--site"
+        None, "outcome, decision, answer, prediction or span.  [default: all]", "--site"
     )
+    target: str = flag("h", "The latent whose subspace is patched, as for `probe`.")
     pairs: int = flag(100, "At most this many pairs of games.")
     lag: int = flag(3, "Ask from 0 to this many rounds later.")

@@ -1,7 +1,6 @@
-"""`patch`: sweep the layers and sites, and test the subspace that encodes h."""
+"""`patch`: sweep the layers and sites, and test the subspace that encodes a latent."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING, Any
@@ -10,24 +9,27 @@ import numpy as np
 import pandas as pd
 
 from beliefprobe.errors import InputError
+from beliefprobe.stats import Estimate
 from beliefprobe.study.analysis import Addition, Analysis, Pictures
 from beliefprobe.study.common import limits
 from beliefprobe.study.common.choosing import several_of
 from beliefprobe.study.common.progress import progress
+from beliefprobe.study.common.record import exact
 from beliefprobe.study.common.tables import records, where
 from beliefprobe.study.record.loading import reload, seat
 from beliefprobe.study.store.run import Run
-from beliefprobe.tasks.buttons.counterfactuals import MIN_PAIRS, interchange_pairs
+from beliefprobe.study.store.stored import analysis_folders
 from beliefprobe.tasks.buttons.game import MAX_ROUNDS
-from beliefprobe.tasks.buttons.targets import SITES
+from beliefprobe.tasks.episodes import MIN_PAIRS
 
 from . import PatchOptions
-from .result import PATCHED, Patches
+from .result import Patches
 from .text import describe_patches
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.patching import Cell
 
+_USED = 0.1  # of the predicted change
 _ROW = ["game", "site", "layer", "patch"]
 
 
@@ -35,20 +37,29 @@ class Patch(Analysis[PatchOptions, Patches]):
     """Half the run's games give the belief subspaces, and the other half the pairs. Sweeps of the
     same pairs add up, so that a narrow one does not overturn the claim."""
 
-    version, place, parts_agree = 2, 60, True  # The first had no lag 0 and no permutation test.
+    # The first had no lag 0 and no permutation test, and the second no patch of later rounds.
+    version, place, parts_agree = 3, 60, True
 
     def prepare(self, run: Run, options: PatchOptions) -> PatchOptions:
         # A subspace comes from stored activations, and a span needs those of every site.
-        every = list(PATCHED) if len(run.require_direct().sites()) == len(SITES) else run.sites()
-        sites = several_of("site", every if options.sites is None else options.sites, list(PATCHED))
-        run.sites(SITES if "span" in sites else sites)
+        task, stored = run.require_direct().task, run.sites()
+        every = task.patch_sites if len(stored) == len(task.sites) else stored
+        sites = several_of(
+            "site", every if options.sites is None else options.sites, task.patch_sites
+        )
+        run.sites(task.sites if "span" in sites else sites)
         layers = run.window(options.layers)
         limits.check_count("pairs", options.pairs, MIN_PAIRS, limits.GAMES)
-        limits.check_count("lag", options.lag, 0, MAX_ROUNDS)
+        limits.check_count("lag", options.lag, task.least_lag, MAX_ROUNDS)
         if sites == ["decision"] and options.lag == 0:
             raise InputError("At lag 0 no decision follows the changed outcome. Raise --lag.")
         pairs = min(options.pairs, max(MIN_PAIRS, run.settings.games // 2))
-        return options.but(sites=sites, layers=layers, pairs=pairs)
+        return options.but(
+            sites=sites, layers=layers, pairs=pairs, target=run.target(options.target)
+        )
+
+    def folder(self, run: Run, options: PatchOptions) -> str:
+        return run.folder_for(Patches.folder, target=options.target)
 
     def parts(self, options: PatchOptions) -> list[str]:
         return [
@@ -56,47 +67,60 @@ class Patch(Analysis[PatchOptions, Patches]):
         ]
 
     def compute(self, run: Run, options: PatchOptions) -> Addition[Patches]:
-        from beliefprobe.experiments import mediation, patching
+        from beliefprobe.experiments import expectations, mediation, patching
         from beliefprobe.experiments.directions import subspaces_of
 
         player = seat(run, reload(run, options), batch_size=options.batch_size)
-        seed, layers = run.seed(options.seed), run.window(options.layers)
-        swap, odd = not player.transcripts.colours_align(), np.arange(run.settings.games) % 2 == 1
-        held_out = run.history.take(np.flatnonzero(odd))
-        chosen = interchange_pairs(held_out, options.pairs, lag=options.lag, swap=swap, seed=seed)
-        latents = [run.latents(site) for site in run.sites()]
-        encoding = partial(
-            subspaces_of, latents, run.activations, run.history.games[~odd], seed=seed
-        )
-        subspaces = encoding(layers)
-        # With no fitted memory to predict from, the yardstick is an ideal observer.
-        agent = run.agent if run.fitted.identified else replace(run.agent, beta=0, kappa_f=1)
-        where_to: dict[str, Any] = {"sites": options.sites, "layers": layers, "seed": seed}
-        parts = patching.sweep(player, chosen, agent, subspaces, **where_to)
-        swept = _gathered("Patching", parts, len(chosen.rounds))
+        seed, layers, task = run.seed(options.seed), run.window(options.layers), run.task
+        (training, held_out), swap = halves(run), not player.transcripts.aligned()
+        chosen = task.pairs(held_out, options.pairs, lag=options.lag, swap=swap, seed=seed)
+        latents, target = [run.latents(site) for site in run.sites()], options.target
+        encoding = partial(subspaces_of, latents, run.activations, training.games, target=target)
+        subspaces = encoding(layers, seed=seed)
+        change = expectations.expected_change(run.belief, chosen, target, training)
+        along, predicted = expectations.predictions(task, chosen, change)
 
-        def patch_more(games: np.ndarray, cells: Sequence["Cell"]) -> pd.DataFrame:
-            some = chosen.take(np.flatnonzero(np.isin(chosen.real.games, games)))
-            parts = patching.patch_cells(player, some, agent, subspaces, cells, seed=seed)
-            return _gathered("Testing the subspace", parts, len(games))
+        def patch(
+            label: str, games: np.ndarray, cells: Sequence["Cell"], **more: Any
+        ) -> pd.DataFrame:
+            at, tables = np.flatnonzero(np.isin(chosen.real.games, games)), []
+            with progress(label, len(at)) as advance:
+                some = chosen.take(at)
+                for part in patching.patch_cells(player, some, subspaces, cells, seed=seed, **more):
+                    tables.append(expectations.scored(part, some, along[at], predicted[at]))
+                    advance(tables[-1].game.nunique())
+            return pd.concat(tables, ignore_index=True)
+
+        cells = patching.grid(options.sites or [], layers)
+        swept = patch("Patching", chosen.real.games, cells, later=True)
 
         def join(stored: Patches | None) -> Patches:
             old = [stored.tables["pairs"], stored.tables["tests"]] if stored else []
             table = pd.concat([*old, swept]).drop_duplicates(_ROW, keep="last", ignore_index=True)
             if added := {*table.layer.dropna()} - {layer for _, layer in subspaces}:
-                subspaces.update(encoding(sorted(added)))
-            last = run.manifest.subject.layers - 1
-            tests = mediation.Mediation(table, patch_more, last_layer=last, seed=seed)
+                subspaces.update(encoding(sorted(added), seed=seed))
+            tests = mediation.Mediation(
+                table,
+                partial(patch, "Testing the subspace"),
+                last_layer=run.manifest.subject.layers - 1,
+                answer_site=task.answer_site,
+                seed=seed,
+            )
+            fitted = "fitted" if run.fitted.identified else "ideal"
             found = {
                 "beta": run.fit["beta"],
+                "target": target,
+                "yardstick": fitted if target == "h" else "readout",
+                "delayed": task.least_lag > 0,
                 "pairs": len(chosen.rounds),
                 "lag": options.lag,
                 "seed": seed,
                 "method": self.version,
-                "pairing": "swap" if swap else "flip",
+                "pairing": "swap" if swap and run.fitted.memory else "flip",
                 "mediation": tests.test({place: x.variance for place, x in subspaces.items()}),
+                "keeping": mediation.keeping(table, seed=seed),
             }
-            return Patches.model_validate(found | _slopes(tests.table, last, seed))
+            return Patches.model_validate(found | _slopes(tests.table, run, seed))
 
         return join
 
@@ -107,6 +131,13 @@ class Patch(Analysis[PatchOptions, Patches]):
         from .figures import pictures
 
         return pictures(result)
+
+    def measures(self, result: Patches, run: Run) -> dict[str, Estimate | None]:
+        used, kept = result.used_from, result.keeping
+        return {
+            "used_from": None if used is None else exact(used),
+            "kept": kept.share if kept else None,
+        }
 
     def methods(self, result: Patches, run: Run) -> Iterator[str]:
         yield (
@@ -120,16 +151,21 @@ class Patch(Analysis[PatchOptions, Patches]):
             )
 
 
-def _gathered(label: str, parts: Iterable[pd.DataFrame], pairs: int) -> pd.DataFrame:
-    tables = []
-    with progress(label, pairs) as advance:
-        for part in parts:
-            tables.append(part)
-            advance(part.game.nunique())
-    return pd.concat(tables, ignore_index=True)
+def halves(run: Run) -> tuple[Any, Any]:
+    """The games that give subspaces and readouts, and those that are patched."""
+    every = np.arange(run.settings.games)
+    return run.history.take(every[::2]), run.history.take(every[1::2])
 
 
-def _slopes(table: pd.DataFrame, last: int, seed: int) -> dict[str, Any]:
+def patched_targets(run: Run) -> list[str]:
+    """Those other than h, which the run holds patches for."""
+    folders = (x.name.partition("-") for x in analysis_folders(run.path))
+    return [
+        x for name, _, x in folders if name == Patches.folder and x and Patches.of(run, target=x)
+    ]
+
+
+def _slopes(table: pd.DataFrame, run: Run, seed: int) -> dict[str, Any]:
     """The result's tables, and what it takes from them."""
     from beliefprobe.experiments.mediation import slopes
     from beliefprobe.experiments.patching import COMPLEMENT, PERMUTED
@@ -143,8 +179,14 @@ def _slopes(table: pd.DataFrame, last: int, seed: int) -> dict[str, Any]:
         "lags": slopes(pairs, [*place, "lag"], seed=seed),
         "cells": slopes(pairs, [*place, "round"], seed=seed),
     }
-    calibration = where(tables["layers"], site="answer", patch="whole", layer=last)
+    asked, last = (
+        where(tables["layers"], site=run.task.answer_site),
+        run.manifest.subject.layers - 1,
+    )
+    calibration = None if run.task.least_lag else where(asked, patch="whole", layer=last)
+    used = asked.layer[(asked.patch == "subspace") & (asked.low > _USED) & (asked.layer < last)]
     return {
+        "used_from": int(used.min()) if len(used) else None,
         "noise": float(np.sqrt(np.square(where(pairs, patch="noise").observed).mean())),
         "text": records(slopes(where(pairs, patch="text"), ["patch"], seed=seed))[0],
         "calibration": next(iter(records(calibration)), None),

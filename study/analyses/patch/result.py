@@ -10,6 +10,7 @@ PATCHED = {
     "outcome": "at the outcome token",
     "decision": "at the decision token",
     "answer": "at the answer token",
+    "prediction": "at the prediction token",
     "span": "from the outcome to the answer",
 }
 
@@ -56,9 +57,22 @@ class Mediated(Tested):
     dominant: Dominant | None
 
 
+class Keeping(Record):
+    """The share of a changed round's effect that the answer reads from later rounds' tokens."""
+
+    pairs: int
+    share: Estimate
+    verdict: Literal["kept", "looked up", "both"] | None
+
+
 class Patches(Result):
     folder = "patch"
     beta: float | None
+    target: str = "h"
+    yardstick: Literal["fitted", "ideal", "readout"] | None = None  # what predicts the changes
+    delayed: bool = False  # whether answers are read a round after the last token that is patched
+    used_from: int | None = None  # the first layer whose subspace clearly carries over a tenth
+    keeping: Keeping | None = None
     pairs: int
     pairing: Literal["flip", "swap"]
     noise: float

@@ -11,43 +11,77 @@ _CARRIED = 0.05  # a slope below which no lag is said to be carried
 
 
 def describe_patches(result: Patches) -> Iterator[str]:
-    yardstick = "an ideal observer" if result.beta is None else "the fitted model"
+    yardstick = {
+        "fitted": "the fitted model",
+        "ideal": "an ideal observer",
+        "readout": f"a linear readout of {result.target}",
+    }[result.yardstick or ("ideal" if result.beta is None else "fitted")]
     yield (
         f"In {result.pairs} games with {_CHANGES[result.pairing]}, the text itself moves the "
         f"answer by {_share(result.text)} of what {yardstick} predicts. Rounding alone moves its "
         f"logits by about {result.noise:.1g}."
     )
+    if result.delayed:
+        yield (
+            "Each answer is read one round after the last token that is patched, since a patch of "
+            "the token that predicts would only swap one prediction for another."
+        )
     if last := result.calibration:
         yield (
-            f"Patching the whole last layer at the answer token gives {_share(last)}. "
+            f"Patching the whole last layer at the {last.site} token gives {_share(last)}. "
             "That checks the method, and shows nothing more."
         )
     if result.untested:
         yield "These stored patches have no permutation test and no lag 0. Repeat `patch`."
     if result.mediation:
-        yield describe_mediation(result.mediation)
+        yield describe_mediation(result.mediation, result.target)
         if result.mediation.dominant:
-            yield describe_dominant(result.mediation.dominant)
+            yield describe_dominant(result.mediation.dominant, result.target)
+    yield from filter(None, [describe_onset(result), describe_keeping(result)])
 
 
-def describe_mediation(found: Mediated) -> str:
+def describe_onset(result: Patches) -> str:
+    if result.used_from is None:
+        return ""
+    return (
+        f"Layer {result.used_from} is the first in which {result.target}'s subspace clearly "
+        "carries more than a tenth of the predicted change."
+    )
+
+
+def describe_keeping(result: Patches) -> str:
+    if not (found := result.keeping):
+        return ""
+    opening = {
+        "kept": "The belief is kept as the evidence arrives",
+        "looked up": "The evidence is looked up when the answer is asked for",
+        "both": "The belief is partly kept as the evidence arrives, and partly looked up",
+        None: "These patches do not show whether the belief is kept, or looked up when asked for",
+    }[found.verdict]
+    return (
+        f"{opening}: {percent(found.share)} of a changed round's effect reaches the answer through "
+        f"the rounds that come two or more after it, in {found.pairs} pairs of games."
+    )
+
+
+def describe_mediation(found: Mediated, h: str = "h") -> str:
     lags = ", ".join(
         f"{number(x.slope.value) if x.slope else 'none predicted'} at lag {x.lag}"
         for x in found.lags
     )
     return (
-        f"Patching h's subspace {_place(found)} gives {estimate(found.subspace)} of the predicted "
-        f"change in the answer ({lags}). Separate games chose that place. A random subspace gives "
-        f"{estimate(found.random)}, and the best of {found.permutations} that were fitted to "
-        f"permuted h gives {estimate(found.permuted)}, so h's margin is {estimate(found.margin)}."
-        f"{_caveat(found)}"
+        f"Patching {h}'s subspace {_place(found)} gives {estimate(found.subspace)} of the "
+        f"predicted change in the answer ({lags}). Separate games chose that place. A random "
+        f"subspace gives {estimate(found.random)}, and the best of {found.permutations} that were "
+        f"fitted to permuted {h} gives {estimate(found.permuted)}, so {h}'s margin is "
+        f"{estimate(found.margin)}.{_caveat(found)}"
     )
 
 
-def describe_dominant(found: Dominant) -> str:
+def describe_dominant(found: Dominant, h: str = "h") -> str:
     return (
-        f"{capitalised(_place(found))}, h is {found.variance:.0%} of all that varies, so a "
-        "subspace that is fitted to permuted h lies largely along h too. There, h's subspace "
+        f"{capitalised(_place(found))}, {h} is {found.variance:.0%} of all that varies, so a "
+        f"subspace that is fitted to permuted {h} lies largely along {h} too. There, its subspace "
         f"carries {percent(found.share)} of the whole residual's effect, and all other directions "
         f"together carry {percent(found.rest)}.{_caveat(found)}"
     )
@@ -58,7 +92,7 @@ def _place(found: Place) -> str:
 
 
 def _caveat(found: Tested) -> str:
-    if found.site != "answer":
+    if found.site not in ("answer", "prediction"):
         return " At that site the subspace may hold one round's evidence, and not yet the sum."
     if len(found.lags) == 1:
         return " Only the latest round was changed, so the subspace may hold that round alone."

@@ -11,7 +11,7 @@ from beliefprobe.study.analysis import Analysis, Pictures
 from beliefprobe.study.common.progress import counted, progress
 from beliefprobe.study.common.tables import joined, records
 from beliefprobe.study.store.experiment import RESULTS, open_finished
-from beliefprobe.study.store.run import SOURCES, Run
+from beliefprobe.study.store.run import Run
 
 from . import PrivilegeOptions
 from .forms import in_forms, read_attended, top_heads
@@ -51,12 +51,13 @@ class MeasurePrivilege(Analysis[PrivilegeOptions, Privileged]):
         from beliefprobe import probes
 
         seed, results, forms = run.seed(options.seed), {}, None
-        with progress("Privilege", len(SOURCES) * len(layers)) as advance:
-            for source in SOURCES:
+        with progress("Privilege", len(run.sources) * len(layers)) as advance:
+            for source in run.sources:
                 rows = run.readouts(source)
                 attention = (run.attention(source, layer) for layer in counted(layers, advance))
                 lengths, games = rows["round"].to_numpy(), rows.game.to_numpy()
-                results[source] = named_layers(
+                name = "answer" if source == run.task.answer_site else source
+                results[name] = named_layers(
                     probes.privilege(attention, lengths, games, seed=seed), layers
                 )
         tables = joined("source", results)

@@ -10,10 +10,10 @@ class ProbeOptions(AnalysisOptions, Solving):
 
     command = "probe"
     sites: Several[str] | None = free(
-        None, "decision, outcome or answer.  [default: all]", "--site"
+        None, "decision, outcome, answer or prediction.  [default: all]", "--site"
     )
-    targets: Several[str] = free(
-        ["h", "p", "map"], "h, p, logp, pbar, dh, policy, entropy or map.", "--target"
+    targets: Several[str] | None = free(
+        None, "Any latent of the task, such as logp or leak=0.5.  [default: h, p, map]", "--target"
     )
     own_targets: dict[Any, Any] | None = flag(None, None)
     hook: str = free("resid_post", "resid_post; or attn_out, mlp_out or z, if the run stored them.")

@@ -11,15 +11,17 @@ from matplotlib.ticker import NullLocator
 from beliefprobe.study.common.tables import where
 from beliefprobe.study.pages.figures import GREEN, GREY, HELD_OUT_R2, INK, ORANGE, Chart, Panel
 from beliefprobe.study.pages.gallery import Picture
-from beliefprobe.tasks.buttons.targets import SITES
 
 from .result import Probes
 
+SITES = ("decision", "outcome", "answer", "prediction")  # in the order of their panels
 _BASELINE_LINES = {
     "shuffled": (GREY, ":"),
     "last_observation": (ORANGE, "--"),
     "own_choices": (GREEN, "-."),
     "last_and_own": ("#e69f00", ":"),
+    "last_symbols": (GREEN, "-."),
+    "next_token": ("#e69f00", ":"),
     "untrained": ("black", "-"),
     "irrelevant": ("#cc79a7", "-"),
 }
@@ -30,7 +32,7 @@ _CORNER_COLOURS = np.array([[0.84, 0.37, 0], [0, 0.45, 0.7], [0, 0.62, 0.45], [0
 _MOST_POINTS = 3000
 
 
-def pictures(by_hook: Mapping[str, Probes], buttons: int) -> dict[str, Picture]:
+def pictures(by_hook: Mapping[str, Probes]) -> dict[str, Picture]:
     found = {
         hook: Picture(heads if hook == "z" else curves, probes.tables["layers"])
         for hook, probes in by_hook.items()
@@ -38,7 +40,7 @@ def pictures(by_hook: Mapping[str, Probes], buttons: int) -> dict[str, Picture]:
     tables = by_hook["resid_post"].tables if "resid_post" in by_hook else {}
     if "accuracy" in tables:
         found["accuracy"] = Picture(curves, tables["accuracy"], "accuracy")
-    if "beliefs" in tables and buttons == len(_CORNERS):
+    if "beliefs" in tables and tables["beliefs"].filter(like="belief_").shape[1] == len(_CORNERS):
         found["beliefs"] = Picture(beliefs, tables["beliefs"])
     if len(tables.get("learning", ())):
         found["learning"] = Picture(learning, tables["learning"])

@@ -11,17 +11,15 @@ import pandas as pd
 from beliefprobe.errors import InputError
 from beliefprobe.stats import Estimate
 from beliefprobe.study.analysis import Addition, Analysis, Pictures, ensure
-from beliefprobe.study.common.choosing import several_of
 from beliefprobe.study.common.progress import Advance, counted, progress
 from beliefprobe.study.common.record import exact
-from beliefprobe.study.common.tables import Tables, joined, merged, records, stacked
+from beliefprobe.study.common.tables import Tables, joined, merged, records, stacked, where
 from beliefprobe.study.store.layers import Layers
 from beliefprobe.study.store.naming import public_name
 from beliefprobe.study.store.run import Run
-from beliefprobe.tasks.buttons.targets import TARGETS, Site
 
 from . import ProbeOptions, text
-from .result import HEADLINE, OWN, Best, Probes, headline
+from .result import OWN, Best, Probes, appearance, headline
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.latents import Latents
@@ -49,8 +47,16 @@ class ProbeLayers(Analysis[ProbeOptions, Probes]):
         return result
 
     def prepare(self, run: Run, options: ProbeOptions) -> ProbeOptions:
-        _targets(options)
-        return options.but(sites=run.sites(options.sites), hook=run.hook(options.hook))
+        own, belief = options.own_targets or {}, run.known_belief
+        if taken := set(own) & set(belief.names):
+            raise InputError(f"'{min(taken)}' is a built-in target; give yours another name.")
+        if odd := [name for name in own if not (str(name).isidentifier() and callable(own[name]))]:
+            raise InputError(f"Target '{odd[0]}' needs a name like my_target, and a function.")
+        given = belief.defaults if options.targets is None else options.targets
+        targets = list(map(run.target, dict.fromkeys(given or ([] if own else [""]))))
+        return options.but(
+            targets=targets, sites=run.sites(options.sites), hook=run.hook(options.hook)
+        )
 
     def inputs(self, run: Run, options: ProbeOptions) -> dict[str, Any]:
         return {"controls": run.control_checksums()}
@@ -69,10 +75,15 @@ class ProbeLayers(Analysis[ProbeOptions, Probes]):
             tables = merged(stored.tables, new, ["site", "target"]) if stored else new
             tied = tables["layers"].query("tied").groupby(["site", "target"]).layer.unique()
             best = tables["best"].join(tied.rename("tied_layers"), on=["site", "target"])
+            curves = (
+                where(tables["layers"], site=x.site, target=x.target) for x in best.itertuples()
+            )
+            best["appears"] = pd.array(list(map(appearance, curves)), "Int64")
+            twins = where(tables["twins"], target="h") if "twins" in tables else None
             found = {
                 "best": records(best),
                 "accuracy": records(tables.get("best_accuracy")),
-                "twins": next(iter(records(tables.get("twins"))), None),
+                "twins": next(iter(records(twins)), None),
             }
             about = {"beta": run.fit["beta"], "hook": options.hook, "latest": _latest(options)}
             return Probes.model_validate(about | found | {"tables": tables})
@@ -93,7 +104,7 @@ class ProbeLayers(Analysis[ProbeOptions, Probes]):
     def figures(self, result: Probes, run: Run) -> Pictures:
         from .figures import pictures
 
-        return pictures(by_hook(run), run.settings.game.buttons)
+        return pictures(by_hook(run))
 
     def section(self, result: Probes | None, run: Run) -> dict[str, Any]:
         return {"probes": by_hook(run)}
@@ -104,6 +115,8 @@ class ProbeLayers(Analysis[ProbeOptions, Probes]):
             found[f"r2.{best.site}.{best.target}"] = best.r2
             if best.r2.low > 0:  # The best of layers that hold nothing is no place.
                 found[f"depth.{best.site}.{best.target}"] = exact(run.manifest.depth(best.layer))
+            if best.appears is not None:
+                found[f"appears.{best.site}.{best.target}"] = exact(best.appears)
         return found
 
     def methods(self, result: Probes, run: Run) -> list[str]:
@@ -125,7 +138,7 @@ def best_layer(run: Run, layer: int | None, *, device: str = "auto") -> int:
     if best := headline(run):
         return best.layer
     try:
-        ensure(run, "probe", sites=HEADLINE[0], targets=HEADLINE[1], device=device)
+        ensure(run, "probe", sites=run.task.answer_site, targets="h", device=device)
     except TooFewGamesError as error:
         raise TooFewGamesError(f"{error} Without one, name the layer yourself.") from error
     return best_layer(run, None)
@@ -136,13 +149,7 @@ def _latest(options: ProbeOptions) -> dict[str, list[str]]:
 
 
 def _targets(options: ProbeOptions) -> dict[str, Any]:
-    own = options.own_targets or {}
-    if taken := set(own) & set(TARGETS):
-        raise InputError(f"'{min(taken)}' is a built-in target; give yours another name.")
-    if odd := [name for name in own if not (str(name).isidentifier() and callable(own[name]))]:
-        raise InputError(f"Target '{odd[0]}' needs a name like my_target, and a function.")
-    names = several_of("target", options.targets, TARGETS) if options.targets or not own else []
-    return {name: name for name in names} | own
+    return {name: name for name in options.targets or []} | (options.own_targets or {})
 
 
 def _file(folder: str | Path, site: str, target: str, hook: str) -> Path:
@@ -162,9 +169,7 @@ def _units(layers: Layers, advance: Advance) -> Iterator[np.ndarray]:
         yield from x.swapaxes(0, 1) if x.ndim == 3 else [x]
 
 
-def _decode(
-    networks: dict[str, Run], site: Site, options: ProbeOptions, advance: Advance
-) -> Tables:
+def _decode(networks: dict[str, Run], site: str, options: ProbeOptions, advance: Advance) -> Tables:
     run, hook, targets = networks[OWN], options.hook, _targets(options)
     latents, layers = run.latents(site), run.manifest.layers
     heads = run.activations(site, layers[0], hook=hook).shape[1] if hook == "z" else 1
@@ -178,8 +183,9 @@ def _decode(
     if hook == "z":
         for table in tables.values():
             table["layer"], table["head"] = divmod(table.layer, heads)
-    if hook == "resid_post" and site == HEADLINE[0] and HEADLINE[1] in targets:
-        tables |= _headline(latents, decoding, networks, solving)
+    if hook == "resid_post" and site == run.task.answer_site:
+        tables |= _twins(latents, decoding, run, options)
+        tables |= _headline(latents, decoding, networks, solving) if "h" in targets else {}
     return tables
 
 
@@ -192,7 +198,7 @@ def _save(run: Run, best: Best, options: ProbeOptions, path: Path) -> None:
         "head": best.head,
     }
     model, target = public_name(run.settings.model), _targets(options)[best.target]
-    about = place | {"target": best.target, "model": model, "beta": run.agent.beta}
+    about = place | {"target": best.target, "model": model, "beta": run.fit["beta"] or 0.0}
     latents, x = run.latents(best.site), run.activations(**place)
     path.parent.mkdir(parents=True, exist_ok=True)
     latents.fit(x, best.target, target, about=about, **_solving(options)).save(path)
@@ -201,24 +207,29 @@ def _save(run: Run, best: Best, options: ProbeOptions, path: Path) -> None:
 def _headline(
     latents: "Latents", decoding: "Decoding", networks: dict[str, Run], options: dict[str, Any]
 ) -> Tables:
-    """More on the probe that the claims rest on: its beliefs, learning curve and order twins."""
+    """More on the probe for h: its beliefs and its learning curve."""
     from beliefprobe import probes
 
-    (site, target), run = HEADLINE, networks[OWN]
-    kappa = run.sharpness
-    beliefs, curves = {"fitted": latents.beliefs(latents.values[target], kappa=kappa)}, {}
-    best = decoding.best.set_index("target").layer[target]
+    beliefs, curves = {"fitted": latents.beliefs(latents.values["h"])}, {}
+    best = decoding.best.set_index("target").layer["h"]
     for name in [name for name in (OWN, "untrained") if name in networks]:
-        fitted, layers = decoding.probes[name][target], networks[name].layers(site)
-        h = fitted.predict(layers, latents.games, latents.rounds)
-        beliefs[name] = latents.beliefs(h, kappa=kappa)
+        fitted, layers = decoding.probes[name]["h"], networks[name].layers(latents.site)
+        beliefs[name] = latents.beliefs(fitted.predict(layers, latents.games, latents.rounds))
         layer = int(best if name == OWN else np.bincount(fitted.layers).argmax())
-        curve = probes.learning_curve(latents.sample(layers[layer], target), **options)
+        curve = probes.learning_curve(latents.sample(layers[layer], "h"), **options)
         curves[name] = curve.assign(layer=layer)
-    beliefs["fitted"] = beliefs["fitted"].loc[beliefs[OWN].index]
-    tables = {"beliefs": stacked("network", beliefs), "learning": stacked("network", curves)}
-    if twins := run.control("twins"):
-        own = decoding.probes[OWN][target], run.layers(site)
-        if found := latents.twins(*own, twins.history, twins.layers(site), seed=options["seed"]):
-            tables["twins"] = pd.DataFrame([found])
-    return {name: table.assign(target=target) for name, table in tables.items()}
+    tables = {"learning": stacked("network", curves)}
+    if (ideal := beliefs["fitted"]) is not None and (own := beliefs[OWN]) is not None:
+        tables["beliefs"] = stacked("network", beliefs | {"fitted": ideal.loc[own.index]})
+    return {name: table.assign(target="h") for name, table in tables.items()}
+
+
+def _twins(latents: "Latents", decoding: "Decoding", run: Run, options: ProbeOptions) -> Tables:
+    if not (twins := run.control("twins")):
+        return {}
+    both, rows = (run.layers(latents.site), twins.history, twins.layers(latents.site)), []
+    for target in options.targets or []:
+        probe, seed = decoding.probes[OWN][target], run.seed(options.seed)
+        if found := latents.twins(probe, *both, target=target, seed=seed):
+            rows.append(found | {"target": target})
+    return {"twins": pd.DataFrame(rows)} if rows else {}

@@ -3,20 +3,24 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import pandas as pd
+
 from beliefprobe.stats import Estimate
 from beliefprobe.study.analysis import Result
 from beliefprobe.study.common.record import Record, find
+from beliefprobe.study.common.tables import records, where
 from beliefprobe.study.common.text import number, side
 from beliefprobe.study.store.run import Run
-from beliefprobe.tasks.buttons.targets import Site
 
 OWN = "activations"  # the model's, among those of its controls
-HEADLINE: tuple[Site, str] = ("answer", "h")  # Fixed, so that nothing is picked after the fact.
+_APPEARS = 0.1  # of R², over the untrained network's
 BASELINES = {
     "shuffled": "shuffled games",
     "last_observation": "the last observation alone",
-    "own_choices": "the model's own presses without their colours",
-    "last_and_own": "the last observation and own presses together",
+    "own_choices": "the presses without their colours",
+    "last_and_own": "the last observation and the presses together",
+    "last_symbols": "the last three symbols",
+    "next_token": "the ideal prediction of the next token",
     "untrained": "an untrained network",
     "irrelevant": "this model under an irrelevant instruction",
 }
@@ -58,10 +62,11 @@ class Decoded(Scored):
 
 
 class Best(Decoded):
-    site: Site
+    site: str
     target: str
     head: int | None = None
     tied_layers: list[int]
+    appears: int | None = None  # see `appearance`
 
 
 class Classified(Scored):
@@ -80,12 +85,26 @@ class Probes(Result):
     folder = "probe"
     best: list[Best]
     accuracy: list[Classified] = []
-    twins: Twins | None = None
+    twins: Twins | None = None  # for h
     latest: dict[str, list[str]] = {}  # the sites and targets of the last call
     saved: list[str] = []
 
+    def twins_for(self, target: str) -> Twins | None:
+        rows = records(where(self.tables["twins"], target=target)) if "twins" in self.tables else []
+        return Twins(**rows[0]) if rows else None
 
-def headline(run: Run) -> Best | None:
-    """The stored probe on which the claims rest."""
-    probes, (site, target) = Probes.of(run), HEADLINE
-    return find(probes.best, site=site, target=target) if probes else None
+
+def headline(run: Run, target: str = "h") -> Best | None:
+    """The stored probe on which the claims rest. Its site is fixed, so that nothing is picked after
+    the fact."""
+    probes = Probes.of(run)
+    return find(probes.best, site=run.task.answer_site, target=target) if probes else None
+
+
+def appearance(layers: pd.DataFrame) -> int | None:
+    """The first layer with half of the largest gain over the untrained network, and a clear one."""
+    if "gain_untrained" not in layers:
+        return None
+    gain = layers.gain_untrained
+    reached = layers.layer[(gain >= gain.max() / 2) & (layers.gain_untrained_low > _APPEARS)]
+    return int(reached.min()) if len(reached) else None

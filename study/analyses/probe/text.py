@@ -20,6 +20,8 @@ def describe_probes(probes: Iterable[Best], classifiers: Iterable[Classified]) -
         place = f"The best layer is {best.layer}; tied with it: {tied}."
         if best.head is not None:
             place = f"The best is head {best.head} of layer {best.layer}."
+        if best.appears is not None:
+            place += f" It appears in layer {best.appears}."
         yield f"{opening} That is {best.versus_all()}. {place}"
     for row in classifiers:
         yield (

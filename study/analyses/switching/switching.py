@@ -45,13 +45,13 @@ class _Candidate(NamedTuple):
 class FitSwitching(Analysis[SwitchingOptions, Switchers]):
     """A run stores its result."""
 
-    place = 75
+    place, tasks = 75, ("buttons",)
 
     def call(self, options: SwitchingOptions) -> Switchers:
         outputs = outputs_of_sources("switching", options.sources)
         page = options.report and outputs.page(options.report)
         table = options.out and table_path(options.out, "a table of states", _holds_states)
-        candidates = _candidates(options)
+        candidates = _candidates(options, self.require_suited)
         if options.probe and not any(x.run for x in candidates.values()):
             raise InputError("--probe needs a run: a table has no activations.")
         not_fitted = {name: x.obstacle for name, x in candidates.items() if x.obstacle}
@@ -110,9 +110,11 @@ class FitSwitching(Analysis[SwitchingOptions, Switchers]):
         return [method] if only(result.subjects).gains else []
 
 
-def _candidates(options: SwitchingOptions) -> dict[str, _Candidate]:
+def _candidates(options: SwitchingOptions, check: Callable[[Run], Run]) -> dict[str, _Candidate]:
     if not (estimates := estimates_of(options.sources)):
         subjects = subjects_of(options.sources, options.game, options.seed)
+        for run in filter(None, (x.run for x in subjects)):
+            check(run)
         return {x.name: _of_games(x, options.habit) for x in subjects}
     if options.game or options.habit:
         raise InputError("--setting and --habit are for games, but these are motion estimates.")

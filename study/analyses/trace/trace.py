@@ -13,7 +13,7 @@ from beliefprobe.study.common.tables import Tables, joined, merged, records, sta
 from beliefprobe.study.record.replies import Replies
 from beliefprobe.study.store import earlier
 from beliefprobe.study.store.run import Run
-from beliefprobe.tasks.buttons.targets import CHOOSING, Site
+from beliefprobe.tasks.buttons.targets import CHOOSING
 
 from . import TraceOptions
 from .examples import examples
@@ -24,7 +24,7 @@ from .text import describe_stages
 class FollowTraces(Analysis[TraceOptions, Traced]):
     """Every layer is probed for h and p at each stage. Other stored sites are kept."""
 
-    place, parts_agree = 10, True
+    place, parts_agree, tasks = 10, True, ("buttons",)
 
     def call(self, options: TraceOptions) -> Traced:
         result = self.ensure(run := Run.open(options.run).require_complete(), options)
@@ -69,7 +69,7 @@ class FollowTraces(Analysis[TraceOptions, Traced]):
         return {"replies": Replies(**run.replies), "examples": examples(run, result)}
 
 
-def _follow(run: Run, site: Site, advance: Advance, *, device: str, seed: int) -> Tables:
+def _follow(run: Run, site: str, advance: Advance, *, device: str, seed: int) -> Tables:
     from beliefprobe.experiments import stages
 
     latents, traces = run.latents(site), run.traces(site)
@@ -81,7 +81,7 @@ def _follow(run: Run, site: Site, advance: Advance, *, device: str, seed: int) -
             layers.counted(advance), TRACED, controls=controls, device=device, seed=seed
         )
         h = decoding.probes[OWN]["h"].predict(layers, latents.games, latents.rounds)
-        beliefs[stage] = latents.beliefs(h, kappa=run.sharpness)
+        beliefs[stage] = latents.beliefs(h)
         decodings.append(decoding)
 
     forks = np.array([np.stack(rows) for rows in traces.forks])

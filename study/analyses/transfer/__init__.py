@@ -11,5 +11,5 @@ class TransferOptions(AnalysisOptions, AtLayer, Solving):
     command, positional = "transfer", ("run", "*others")
     others: list[Any] = free([], "The same model in other wordings.", "OTHER", reads=list[str])
     across: Several[str] | None = free(None, "layers, rounds, sites or wordings.  [default: all]")
-    site: str = flag("answer", "decision, outcome or answer.")
+    site: str | None = flag(None, "As for `probe`.  [default: that of the answer]")
     target: str = flag("h", "As for `probe`.")

@@ -10,14 +10,13 @@ from beliefprobe.errors import InputError
 from beliefprobe.stats import Estimate
 from beliefprobe.study.analyses.probe.probe import best_layer
 from beliefprobe.study.analysis import Addition, Analysis, Pictures, Result
-from beliefprobe.study.common.choosing import one_of, several_of
+from beliefprobe.study.common.choosing import several_of
 from beliefprobe.study.common.progress import counted, progress
 from beliefprobe.study.common.record import Record
 from beliefprobe.study.common.tables import merged, records, stacked
 from beliefprobe.study.common.text import number
 from beliefprobe.study.store.naming import public_names
 from beliefprobe.study.store.run import Run
-from beliefprobe.tasks.buttons.targets import TARGETS, Site
 
 from . import TransferOptions
 
@@ -52,11 +51,17 @@ class Transfer(Analysis[TransferOptions, Matrices]):
     def prepare(self, run: Run, options: TransferOptions) -> TransferOptions:
         others = [Run.open(other).require_complete() for other in options.others]
         axes = several_of("axis", options.across or (AXES if others else AXES[:-1]), AXES)
-        run.sites([options.site])
-        one_of("target", options.target, TARGETS)
+        [site] = run.sites([options.site or run.task.answer_site])
+        run.target(options.target)
+        if "sites" in axes and any(map(run.task.forks, run.sites())):
+            if options.across:
+                raise InputError(
+                    "In this task the sites have different targets, so none transfers."
+                )
+            axes.remove("sites")
         _check_wordings([run, *others], wanted="wordings" in axes)
         layer = best_layer(run, options.layer, device=options.device)
-        return options.but(others=others, across=axes, layer=layer)
+        return options.but(others=others, across=axes, site=site, layer=layer)
 
     def inputs(self, run: Run, options: TransferOptions) -> dict[str, Any]:
         others = [[str(x.path), x.fingerprint] for x in (run, *options.others)]
@@ -129,8 +134,10 @@ def _check_wordings(runs: Sequence[Run], *, wanted: bool) -> None:
     for run in runs[1:]:
         if run.manifest.subject.model_differences(runs[0].manifest.subject):
             raise InputError(f"{run.path} has other weights, config or dtype than {runs[0].path}.")
-        if run.settings.game != runs[0].settings.game:
-            raise InputError(f"{run.path} has other game settings than {runs[0].path}.")
+        if (run.settings.task, run.settings.game) != (runs[0].settings.task, runs[0].settings.game):
+            raise InputError(
+                f"{run.path} has another task or other game settings than {runs[0].path}."
+            )
     if len({(run.manifest.prompt_hash, run.manifest.subject.chat) for run in runs}) < len(runs):
         raise InputError("Two of these runs have the same wording.")
 
@@ -142,8 +149,8 @@ def _samples(axis: str, runs: Sequence[Run], **held: Any) -> "dict[Any, Sample]"
 
     first = runs[0]
 
-    def sample(run: Run = first, site: Site = held["site"], layer: int = held["layer"]) -> Sample:
-        latents = Latents(run.history, run.settings.game, first.agent, site)
+    def sample(run: Run = first, site: str = held["site"], layer: int = held["layer"]) -> Sample:
+        latents = Latents(first.belief, run.history, site)
         return latents.sample(partial(run.activations, site, layer), held["target"])
 
     if axis == "layers":
