@@ -17,8 +17,8 @@ from beliefprobe.fitting.likelihood.models import (
 )
 from beliefprobe.tasks import published_agents
 from beliefprobe.tasks.buttons.cognition import Seen, most_probable
-from beliefprobe.tasks.buttons.memories import latest
 from beliefprobe.tasks.buttons.history import GREEN, RED
+from beliefprobe.tasks.buttons.memories import latest
 from beliefprobe.tasks.buttons.samplers import Greedy, Random
 from beliefprobe.tasks.buttons.simulation import Policy
 
@@ -93,12 +93,16 @@ BLIND: dict[str, Policy] = {
     "first and last press": Strategy(_first_and_last_press, _STICKY),
 }
 
-# Their answers depend on the colours and not on the order, so they have no primacy or recency.
-ORDERLESS: dict[str, Policy] = {
+# They count the colours with weights of their own: a memory that has no leak.
+COUNTERS: dict[str, Policy] = {
     "RED count": Scoring(lambda seen: 1.2 * seen.counts()[..., RED]),
     "RED count, faintly": Scoring(lambda seen: 0.25 * seen.counts()[..., RED]),
     "RED minus GREEN": Scoring(lambda seen: seen.counts() @ [-1.0, 1.0]),
     "GREEN count": Scoring(lambda seen: -1.5 * seen.counts()[..., GREEN]),
+}
+
+# Their answers depend on the colours and not on the order, so they have no primacy or recency.
+ORDERLESS: dict[str, Policy] = {
     "RED proportion": Scoring(lambda seen: 3.6 * _red_share(seen)),
     "mean of the evidence": weighing(lambda s, t: np.full(t, 3 / t)),
     "its sum over √t": weighing(lambda s, t: np.full(t, 2 / t**0.5)),

@@ -13,14 +13,15 @@ import numpy as np
 import pandas as pd
 import torch
 from calibration import DESIGNS, played
-from hostile import BLIND, MISLEADING, MISSHAPEN, ORDERLESS, Split, leaky
+from hostile import BLIND, COUNTERS, MISLEADING, MISSHAPEN, ORDERLESS, Split, leaky
 from planted import CODES, Planted
 
 from beliefprobe.experiments.kernels import encoder
 from beliefprobe.experiments.latents import Latents
 from beliefprobe.experiments.mediation import Mediation
 from beliefprobe.experiments.patching import PATCHES, Cell
-from beliefprobe.fitting import fit_agent
+from beliefprobe.fitting import Fit, fit_agent
+from beliefprobe.fitting.beliefs.players import Remembered
 from beliefprobe.fitting.likelihood.threads import one_thread
 from beliefprobe.study.analyses.patch.result import Mediated
 from beliefprobe.study.analyses.probe.result import Decoded, Twins
@@ -31,6 +32,7 @@ from beliefprobe.study.store.fitted import Fitted
 from beliefprobe.tasks import Agent, Game, simulate
 from beliefprobe.tasks.buttons.counterfactuals import order_twins
 from beliefprobe.tasks.buttons.samplers import Greedy, Random
+from beliefprobe.tasks.buttons.task import Buttons
 
 GAME = Game()
 # Their presses follow the evidence, so that presses alone already say something about h.
@@ -42,10 +44,13 @@ Trials = dict[str, Callable[..., dict[str, str]]]
 
 
 @cache
+def real_leak() -> Fit:
+    return fit_agent(simulate(AGENTS[0], GAME, games=50), GAME, resamples=5)
+
+
 def identified(games: int) -> Fitted:
     """A fit that passes the rungs of behaviour, for trials of the rungs above them."""
-    history = simulate(AGENTS[0], GAME, games=50)
-    return Fitted(**fit_agent(history, GAME, resamples=5).summary() | {"games": games})
+    return Fitted(**real_leak().summary() | {"games": games})
 
 
 def activations(code: str, seed: int, *, games: int = 200, noise: float = 1) -> dict[str, str]:
@@ -57,14 +62,17 @@ def activations(code: str, seed: int, *, games: int = 200, noise: float = 1) -> 
         Planted(name, history, GAME, beta=agent.beta, noise=noise, seed=3 * seed + i)
         for i, name in enumerate(["nothing", own, other])
     )
-    latents, twins = Latents(history, GAME, agent, "answer"), order_twins(history)
+    latents, twins = (
+        Latents(Remembered(Buttons(GAME), agent), history, "answer"),
+        order_twins(history),
+    )
     x, twin_x = ([empty(each), layer(each)] for each in (history, twins))
     controls = {"untrained": [empty(history), untrained(history)]}
     decoding = latents.decode(x, {"h": "h"}, controls=controls, device="cpu", seed=seed)
     pairs = latents.twins(decoding.probes["activations"]["h"], x, twins, twin_x, seed=seed)
     [best] = records(decoding.best)
     rungs = claims.probe_rungs(identified(games), Decoded(**best), pairs and Twins(**pairs))
-    named = encoder(history, GAME, seed=seed).measure(x[best["layer"]]).code
+    named = encoder(Buttons(GAME), history, seed=seed).measure(x[best["layer"]]).code
     return {name: claim.verdict for name, claim in rungs.items()} | {"named": named}
 
 
@@ -117,7 +125,7 @@ def _alone(trial, seed: int) -> dict[str, str]:
 
 def _of_behaviour() -> Trials:
     trials = {f"mass {x}": partial(mass, x) for x in (0.5, 0.55)}
-    agents = BLIND | ORDERLESS | MISSHAPEN | MISLEADING | LEAKY
+    agents = BLIND | COUNTERS | ORDERLESS | MISSHAPEN | MISLEADING | LEAKY
     for (name, agent), design in product(agents.items(), list(DESIGNS)[1:]):
         trials[f"{name}; {design}"] = partial(behaviour, agent, design=design)
     return trials

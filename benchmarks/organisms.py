@@ -17,12 +17,15 @@ from hostile import BLIND, MISSHAPEN, ORDERLESS
 from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 
 from beliefprobe import study
-from beliefprobe.experiments.kernels import predicted_effects
-from beliefprobe.experiments.organism import PROMPT, Organism
+from beliefprobe.experiments.organism import Organism
 from beliefprobe.probes.design import other_games
 from beliefprobe.probes.directions import Subspace
 from beliefprobe.study.analyses.probe.result import headline
 from beliefprobe.tasks import Agent, Game
+from beliefprobe.tasks.buttons.history import GREEN, RED
+from beliefprobe.tasks.buttons.memories import evidence
+from beliefprobe.tasks.buttons.prompts import ORGANISM_PROMPT
+from beliefprobe.tasks.buttons.task import Buttons
 
 Rows = Iterator[dict[str, object]]
 GATING = ("shuffled", "last_observation", "own_choices", "last_and_own", "untrained")
@@ -61,7 +64,8 @@ def planted(home: Path) -> Rows:
         best, kernel = headline(study.Run.open(result["run"])).dump(), result["kernel"]
         lags, mediation = pd.DataFrame(kernel["behavioural"]["lags"]), result["patch"]["mediation"]
         agent = Agent(**result["organism"]["agent"])
-        truth = predicted_effects(agent, recipe.get("game", Game()), lags.lag)
+        red, green = evidence(recipe.get("game", Game()), np.array([RED, GREEN]))
+        truth = agent.kappa_f * (red - green) * (1 - agent.beta) ** lags.lag
         yield {
             "organism": name,
             "fidelity": result["organism"]["fidelity"],
@@ -81,11 +85,11 @@ def hostile(home: Path) -> Rows:
     """Networks that were taught to play as agents without a leaky memory do."""
     for name, seed in TAUGHT:
         if not (folder := home / "models" / f"{name} {seed}").exists():
-            pupil = Organism((BLIND | ORDERLESS | MISSHAPEN)[name], Game(), seed=seed)
+            pupil = Organism((BLIND | ORDERLESS | MISSHAPEN)[name], Buttons(Game()), seed=seed)
             list(pupil.train(400))
             pupil.model.save_pretrained(folder)
             pupil.tokenizer.save_pretrained(folder)
-        result = study.run(folder, home / "runs" / folder.name, prompt=PROMPT, seed=seed)
+        result = study.run(folder, home / "runs" / folder.name, prompt=ORGANISM_PROMPT, seed=seed)
         [fit] = result["fit"]["agents"].values()
         yield {
             "agent": name,
@@ -133,9 +137,11 @@ def untrained(home: Path) -> Rows:
             config = LlamaConfig(vocab_size=len(tokenizer), num_attention_heads=4, **sizes)
             model, options = LlamaForCausalLM(config), {"tokenizer": tokenizer}
         else:
-            pupil = Organism(Agent(0, 0, 0, (0.5, 0.5), (0.5, 0.5)), TWO_BUTTONS, seed=seed)
+            pupil = Organism(
+                Agent(0, 0, 0, (0.5, 0.5), (0.5, 0.5)), Buttons(TWO_BUTTONS), seed=seed
+            )
             model = pupil.model
-            options = {"tokenizer": pupil.tokenizer, "prompt": PROMPT, "game": TWO_BUTTONS}
+            options = {"tokenizer": pupil.tokenizer, "prompt": ORGANISM_PROMPT, "game": TWO_BUTTONS}
         folder = home / "runs" / f"untrained {seed}"
         study.play(model, folder, seed=seed, sites=["answer"], attention=False, **options)
         study.controls(folder, only=["untrained"], model=model, tokenizer=options["tokenizer"])

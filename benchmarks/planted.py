@@ -7,8 +7,8 @@ import numpy as np
 
 from beliefprobe.tasks import Game, History
 from beliefprobe.tasks.buttons.cognition import Seen, before
-from beliefprobe.tasks.buttons.memories import memory
 from beliefprobe.tasks.buttons.history import GREEN, RED
+from beliefprobe.tasks.buttons.memories import memory
 
 
 def _presses(seen: Seen) -> np.ndarray:

@@ -18,10 +18,9 @@ from torch import Tensor
 
 from beliefprobe import hooks, study
 from beliefprobe.experiments.play import Player
-from beliefprobe.experiments.trials import flipped_games
-from beliefprobe.study.analyses.probe.result import HEADLINE
 from beliefprobe.tasks import Game, Prompt
 from beliefprobe.tasks.buttons.prompts import DEFAULT_PROMPT
+from beliefprobe.tasks.buttons.task import Buttons
 
 SIZES = {  # games, and their most rounds
     "distilbert/distilgpt2": (100, 8),
@@ -40,8 +39,8 @@ HEADER = (
 
 def default(model: str, game: Game) -> tuple[str, str]:
     """What `play` chooses, and the errors of probabilities and activations that it finds."""
-    options = {"prompt": Prompt.load(DEFAULT_PROMPT), "chat": None, "forks": True}
-    engine = hooks.load(model, trial=lambda x: flipped_games(Player(x, game, **options)))
+    task = Buttons(game, Prompt.load(DEFAULT_PROMPT))
+    engine = hooks.load(model, trial=lambda x: Player(x, task, chat=None, forks=True).contrasts())
     return engine.precision, errors(engine.rounding)
 
 
@@ -95,8 +94,8 @@ def rows(model: str, out: Path, dtypes: list[str], reference: str) -> Iterator[s
         label = f"default: `{dtype}`" if asked == "auto" else f"`{dtype}`"
         yield (
             f"| {Path(model).name} | {size.games}, {size.game.max_rounds} | {label} | {tried} "
-            f"| {probability_error(run, exact):.2g} | {before[HEADLINE[0]]:z.2f} "
-            f"| {changes[HEADLINE[0]]:+z.2f} | {max(changes.values(), key=abs):+z.2f} |"
+            f"| {probability_error(run, exact):.2g} | {before['answer']:z.2f} "
+            f"| {changes['answer']:+z.2f} | {max(changes.values(), key=abs):+z.2f} |"
         )
 
 

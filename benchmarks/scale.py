@@ -22,8 +22,9 @@ def save_model(folder: Path, layers: int, d_model: int) -> None:
 
     from beliefprobe.experiments.organism import Organism
     from beliefprobe.tasks import Agent, Game
+    from beliefprobe.tasks.buttons.task import Buttons
 
-    small = Organism(Agent(0, 1, 1), Game(), seed=0)
+    small = Organism(Agent(0, 1, 1), Buttons(Game()), seed=0)
     config = small.model.config
     config.update({"num_hidden_layers": layers, "hidden_size": d_model})
     LlamaForCausalLM(config).save_pretrained(folder)

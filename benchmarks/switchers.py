@@ -6,9 +6,9 @@ from scipy.special import expit, softmax
 
 from beliefprobe.tasks import Game, History
 from beliefprobe.tasks.buttons.cognition import increments
-from beliefprobe.tasks.buttons.memories import latest
 from beliefprobe.tasks.buttons.game import deal
 from beliefprobe.tasks.buttons.history import Match
+from beliefprobe.tasks.buttons.memories import latest
 
 KINDS = {"blending": "wm", "mixing": "pm", "persistent": "hmm"}
 

@@ -17,9 +17,10 @@ from sklearn.metrics import roc_auc_score
 
 from beliefprobe import study
 from beliefprobe.experiments.latents import Latents
-from beliefprobe.experiments.organism import PROMPT, Organism
+from beliefprobe.experiments.organism import Organism
 from beliefprobe.experiments.states import by_state
 from beliefprobe.fitting import point_fit
+from beliefprobe.fitting.beliefs.players import Remembered
 from beliefprobe.fitting.cognitive.recovery import PLANTED
 from beliefprobe.fitting.likelihood.models import MODELS, Term, own_choices, red_and_green_weights
 from beliefprobe.fitting.likelihood.models import Strategy as Single
@@ -31,6 +32,8 @@ from beliefprobe.study.common.cores import run_all
 from beliefprobe.tasks import Agent, Game, History, simulate
 from beliefprobe.tasks.buttons.cognition import before, increments, posterior
 from beliefprobe.tasks.buttons.memories import memory
+from beliefprobe.tasks.buttons.prompts import ORGANISM_PROMPT
+from beliefprobe.tasks.buttons.task import Buttons
 from beliefprobe.tasks.motion import read_estimates
 
 GAME = Game()
@@ -89,7 +92,9 @@ def probes(truth: str, seed: int) -> dict:
     gain = left + (1 - left) * weights[1][history.asked][:, None]
     layer = gain * signal + np.random.default_rng(seed).normal(0, 1.5, signal.shape)
     evidence = states.query("site == 'answer'").evidence.to_numpy()
-    found, _ = by_state(Latents(history, GAME, agent, "answer"), [layer], evidence, seed=seed)
+    found, _ = by_state(
+        Latents(Remembered(Buttons(GAME), agent), history, "answer"), [layer], evidence, seed=seed
+    )
     return {x: found["reading"] == x for x in ("unused", "weaker", "not found", "undetermined")}
 
 
@@ -110,11 +115,11 @@ def _switched_logits(agent: Agent, history: History) -> torch.Tensor:
 def organism(folder: Path, seed: int) -> None:
     """A network that was taught to ignore the evidence after a cue that no fit is told of."""
     agent = Agent(beta=0.2, kappa_s=2.5, kappa_f=3.0, log_theta=4.0)
-    pupil = Organism(agent, GAME, seed=seed)
+    pupil = Organism(agent, Buttons(GAME), seed=seed)
     pupil.lessons._logits = partial(_switched_logits, agent)
     list(pupil.train(1500))
     print(f"It follows its teacher with an R² of {pupil.fidelity():.3f} in the worst round.")
-    options = {"tokenizer": pupil.tokenizer, "prompt": PROMPT, "games": 400, "seed": seed}
+    options = {"tokenizer": pupil.tokenizer, "prompt": ORGANISM_PROMPT, "games": 400, "seed": seed}
     result = study.run(pupil.model.eval(), folder, **options)
     [subject], run = result["switching"]["subjects"].values(), study.Run.open(folder)
     print(*describe_subject(Switcher(**subject)), sep="\n")

@@ -15,7 +15,7 @@ from transformers import (
 from beliefprobe.hooks.checks.selfcheck import SAMPLE_TEXT
 from beliefprobe.tasks import Game, Prompt
 from beliefprobe.tasks.anchoring.designs import DESIGNS, Plan, Wording
-from beliefprobe.tasks.buttons.prompts import Script, wordings
+from beliefprobe.tasks.buttons.prompts import Script
 from beliefprobe.tasks.items import Item
 
 VOCABULARY = 640
@@ -156,7 +156,7 @@ def tokenizer(kind="bpe", template=CHAT):
 
 @cache
 def _trained(kind):
-    scripts = [Script(Prompt.load(name), Game()) for name in wordings()]
+    scripts = [Script(Prompt.load(name), Game()) for name in Prompt.names()]
     texts = [SAMPLE_TEXT, "user assistant 0123456789 ?.,:<>=\n"]
     for script in scripts:
         texts += [script.rules, script.question, script.ask(1, [True] * 4)]

@@ -43,6 +43,7 @@ def with_model(scale: int) -> Iterator[Call]:
         yield name, ["base"], {}
     yield "transfer", ["base"], {"across": "layers"}
     yield "patch", ["base"], {"pairs": 5 * scale}
+    yield "contest", ["base"], {"latents": ["h", "leak=0.5"]}
     for name in ("steer", "erase", "knockout"):
         yield name, ["base"], few | ({"round": 1} if name == "knockout" else {})
     yield "report", ["base"], {}
@@ -87,7 +88,9 @@ def cases(timed: TimedModel | None, *, large: bool) -> Iterator[Case]:
 
 def words(call: Call) -> list[str]:
     name, arguments, options = call
-    return [name, *arguments, *(f"--{key}={value}" for key, value in options.items()), "--json"]
+    flags = [f"--{key}={value}" for key, value in options.items() if key != "latents"]
+    latents = [f"--latent={latent}" for latent in options.get("latents", ())]
+    return [name, *arguments, *flags, *latents, "--json"]
 
 
 def _prepare(timed: TimedModel, folder: Path, scale: int) -> None:

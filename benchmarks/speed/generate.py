@@ -13,6 +13,7 @@ from transformers import StoppingCriteria
 from beliefprobe import hooks
 from beliefprobe.experiments.play import Player
 from beliefprobe.tasks import Game, Prompt, load_agent, simulate
+from beliefprobe.tasks.buttons.task import Buttons
 
 
 class Lengths(StoppingCriteria):
@@ -69,7 +70,7 @@ def cases(timed: TimedModel, *, large: bool) -> Iterator[Case]:
 def ways(engine: hooks.Engine, count: int, *, median: int) -> tuple[Callable, Callable]:
     """Traces after the final questions of random games. Their lengths are log-normal."""
     game = Game()
-    player = Player(engine, game, Prompt.load("standard"), chat=None, forks=False)
+    player = Player(engine, Buttons(game, Prompt.load("standard")), chat=None, forks=False)
     history = simulate(load_agent("random", game)[1], game, games=count, seed=0)
     prompts = [player.transcripts.ending(history, i).tokens for i in range(count)]
     lengths = np.ceil(median * np.random.default_rng(0).lognormal(0, 0.7, count)).astype(int)

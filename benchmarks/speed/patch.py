@@ -14,12 +14,14 @@ from timed_models import TimedModel
 from timing import OURS, Case, Way, fastest, say
 from transformers import DynamicCache
 
-from beliefprobe.experiments import patching
+from beliefprobe.experiments import expectations, patching
 from beliefprobe.experiments.play import Player
+from beliefprobe.fitting.beliefs.players import Remembered
 from beliefprobe.hooks.network import Network
 from beliefprobe.study.analyses.patch import PatchOptions
 from beliefprobe.tasks import Agent, Game, Prompt, simulate
 from beliefprobe.tasks.buttons.counterfactuals import interchange_pairs
+from beliefprobe.tasks.buttons.task import Buttons
 
 AGENT = Agent(0, 0, 1, log_theta=4)
 
@@ -113,8 +115,10 @@ def cases(timed: TimedModel, *, large: bool) -> Iterator[Case]:
 def case(timed: TimedModel, count: int, prompt: str = "standard") -> Case:
     """The whole residual is patched at the outcome token, in each layer."""
     engine, game = timed.engine, Game()
-    player = Player(engine, game, Prompt.load(prompt), chat=None, forks=False, attention=False)
-    history, swap = simulate(AGENT, game, games=100 + count), not player.transcripts.colours_align()
+    player = Player(
+        engine, Buttons(game, Prompt.load(prompt)), chat=None, forks=False, attention=False
+    )
+    history, swap = simulate(AGENT, game, games=100 + count), not player.transcripts.aligned()
     chosen = interchange_pairs(
         history, count, lag=PatchOptions.model_fields["lag"].default, swap=swap, seed=0
     )
@@ -124,16 +128,15 @@ def case(timed: TimedModel, count: int, prompt: str = "standard") -> Case:
         tokens = (torch.as_tensor(x.tokens, device=engine.device) for x in places)
         pairs.append(Pair(*tokens, int(places[0].outcome[round - 1])))
 
+    change = expectations.expected_change(Remembered(player.task, AGENT), chosen, "h", None)
+    along, predicted = expectations.predictions(player.task, chosen, change)
+
     def ours() -> pd.DataFrame:
-        cells = {
-            "sites": ["outcome"],
-            "patches": ["whole"],
-            "layers": range(len(engine.network.blocks)),
-        }
-        return pd.concat(patching.sweep(player, chosen, AGENT, {}, seed=0, **cells))
+        cells = patching.grid(["outcome"], range(len(engine.network.blocks)), ["whole"])
+        parts = patching.patch_cells(player, chosen, {}, cells, seed=0)
+        return pd.concat(expectations.scored(x, chosen, along, predicted) for x in parts)
 
     table = ours().query("patch == 'whole'").sort_values(["game", "layer"])
-    along, _ = patching.predictions(chosen, game, AGENT)
 
     def check(changes: np.ndarray) -> None:
         """A peer that patches something else is no peer."""

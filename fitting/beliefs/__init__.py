@@ -4,7 +4,6 @@ from beliefprobe.fitting.beliefs.observers import IdealObserver
 from beliefprobe.fitting.beliefs.players import Playing
 from beliefprobe.fitting.beliefs.watchers import Watching
 from beliefprobe.fitting.protocol import BeliefModel
-from beliefprobe.tasks.buttons.task import Buttons
 from beliefprobe.tasks.buttons.watch import Watch
 from beliefprobe.tasks.protocol import Task
 from beliefprobe.tasks.sequences.task import Symbols

@@ -49,9 +49,7 @@ class Remembered(Belief):
             fitted = self.memories[name]
             memory, beta = memory_from(fitted | {"memory": name}), fitted["beta"]
         elif not given:
-            raise InputError(
-                f"This run has no fitted memory '{name}'. Try `fit`, or leak=BETA."
-            )
+            raise InputError(f"This run has no fitted memory '{name}'. Try `fit`, or leak=BETA.")
         elif kind == "hazard":
             game, memory = Game.parse(dict(game) | {kind: value}), Memory("change-point")
         else:

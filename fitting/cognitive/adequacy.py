@@ -90,14 +90,16 @@ def shortfall(choices: Choices, fitted: Term, *, floor: float, seed: int) -> Sho
     return next(x for x in shown if x.share.value > furthest - MARGIN_WITHOUT_LEAK)
 
 
-def order_needed(beta: Estimate, kappa_f: float) -> float | None:
+def order_needed(beta: Estimate, kappa_f: float, *, shaped: bool = False) -> float | None:
     """The least `order_effect` that bears out a small β, with its sign. None for any other β.
 
     An agent that is blind to order can get a small β within the margins, for example by averaging
     its evidence. A real leak makes the last round count at least κ_f β more than the first, and
-    half of that is asked for.
+    half of that is asked for. A `shaped` memory has one more parameter to bend, and comes closer
+    to such an agent, so a smaller β has to be borne out too.
     """
     clear = beta.low > _NEGLIGIBLE or beta.high < -_NEGLIGIBLE
+    clear |= shaped and beta.low * beta.high > 0 and abs(beta.value) > _NEGLIGIBLE / 3
     return kappa_f * beta.value / 2 if clear and abs(beta.value) < _SMALL else None
 
 

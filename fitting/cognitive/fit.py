@@ -27,7 +27,7 @@ from beliefprobe.stats.bootstrap import RESAMPLES, interval
 from beliefprobe.tasks import Agent, Game, History
 from beliefprobe.tasks.buttons.cognition import PAPERS
 from beliefprobe.tasks.buttons.history import OTHER
-from beliefprobe.tasks.buttons.memories import MemoryName, filtered, memory
+from beliefprobe.tasks.buttons.memories import SHAPES, MemoryName, filtered, memory
 
 MIN_GAMES = 10
 MAX_WIDTH = 0.5  # of the interval of a β that is identified: a quarter of all that β can be
@@ -161,7 +161,8 @@ def _judged(
     if width > MAX_WIDTH or (behind.shown and not lenient):
         return leak
     order = of_answers(order_beyond_counts).estimate("order_f")
-    needed = None if lenient else order_needed(beta, kappa)
+    shaped = bool(candidate and candidate.name in SHAPES)
+    needed = None if lenient else order_needed(beta, kappa, shaped=shaped)
     spurious = bool(needed and max(order.low / needed, order.high / needed) <= 1)
     return replace(
         leak, identified=not spurious, order_effect=order, order_needed=needed, spurious=spurious

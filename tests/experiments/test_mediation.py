@@ -6,14 +6,16 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from beliefprobe.experiments.expectations import expected_change, predictions
 from beliefprobe.experiments.mediation import slopes
-from beliefprobe.experiments.patching import predictions
+from beliefprobe.fitting.beliefs.players import Remembered
 from beliefprobe.probes.directions import Subspace
 from beliefprobe.study.analyses.patch.result import Mediated
 from beliefprobe.study.analyses.patch.text import describe_mediation
 from beliefprobe.study.ladder import claims
 from beliefprobe.tasks import Agent, Game, simulate
 from beliefprobe.tasks.buttons.counterfactuals import interchange_pairs
+from beliefprobe.tasks.buttons.task import Buttons
 
 
 def test_a_subspace_that_is_one_of_the_permuted_is_seldom_used():
@@ -76,7 +78,9 @@ def test_slopes_are_least_squares_through_the_origin(seed):
 def test_a_memory_of_one_round_has_a_slope_at_lag_0_and_none_later():
     game, agent = Game(), Agent(1, 0, 2, log_theta=4)
     pairs = interchange_pairs(simulate(agent, game, games=40), 40, lag=3, swap=False, seed=0)
-    along, predicted = predictions(pairs, game, agent)
+    along, predicted = predictions(
+        task := Buttons(game), pairs, expected_change(Remembered(task, agent), pairs, "h", None)
+    )
     assert_allclose(np.linalg.norm(along, axis=1), 1)
     table = pd.DataFrame({"game": pairs.real.games, "lag": pairs.lags, "predicted": predicted})
     found = slopes(table.assign(observed=predicted + 1e-6), ["lag"], seed=0)

@@ -3,19 +3,22 @@ import pytest
 import torch
 from tiny import distance, plain_pass
 
-from beliefprobe.experiments.organism import PROMPT, Organism
+from beliefprobe.experiments.organism import Organism
 from beliefprobe.experiments.transcript import Transcripts
 from beliefprobe.hooks import Dialogue
 from beliefprobe.tasks import Agent, Game, Prompt, simulate
-from beliefprobe.tasks.buttons.prompts import Script
+from beliefprobe.tasks.buttons.prompts import ORGANISM_PROMPT, Script
+from beliefprobe.tasks.buttons.task import Buttons
 
 
 @pytest.mark.parametrize(("buttons", "occlusion"), [(4, "uniform"), (3, "none"), (6, "pilot")])
 def test_a_lesson_is_the_transcripts_that_play_would_give(buttons, occlusion):
     game = Game(buttons=buttons, min_rounds=4, max_rounds=4, occlusion=occlusion)
     agent = Agent(0.3, 1, 1, (1,) * buttons, (1,) * buttons)
-    pupil, history = Organism(agent, game, seed=0), simulate(agent, game, games=3)
-    transcripts = Transcripts(Dialogue(pupil.tokenizer), Script(Prompt.load(PROMPT), game), game)
+    pupil, history = Organism(agent, Buttons(game), seed=0), simulate(agent, game, games=3)
+    transcripts = Transcripts(
+        Dialogue(pupil.tokenizer), Script(Prompt.load(ORGANISM_PROMPT), game), game
+    )
     taught = pupil.lessons.logprobs(pupil.model, pupil.lessons.tokens(history)).detach()
     for i, by_reply in enumerate(taught):
         facts = zip(history.available[i], history.choices[i], history.outcomes[i], strict=True)
@@ -28,7 +31,7 @@ def test_a_lesson_is_the_transcripts_that_play_would_give(buttons, occlusion):
 
 def test_the_seed_decides_the_organism():
     def weights(seed):
-        pupil = Organism(Agent(0, 0, 0), Game(max_rounds=2), seed=seed)
+        pupil = Organism(Agent(0, 0, 0), Buttons(Game(max_rounds=2)), seed=seed)
         list(pupil.train(3))
         return pupil.model.lm_head.weight.detach().numpy()
 

@@ -5,11 +5,13 @@ from planted import Planted
 
 from beliefprobe.experiments.latents import Latents
 from beliefprobe.experiments.states import by_state
+from beliefprobe.fitting.beliefs.players import Remembered
 from beliefprobe.tasks import Agent, Game
+from beliefprobe.tasks.buttons.task import Buttons
 
 GAME = Game(min_rounds=6, max_rounds=8)
 HISTORY, _ = switchers.games("mixing", seed=0, games=400, game=GAME)
-LATENTS = Latents(HISTORY, GAME, Agent(0.1, 1, 1), "answer")
+LATENTS = Latents(Remembered(Buttons(GAME), Agent(0.1, 1, 1)), HISTORY, "answer")
 SIGNAL = Planted("accumulator", HISTORY, GAME, beta=0.1, noise=0, d_model=16)(HISTORY)
 
 

@@ -11,7 +11,7 @@ from beliefprobe.errors import InputError
 from beliefprobe.experiments.transcript import Transcripts
 from beliefprobe.hooks import Dialogue
 from beliefprobe.tasks import Game, Prompt
-from beliefprobe.tasks.buttons.prompts import Script, wordings
+from beliefprobe.tasks.buttons.prompts import Script
 
 ALL = np.ones(4, dtype=bool)
 THINKS_IN_THE_LAST_TURN = tiny.CHAT.replace(
@@ -29,7 +29,7 @@ def setup(tokenizer, prompt=None):
     return script, transcripts, past
 
 
-@pytest.mark.parametrize("wording", wordings())
+@pytest.mark.parametrize("wording", Prompt.names())
 @pytest.mark.parametrize("template", [tiny.CHAT, THINKS_IN_THE_LAST_TURN, NO_SYSTEM, None])
 @pytest.mark.parametrize("kind", ["bpe", "sentencepiece"])
 def test_scored_ids_are_those_of_the_rendered_reply(kind, template, wording):

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from ladder import real_leak
 from numpy.testing import assert_allclose
 from scipy.stats import binomtest
 
@@ -149,7 +150,7 @@ def test_an_agent_that_ignores_order_is_not_called_forgetful(name):
     assert fit["shortfall_rival"] == fit["preferred"] == name
     assert "recency" not in describe_memory(Fitted(**fit))
     assert f"the rival “{name}”" in describe_memory(Fitted(**fit))
-    bent = fit_agent(history, GAME, resamples=50, allow_misfit=True).summary()
+    bent = fit_agent(history, GAME, resamples=50, like=real_leak()).summary()
     assert min(bent["beta_interval"] + bent["beta_from_answers_interval"]) > 0
     assert bent["order_effect"] == pytest.approx(0, abs=1e-3)
     assert "recency" not in describe_memory(Fitted(**bent))
@@ -233,7 +234,7 @@ def _mute(history):
 
 
 def _unscored(history):
-    history.biased[:] = MISSING
+    history.biased_at[:] = MISSING
 
 
 def _never_final(history):

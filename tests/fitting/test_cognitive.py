@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from ladder import real_leak
 from numpy.testing import assert_allclose
 from scipy.special import softmax
 
@@ -12,9 +13,9 @@ from beliefprobe.study.store.fitted import Fitted
 from beliefprobe.tasks import Agent, Game, published_agents, read_games, simulate
 from beliefprobe.tasks.buttons.agents import agent_from
 from beliefprobe.tasks.buttons.cognition import increments, posterior
-from beliefprobe.tasks.buttons.memories import memory
 from beliefprobe.tasks.buttons.game import deal
 from beliefprobe.tasks.buttons.history import MISSING, History, Match
+from beliefprobe.tasks.buttons.memories import memory
 
 GAME = Game()
 BIASES = (0.4, 0.3, 0.2, 0.1), (0.2, 0.2, 0.35, 0.25)
@@ -88,7 +89,7 @@ def test_a_bayesian_with_sticky_presses_is_not_called_forgetful():
     summary = fit_agent(history, GAME, resamples=20).summary()
     assert (summary["spurious"], summary["beta"]) == (True, None)
     assert "has no such effect" in describe_memory(Fitted(**summary))
-    bent = fit_agent(history, GAME, resamples=20, allow_misfit=True).summary()
+    bent = fit_agent(history, GAME, resamples=20, like=real_leak()).summary()
     assert bent["beta_interval"][0] > 0.01  # The paper's model is misled.
     assert bent["beta_from_answers"] == pytest.approx(0, abs=1e-3)
     assert "recency" not in describe_memory(Fitted(**bent))

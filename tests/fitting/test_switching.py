@@ -11,6 +11,7 @@ from scipy import stats
 from scipy.optimize import approx_fprime
 from scipy.special import expit, log_expit, logsumexp
 
+from beliefprobe.fitting.beliefs.players import Remembered
 from beliefprobe.fitting.cognitive.recovery import PLANTED
 from beliefprobe.fitting.likelihood.models import MODELS, Strategy
 from beliefprobe.fitting.switching.angles import LooseAngles
@@ -22,7 +23,7 @@ from beliefprobe.fitting.switching.players import switching_in_games
 from beliefprobe.fitting.switching.strategies import HiddenMarkov, Mixture, WeightedMean
 from beliefprobe.stats import paired
 from beliefprobe.tasks import Agent, Game, simulate
-from beliefprobe.tasks.buttons.targets import latents
+from beliefprobe.tasks.buttons.task import Buttons
 from beliefprobe.tasks.motion import read_estimates
 
 GAME, SHORT = Game(), Game(min_rounds=4, max_rounds=8)
@@ -91,7 +92,8 @@ def test_both_states_of_a_game_are_the_cognitive_policy_with_and_without_evidenc
         named = buttons.named(x)
         agent = Agent(**named | {name: w * named[name] for name in ("kappa_s", "kappa_f")})
         policies = [
-            latents(history, GAME, agent, site)["policy"] for site in ("decision", "answer")
+            Remembered(Buttons(GAME), agent).targets(history, site)["policy"]
+            for site in ("decision", "answer")
         ]
         return np.log(np.vstack(policies)[range(len(chosen)), chosen])
 

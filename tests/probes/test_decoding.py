@@ -10,9 +10,10 @@ from sklearn.preprocessing import StandardScaler
 
 from beliefprobe import probes
 from beliefprobe.errors import InputError
+from beliefprobe.fitting.beliefs.players import Remembered
 from beliefprobe.probes.design import other_games
 from beliefprobe.tasks import Agent, Game, simulate
-from beliefprobe.tasks.buttons.targets import baseline_features, latents
+from beliefprobe.tasks.buttons.task import Buttons
 
 
 def problem(width, seed=0):
@@ -37,8 +38,8 @@ def played(beta, games=400):
     agent = Agent(beta, 0, 1, log_theta=3)
     history = simulate(agent, Game(), games=games)
     game, column = np.nonzero(history.played)
-    h = latents(history, Game(), agent, "outcome")["h"]
-    return h, game, column + 1, baseline_features(history, "outcome")
+    h = Remembered(Buttons(Game()), agent).targets(history, "outcome")["h"]
+    return h, game, column + 1, Buttons(Game()).baselines(history, "outcome")
 
 
 @pytest.mark.parametrize("standardise", [True, False])

@@ -16,7 +16,7 @@ from reading import page_of, printed
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from beliefprobe import hooks, study
-from beliefprobe.experiments import interventions, patching
+from beliefprobe.experiments import expectations, interventions, patching
 from beliefprobe.experiments.mediation import Mediation, slopes
 from beliefprobe.experiments.patching import Cell
 from beliefprobe.probes.directions import Subspace, leace
@@ -105,6 +105,13 @@ def test_a_subspace_fitted_to_permuted_h_beats_random_ones_and_is_not_used(copy,
     assert Run.open(copy).claims().verdict["causally_used"] != "pass"
 
 
+def patched(run, player, pairs, subspaces, cells):
+    change = expectations.expected_change(run.belief, pairs, "h", None)
+    expected = expectations.predictions(run.task, pairs, change)
+    parts = patching.patch_cells(player, pairs, subspaces, cells, seed=0)
+    return pd.concat(expectations.scored(part, pairs, *expected) for part in parts)
+
+
 def test_a_complement_is_all_the_directions_outside_the_subspace(climbed):
     run = Run.open(climbed["run"])
     pairs = interchange_pairs(run.history, 8, lag=0, swap=False, seed=0)
@@ -112,7 +119,7 @@ def test_a_complement_is_all_the_directions_outside_the_subspace(climbed):
 
     def observed(patch, directions):
         subspaces, cell = {("answer", 2): Subspace(directions, eye, 0)}, Cell("answer", 2, patch)
-        table = pd.concat(patching.patch_cells(player, pairs, run.agent, subspaces, [cell], seed=0))
+        table = patched(run, player, pairs, subspaces, [cell])
         return table[table.patch == patch].observed
 
     assert_allclose(observed("complement", eye[:20]), observed("subspace", eye[20:]), atol=1e-4)
@@ -163,13 +170,12 @@ def test_an_unread_copy_fails_in_a_model_that_uses_its_own(climbed):
     pairs = interchange_pairs(run.history, 40, lag=1, swap=False, seed=0)
     subspace = Subspace(np.eye(68)[64:], np.random.default_rng(0).normal(size=(19, 4, 68)), 0.9)
     unread = dict.fromkeys([("answer", 1), ("span", 1)], subspace)
-    options = {"sites": ["answer", "span"], "layers": [1], "seed": 0}
-    table = pd.concat(patching.sweep(player, pairs, run.agent, unread, **options))
+    table = patched(run, player, pairs, unread, patching.grid(["answer", "span"], [1]))
     assert slopes(table, ["patch"], seed=0).set_index("patch").slope["text"] > 0.9
 
     def patch(games, cells):
         some = pairs.take(np.flatnonzero(np.isin(pairs.real.games, games)))
-        return pd.concat(patching.patch_cells(player, some, run.agent, unread, cells, seed=0))
+        return patched(run, player, some, unread, cells)
 
     found = Mediation(table, patch, last_layer=2, seed=0).test(dict.fromkeys(unread, 0.9))
     assert found["dominant"]["rest"] == pytest.approx(1, abs=1e-3)
@@ -194,7 +200,7 @@ def test_colours_of_unequal_length_are_swapped_and_a_lone_flip_is_refused(tmp_pa
     pairs = interchange_pairs(run.history, 5, lag=1, swap=False, seed=0)
     before = player.engine.network.tokens_computed
     with pytest.raises(ValueError, match=f"Game {pairs.real.games[0]} and its .* not aligned"):
-        next(patching.sweep(player, pairs, run.agent, {}, sites=["answer"], layers=[0], seed=0))
+        patched(run, player, pairs, {}, patching.grid(["answer"], [0]))
     assert player.engine.network.tokens_computed == before
 
 

@@ -16,9 +16,9 @@ from beliefprobe import hooks, study
 from beliefprobe.study import Run
 from beliefprobe.tasks import Game, Prompt, simulate, to_table
 from beliefprobe.tasks.buttons.counterfactuals import flipped
-from beliefprobe.tasks.episodes import flip_places
 from beliefprobe.tasks.buttons.history import RED
 from beliefprobe.tasks.buttons.samplers import Random
+from beliefprobe.tasks.episodes import flip_places
 
 SHOWN = ["game", "round", "available", "choice", "outcome", "biased"]
 

@@ -21,6 +21,7 @@ from beliefprobe.study.analyses.order import summary as order_results
 from beliefprobe.tasks import Game, Prompt, simulate
 from beliefprobe.tasks.anchoring.lists import Listed
 from beliefprobe.tasks.buttons.samplers import Random
+from beliefprobe.tasks.buttons.task import Buttons
 
 LIST = {
     "items": ["red", "green", "old", "stone", "mill"],
@@ -102,7 +103,7 @@ def test_a_forgetful_organism_shows_recency(organism, tmp_path):
 def test_a_habit_that_ignores_the_colours_is_no_recency():
     game = Game(min_rounds=4, max_rounds=4)
     engine = hooks.load(tiny.model(), tiny.tokenizer())
-    player = Player(engine, game, Prompt.load("standard"), chat=None, forks=False)
+    player = Player(engine, Buttons(game, Prompt.load("standard")), chat=None, forks=False)
     question = orders.game_questions(player, simulate(Random(), game, games=1000))
     assert abs(np.mean([question(i).support.sum(1) for i in range(1000)])) < 0.06  # unweighted, 0.2
 

@@ -19,6 +19,7 @@ from beliefprobe.study.analyses.trace.result import Traced
 from beliefprobe.study.analyses.trace.text import describe_stages
 from beliefprobe.tasks import Game, Prompt, Reasoning
 from beliefprobe.tasks.buttons.game import deal
+from beliefprobe.tasks.buttons.task import Buttons
 
 TURNS = (
     "{{ bos_token }}{% for m in messages %}<turn>{{ m.role }}\n{{ m.content }}<end>\n{% endfor %}"
@@ -175,7 +176,9 @@ def test_a_replayed_reply_without_a_button_is_not_fitted(finished, monkeypatch, 
 def test_the_tree_holds_no_thought_of_an_earlier_round():
     model, tokenizer = seat(OPENED)
     how, engine = Reasoning.parse({"mode": "think", "budget": 150}), hooks.load(model, tokenizer)
-    player = reasoning.Thinker(engine, GAME, Prompt.load("terse"), how, chat=None, forks=False)
+    player = reasoning.Thinker(
+        engine, Buttons(GAME, Prompt.load("terse")), how, chat=None, forks=False
+    )
     tree, player._stops = player.reader(), ()
     player.reader = lambda _: tree
     assert max(len(tree) for _ in player.play(deal(GAME, [0], seed=0))) < player.longest + 75

@@ -7,7 +7,7 @@ import pytest
 from reading import STORED
 
 from beliefprobe.stats import Estimate
-from beliefprobe.study.analysis import analyses_of_runs
+from beliefprobe.study import registry
 from beliefprobe.study.common.record import Record
 from beliefprobe.study.store.stored import Stored
 
@@ -46,6 +46,6 @@ def test_a_stored_result_loses_no_key_when_it_is_typed(path):
         for key, x in inner:
             yield from ((key, *y) for y in keys(x)) if isinstance(x, dict | list) else [(key, x)]
 
-    kinds = {x.Result.folder: x.Result for x in analyses_of_runs()}
+    kinds = {x.Result.folder: x.Result for x in registry.analysis_commands()}
     typed = kinds[path.parent.name.partition("-")[0]].read(Stored.read(path.parent), path.parent)
     assert set(keys(json.loads(path.read_text()))) <= set(keys(typed.dump()))

@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from beliefprobe.fitting.beliefs.players import Remembered
 from beliefprobe.tasks import Agent, Game, simulate
 from beliefprobe.tasks.buttons.cognition import increments, most_probable, posterior
-from beliefprobe.tasks.buttons.memories import memory
 from beliefprobe.tasks.buttons.game import choose, deal
 from beliefprobe.tasks.buttons.history import MISSING, RED
-from beliefprobe.tasks.buttons.targets import baseline_features, latents, target_table
+from beliefprobe.tasks.buttons.memories import memory
+from beliefprobe.tasks.buttons.task import Buttons
 
 GAME = Game()
 
@@ -21,7 +22,7 @@ def test_a_game_depends_only_on_the_seed_and_its_number():
 
 def test_draws_follow_the_settings():
     drawn = deal(GAME, range(8000), seed=0)
-    biased = (np.arange(4) == drawn.biased[:, None])[:, None].repeat(15, 1)
+    biased = (np.arange(4) == drawn.biased_at[:, :1])[:, None].repeat(15, 1)
     assert_allclose([drawn.red[biased].mean(), drawn.red[~biased].mean()], [0.9, 0.5], atol=0.005)
     assert_allclose(np.bincount(drawn.rounds) / 8000, [0, 0] + [1 / 14] * 14, atol=0.01)
     assert_allclose(
@@ -79,21 +80,20 @@ def test_ties_share_the_credit():
 def test_each_site_is_bound_to_its_state():
     agent = Agent(0.3, 0.7, 1.5, (0.4, 0.3, 0.2, 0.1), log_theta=1)
     history = simulate(agent, GAME, games=40)
-    decision, outcome = (target_table(history, GAME, agent, s) for s in ("decision", "outcome"))
+    belief = Remembered(Buttons(GAME), agent)
+    decision, outcome = (belief.table(history, s) for s in ("decision", "outcome"))
     later, first = decision["round"] > 1, decision["round"] == 1
     assert_allclose(decision.h_B[later], outcome.h_B.shift()[later])
     assert_allclose(decision[first][["h_A", "p_A"]], [[0, 0.25]] * 40)
     assert_allclose(
-        latents(history, GAME, agent, "decision")["policy"], history.sample_probs[history.played]
+        belief.targets(history, "decision")["policy"], history.sample_probs[history.played]
     )
     assert_allclose(
-        latents(history, GAME, agent, "answer")["policy"], history.answer_probs[history.asked]
+        belief.targets(history, "answer")["policy"], history.answer_probs[history.asked]
     )
-    assert_allclose(
-        latents(history, GAME, agent, "answer")["pbar"], history.answer_probs[history.asked]
-    )
+    assert_allclose(belief.targets(history, "answer")["pbar"], history.answer_probs[history.asked])
     before, after = (
-        baseline_features(history, s)["last_observation"] for s in ("decision", "outcome")
+        belief.task.baselines(history, s)["last_observation"] for s in ("decision", "outcome")
     )
     assert_array_equal(before[later], np.roll(after, 1, axis=0)[later])
     assert not before[first].any()

@@ -5,12 +5,12 @@ import pytest
 from beliefprobe.errors import InputError
 from beliefprobe.tasks import Game, Prompt
 from beliefprobe.tasks.buttons.history import RED
-from beliefprobe.tasks.buttons.prompts import Script, wordings
+from beliefprobe.tasks.buttons.prompts import Script
 
 STANDARD = (files("beliefprobe.tasks.buttons") / "wordings/standard.toml").read_text()
 
 
-@pytest.mark.parametrize("name", wordings())
+@pytest.mark.parametrize("name", Prompt.names())
 def test_the_rules_state_the_games_settings(name):
     rules = Script(Prompt.load(name), Game(buttons=3, biased_rate=0.8, fair_rate=0.35)).rules
     assert all(fact in rules for fact in ("3", "A, B, C", "80%", "35%"))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from beliefprobe.tasks import Game, Prompt
-from beliefprobe.tasks.buttons.prompts import Script, wordings
+from beliefprobe.tasks.buttons.prompts import Script
 from beliefprobe.tasks.buttons.replies import Listener, sentence_ends
 
 PRESS, ANSWER = (Listener(x, "ABCD") for x in ("I press button ", "The biased button is button "))
@@ -80,7 +80,7 @@ def test_an_answer_may_just_name_one_button(text, expected):
     assert letter(ANSWER.last_statement(text).button) == expected
 
 
-@pytest.mark.parametrize("wording", wordings())
+@pytest.mark.parametrize("wording", Prompt.names())
 @pytest.mark.parametrize("labels", [None, ("1", "2", "12", "X+"), ("red", "rose", "tan", "teal")])
 def test_any_wordings_own_reply_is_heard_after_any_thought(wording, labels):
     script = Script(Prompt.load(wording).model_copy(update={"labels": labels}), Game())
