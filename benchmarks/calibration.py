@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from itertools import count
 
-from hostile import BLIND, MISLEADING, ORDERLESS
+from hostile import BLIND, COUNTERS, MISLEADING, ORDERLESS
 
 from beliefprobe.fitting import fit_agent
 from beliefprobe.fitting.cognitive.gate import FLOOR, weigh_evidence
@@ -82,7 +82,7 @@ def main() -> None:
     )
     for name, blind in BLIND.items():
         row(f"Identified: {name}", passes, [blind] * options.blind)
-    for name, orderless in (ORDERLESS | MISLEADING).items():
+    for name, orderless in (COUNTERS | ORDERLESS | MISLEADING).items():
         row(f"Primacy or recency: {name}", names_a_direction, [orderless] * options.orderless)
     for name in ("gpt-oss-20b", "Qwen 14B Instruct"):
         row(

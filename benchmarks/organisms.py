@@ -13,7 +13,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import torch
-from hostile import BLIND, MISSHAPEN, ORDERLESS
+from hostile import BLIND, COUNTERS, MISSHAPEN, ORDERLESS
 from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 
 from beliefprobe import study
@@ -85,7 +85,9 @@ def hostile(home: Path) -> Rows:
     """Networks that were taught to play as agents without a leaky memory do."""
     for name, seed in TAUGHT:
         if not (folder := home / "models" / f"{name} {seed}").exists():
-            pupil = Organism((BLIND | ORDERLESS | MISSHAPEN)[name], Buttons(Game()), seed=seed)
+            pupil = Organism(
+                (BLIND | COUNTERS | ORDERLESS | MISSHAPEN)[name], Buttons(Game()), seed=seed
+            )
             list(pupil.train(400))
             pupil.model.save_pretrained(folder)
             pupil.tokenizer.save_pretrained(folder)

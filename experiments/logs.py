@@ -147,7 +147,7 @@ class LogReader(Seat):
         return pooled(starts, self.reader, min(self.games_at_once(), len(starts)))
 
     def shown(self, dealt: Any, index: int) -> Recording:
-        return Recording(dealt.take([index]))
+        return Recording(dealt.take([index]), relative=True)
 
     def record(self, played: Recording, question: Question, readings: Sequence[Reading]) -> None:
         for reading in readings:
@@ -179,13 +179,13 @@ class LogReader(Seat):
         return LogTexts(self.dialogue, self.task)
 
     def _game(self, dealt: Any, index: int) -> Task[Recording]:
-        played, texts = self.shown(dealt, index), self.transcripts
+        played, texts = Recording(dealt.take([index]), relative=not self._mass), self.transcripts
         game = self.task.with_forks(played.history, self.forks)
         whole, questions = texts.whole(game, 0), list(texts.questions(game, 0))
         rounds = range(1, game.rounds[0] + 1) if "outcome" in self.task.sites else ()
         outcomes = [replace(whole, feedback=whole.feedback[:t]).at_outcome() for t in rounds]
         places = [*outcomes, *(fork for question in questions for fork in question.forks)]
-        queries = [x.query() for x in places]
+        queries = [x.query(relative=not self._mass) for x in places]
         queries[-1] = replace(queries[-1], whole_path=True)
         readings = iter((yield queries))
         for round in rounds:

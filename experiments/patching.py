@@ -102,7 +102,7 @@ class _Pair:
                 values = [self.states[self.key(game, text.fork, x)][layer] for x in at.tolist()]
                 yield Replace(layer=layer, at=at, values=torch.stack(values), subspace=subspace)
 
-        return [text.query(lambda x: list(edits(x))) for text in self.real]
+        return [text.query(lambda x: list(edits(x)), relative=True) for text in self.real]
 
     def _directions(self, cell: Cell, belief: Subspace, seed: int) -> np.ndarray:
         """Each pair has its own `random` and `shuffled` one, so that an interval over games covers
@@ -159,7 +159,7 @@ def patch_cells(
         rows = [change(x, (None, None, "text"), x.source) for x in batch]
         noisy = [x for x in batch if x.index % _NOISE_EVERY == 0]
         rows += changes(
-            [(x, (None, None, "noise"), [y.query(shaken) for y in x.real]) for x in noisy]
+            [(x, (None, None, "noise"), [y.query(shaken, relative=True) for y in x.real]) for x in noisy]
         )
         reaching = [x for x in batch if LATER in x.at[0]]
         rows += changes(
@@ -200,7 +200,8 @@ def _read_pairs(reader: Reader, batch: list[_Pair], games: Sequence[str]) -> Non
     ]
     texts = ((getattr(pair, game)[fork], at + 1) for pair, (game, fork, at) in wanted)
     inside = [Query(text.tokens[:end], spans=text.spans[:end]) for text, end in texts]
-    readings = iter(reader.read([y.query() for x in batch for y in (*x.real, *x.other)] + inside))
+    whole = [text.query(relative=True) for pair in batch for text in (*pair.real, *pair.other)]
+    readings = iter(reader.read(whole + inside))
     for pair in batch:
         pair.clean, pair.source = ([next(readings) for _ in pair.real] for _ in range(2))
     for (pair, key), reading in zip(wanted, readings, strict=True):

@@ -56,8 +56,9 @@ class Places:
             self, site="outcome", tokens=self.tokens[:end], spans=self.spans[:end], letters=()
         )
 
-    def query(self, edits: "Edits | None" = None) -> Query:
-        return Query(self.tokens, self.letters, self.spans, edits=edits(self) if edits else ())
+    def query(self, edits: "Edits | None" = None, *, relative: bool = False) -> Query:
+        own = edits(self) if edits else ()
+        return Query(self.tokens, self.letters, self.spans, edits=own, relative=relative)
 
     def _read_if(self, site: str) -> np.ndarray:
         return np.array([len(self.tokens) - 1] if self.site == site else [], dtype=int)

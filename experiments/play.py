@@ -32,8 +32,8 @@ class Turn(NamedTuple):
 class Played(Recording):
     """One game, in progress or finished."""
 
-    def __init__(self, match: Match) -> None:
-        super().__init__(match.history)
+    def __init__(self, match: Match, *, relative: bool = False) -> None:
+        super().__init__(match.history, relative=relative)
         self.match, self.past = match, list[Round]()
 
     def luck(self, site: str) -> float:
@@ -62,7 +62,7 @@ class Player(Seat):
         return super().reader(games)
 
     def shown(self, dealt: Deal, index: int) -> Played:
-        played = Played(Match(dealt.take([index])))
+        played = Played(Match(dealt.take([index])), relative=True)
         for _ in range(dealt.rounds[index]):
             self.press(played, np.full(self.game.buttons, np.nan))
         return played

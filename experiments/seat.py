@@ -29,15 +29,16 @@ class Readout(NamedTuple):
 class Recording:
     """One game, and what has been read of it."""
 
-    def __init__(self, history: Any) -> None:
-        self.history, self.readouts = history, list[Readout]()
+    def __init__(self, history: Any, *, relative: bool = False) -> None:
+        """`relative` readings say nothing of the mass of the scored tokens."""
+        self.history, self.readouts, self._relative = history, list[Readout](), relative
 
     def note(
         self, site: str, round: int, reading: Reading, trace: Trace | None = None
     ) -> np.ndarray:
         """Keep what was read, and give the probabilities of the scored tokens among themselves."""
         logprobs, attention = reading.logprobs.double(), reading.attention
-        mass = float(logprobs.exp().sum()) if len(logprobs) else np.nan
+        mass = float(logprobs.exp().sum()) if len(logprobs) and not self._relative else np.nan
         tensors = reading.points | (attention._asdict() if attention else {})
         mass = trace.mass if trace else mass
         self.readouts.append(Readout(site, round, reading.context.tokens, tensors, mass, trace))
@@ -70,7 +71,7 @@ class Texts(Protocol):
 
 class Seat(ABC):
     """It reads resid_post, any other `hooks`, and `attention`. With `forks`, it is asked for its
-    answer after every round."""
+    answer after every round. Without `mass`, it may spare itself the rest of the vocabulary."""
 
     def __init__(
         self,
@@ -83,11 +84,12 @@ class Seat(ABC):
         attention: bool = True,
         edits: Edits | None = None,
         batch_size: int | None = None,
+        mass: bool = True,
     ) -> None:
         if batch_size is not None and batch_size < 1:
             raise InputError("batch_size must be at least 1.")
         self.engine, self.task, self.forks = engine, task, forks
-        self._hooks, self._batch_size = hooks, batch_size
+        self._hooks, self._batch_size, self._mass = hooks, batch_size, mass
         self.dialogue = Dialogue(engine.tokenizer, chat=chat)
         self.transcripts = self._transcribe(edits)
         self._n_spans = self.transcripts.n_spans if attention and engine.attention_layers else 0
@@ -154,8 +156,9 @@ class Seat(ABC):
     def read(
         self, reader: Reader, questions: Sequence[Question], edits: Edits | None = None
     ) -> list[list[Reading]]:
-        """By question and fork."""
-        readings = iter(reader.read([x.query(edits) for one in questions for x in one.forks]))
+        """By question and fork, with probabilities among the scored tokens."""
+        forks = (fork for one in questions for fork in one.forks)
+        readings = iter(reader.read([fork.query(edits, relative=True) for fork in forks]))
         return [[next(readings) for _ in one.forks] for one in questions]
 
     def bytes_per_game(self, sites: Sequence[str]) -> tuple[float, float]:

@@ -143,11 +143,12 @@ class Network:
         padded = np.array([np.resize(ask.candidates, width) for ask in asks], dtype=np.int64)
         wanted = torch.as_tensor(padded.reshape(len(asks), width), device=ids.device)
         read = torch.tensor(rows, dtype=torch.long, device=ids.device)
+        narrow = bool(asks) and self._head_is_plain and all(ask.relative and not ask.reduce for ask in asks)
 
         with (
             self.inference(attention),
             _keeping({**self.resid_post, **(taps or {})}, read, len(tokens)) as kept,
-            self._exact_head([row for row, _ in scored], wanted),
+            self._exact_head([row for row, _ in scored], wanted, narrow=narrow),
         ):
             output = self.model(input_ids=ids, **inputs)
         self.tokens_computed += len(tokens)
@@ -158,13 +159,14 @@ class Network:
             for name, states in kept.items()
         }
         logits = output.logits[0].float()
-        logprobs = torch.log_softmax(logits, -1, out=logits)
+        logprobs = logits if narrow else torch.log_softmax(logits, -1, out=logits)
         chosen = logprobs.gather(1, wanted.to(logprobs.device)).cpu()
         # One NaN spoils its whole row.
-        _check_finite(points["resid_post"], logprobs[:, :1], self.dtype)
+        _check_finite(points["resid_post"], chosen * 0 if narrow else logprobs[:, :1], self.dtype)
+        own = (row[: len(ask.candidates)] for row, ask in zip(chosen, asks, strict=True))
         answers = [
-            Answer(row[: len(ask.candidates)].clone(), reduced)
-            for row, ask, reduced in zip(chosen, asks, _reduced(logprobs, asks), strict=True)
+            Answer(row.log_softmax(0) if ask.relative else row.clone(), reduced)
+            for row, ask, reduced in zip(own, asks, _reduced(logprobs, asks), strict=True)
         ]
         carried = {name: output[name] for name in compat.cache_names() if name in output}
         return Pass(points, answers, getattr(output, "attentions", None) or (), carried)
@@ -204,23 +206,38 @@ class Network:
             return float32_scores(self.blocks)
         return nullcontext()
 
+    @property
+    def _head_is_plain(self) -> bool:
+        """Adapted, quantised or hooked, a head is not just its weights."""
+        hooked = compat.pre_hooks(self.head) or compat.post_hooks(self.head)
+        return type(self.head) is nn.Linear and not hooked
+
     @contextmanager
-    def _exact_head(self, rows: list[int], wanted: Tensor) -> Iterator[None]:
-        """Unembed only `rows`, with the logits that matter in full precision.
+    def _exact_head(self, rows: list[int], wanted: Tensor, *, narrow: bool) -> Iterator[None]:
+        """Unembed only `rows`, with the logits that matter in full precision. If `narrow`, only the
+        `wanted` logits are computed, and the others are 0.
 
         These are hooks, so that whatever the model does to its logits afterwards still happens.
         """
 
+        states: list[Tensor] = []
+
         def select(_head: nn.Module, inputs: tuple[Tensor]) -> Tensor:
             if not self.mixed:
                 self._own_dtype = inputs[0].dtype
-            return inputs[0][:, rows]
+            states.append(inputs[0][:, rows])
+            return states[-1][:, : 0 if narrow else None]
 
         def refine(head: Any, inputs: tuple[Tensor], logits: Tensor) -> Tensor:
             if type(head) is not nn.Linear:  # Adapted or quantised, it is not just its weights.
                 return logits.float()
-            top = logits[0].topk(min(_EXACT_TOP, logits.shape[2]), sorted=False).indices
-            ids, logits = torch.cat([wanted.to(top.device), top], dim=1), logits[0].float()
+            ids = wanted.to(logits.device)
+            if narrow:
+                inputs, logits = (states[-1],), logits.new_zeros(1, len(rows), logits.shape[2])
+            else:
+                top = logits[0].topk(min(_EXACT_TOP, logits.shape[2]), sorted=False).indices
+                ids = torch.cat([ids, top], dim=1)
+            logits = logits[0].float()
             # GPT-2's logits are small differences of large terms: summed in float32, they move a
             # probability by 2e-4. MPS has no float64.
             wide = torch.float32 if logits.is_mps else torch.float64

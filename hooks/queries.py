@@ -37,6 +37,7 @@ class Ask(NamedTuple):
     candidates: tuple[int, ...] = ()
     reduce: Reduce | None = None
     luck: tuple[float, ...] = ()
+    relative: bool = False
 
 
 class Answer(NamedTuple):
@@ -57,6 +58,7 @@ class Query:
     reduce: Reduce | None = None  # run on the device, so that a vocabulary need not leave it
     luck: tuple[float, ...] = ()  # for a `reduce` that draws
     states: bool = True  # whether to bring back the token's activations and attention
+    relative: bool = False  # whether to normalise among the candidates, which spares the vocabulary
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "candidates", tuple(map(int, self.candidates)))
@@ -66,7 +68,7 @@ class Query:
     @property
     def ask(self) -> Ask | None:
         asks = self.candidates or self.reduce
-        return Ask(self.candidates, self.reduce, self.luck) if asks else None
+        return Ask(self.candidates, self.reduce, self.luck, self.relative) if asks else None
 
     @property
     def length(self) -> int:
@@ -105,7 +107,7 @@ class Reading:
 
     context: Context
     points: dict[str, Tensor]  # by hook point: (layer, d_model), or (layer, head, d_head) for z
-    logprobs: Tensor  # (candidate,) float32, normalised over the whole vocabulary
+    logprobs: Tensor  # (candidate,) float32, over the whole vocabulary unless `relative`
     attention: Attention | None  # paid by this token, if the reader has spans
     path_attention: Attention | None  # paid by all tokens up to it, if the query asked
     reduced: Tensor  # this token's row of what the query's `reduce` gave

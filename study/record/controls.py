@@ -98,7 +98,7 @@ def _record(run: Run, options: ControlsOptions) -> Recorded:
             if isinstance(options.model, Held):
                 options.model.engine = None
             gc.collect()
-            counting(_replay, seated(make()), "untrained")
+            counting(_replay, seated(make(), mass=False), "untrained")
     return result
 
 

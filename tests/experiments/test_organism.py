@@ -4,6 +4,7 @@ import torch
 from tiny import distance, plain_pass
 
 from beliefprobe.experiments.organism import Organism
+from beliefprobe.experiments.muon import Muon
 from beliefprobe.experiments.transcript import Transcripts
 from beliefprobe.hooks import Dialogue
 from beliefprobe.tasks import Agent, Game, Prompt, simulate
@@ -37,3 +38,15 @@ def test_the_seed_decides_the_organism():
 
     assert np.isfinite(weights(0)).all()  # This agent's logits have no variance to divide by.
     assert (weights(0) == weights(0)).all() and (weights(0) != weights(1)).any()
+
+
+def test_our_muon_equals_torchs_up_to_its_rounding():
+    torch.manual_seed(0)
+    ours, theirs = ([torch.zeros(x) for x in ((8, 16), (16, 8), (8, 16))] for _ in range(2))
+    muon, torchs = Muon(ours), torch.optim.Muon(theirs, lr=0.1, weight_decay=0)
+    for _ in range(3):
+        for one, other in zip(ours, theirs, strict=True):
+            one.grad = other.grad = torch.randn_like(one)
+        muon.step(0.1)
+        torchs.step()
+    assert max(map(distance, ours, theirs)) < 0.05

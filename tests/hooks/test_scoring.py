@@ -77,3 +77,15 @@ def test_samples_follow_the_model_and_stop_when_told(device):
         for tail, count in Counter(tails).most_common(6):
             p = np.exp(whole(engine.model, stem, tail)[0])
             assert abs(count - 3000 * p) < 4 * np.sqrt(3000 * p)
+
+
+@pytest.mark.parametrize("family", ["gpt2", "gemma2", "granite", "bloom"])
+@pytest.mark.parametrize("company", [False, True])
+def test_relative_scores_are_the_whole_vocabularys_renormalised(family, company, device):
+    model, ids = tiny.model(family).to(device), np.arange(3, 20)
+    engine, widths = hooks.load(model, tiny.tokenizer()), ((5, 9), (7, 8, 9))
+    queries = [hooks.Query(ids, x, relative=True) for x in widths]
+    readings = engine.read(queries + [hooks.Query(ids[:5], (4,))] * company)
+    for reading, candidates in zip(readings, widths, strict=False):
+        expected = tiny.plain_pass(model, ids)[1][-1, candidates].log_softmax(0)
+        np.testing.assert_allclose(reading.logprobs, expected, atol=1e-4)

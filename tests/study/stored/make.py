@@ -9,26 +9,31 @@ import shutil
 from pathlib import Path
 
 import tiny
+from coin import Coin
 
 from beliefprobe import study
 from beliefprobe.study.store.manifest import ExperimentManifest, RunManifest
-from beliefprobe.tasks import Game
 
 
 def make(home):
     run = home / f"format-{RunManifest.model_fields['format_version'].default}"
     experiments = home / f"experiments-{ExperimentManifest.model_fields['format_version'].default}"
-    for folder in (run, experiments):
+    others = {run.with_name(f"{run.name}-{x}"): y for x, y in (("watch", "watch"), ("own", Coin))}
+    for folder in (run, experiments, *others):
         shutil.rmtree(folder, ignore_errors=True)
     # A model in memory leaves no path in the manifest.
     model = tiny.model(hidden_size=8, num_attention_heads=2, head_dim=4)
     given = {"tokenizer": tiny.tokenizer()}
-    study.play(model, run, games=10, game=Game(min_rounds=3, max_rounds=3), **given)
+    game = {"min_rounds": 3, "max_rounds": 3}
+    study.play(model, run, games=10, game=game, **given)
     study.controls(run, only=["flips", "untrained", "attention"], model=model, **given)
     study.fit(run)
     study.probe(run, sites="answer", targets="h")
     study.order(model, experiments / "order", games=1, rounds=2, **given)
-    for folder in (run, experiments):
+    for folder, task in others.items():
+        study.play(model, folder, task=task, games=10, game=game, attention=False, **given)
+        study.fit(folder)
+    for folder in (run, experiments, *others):
         for path in [*folder.rglob(".lock*"), *folder.rglob("report.html")]:
             path.unlink()
 
