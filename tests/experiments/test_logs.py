@@ -55,7 +55,7 @@ def test_each_fork_is_its_own_text_in_plain_transformers(prompt, chat, device):
         states, logprobs, _ = plain_pass(model, red[:at])
         assert distance(fork.tensors["resid_post"], states[:, -1]) < 1e-4
         odds = logprobs[-1, red[at]] - logprobs[-1, green[at]]
-        assert game.odds[0, round - 1, button] == pytest.approx(odds, abs=1e-3)
+        assert game.odds[0, round - 1, button] == pytest.approx(odds.item(), abs=1e-3)
 
 
 @pytest.mark.hub
