@@ -50,6 +50,14 @@ def _slopes(table: pd.DataFrame, by: list[str], seed: int) -> pd.DataFrame:
     return pd.DataFrame(cross / square, columns=groups.size().index)
 
 
+def agreement(table: pd.DataFrame, *, seed: int) -> Estimate:
+    """How much of the counterfactuals' own effects the predictions explain, at their best scale."""
+    rows = table[table.patch == "text"].sort_values("game")
+    terms = [rows.observed * rows.predicted, rows.observed**2, rows.predicted**2]
+    cross, observed, predicted = np.array(terms) @ shared_resamples(len(rows), seed).T
+    return Estimate(*map(float, with_interval(cross**2 / (observed * predicted).clip(min=1e-300))))
+
+
 def keeping(table: pd.DataFrame, *, seed: int) -> dict[str, Any] | None:
     """Is the belief kept as the evidence arrives, or looked up when it is asked for?
 

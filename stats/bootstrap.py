@@ -81,8 +81,8 @@ def mean_of_few(values: np.ndarray, seed: int) -> Estimate:
     return Estimate(centre, *(centre + wider * (ends - centre)))
 
 
-def ratio(above: np.ndarray, below: np.ndarray, seed: int) -> Estimate:
-    """Of the sums of two quantities that are given by game."""
-    counts = shared_resamples(len(above), seed)
-    samples = counts @ above / (counts @ below).clip(min=1e-12)
-    return estimate(samples[0], samples[1:])
+def ratios(above: Sequence[np.ndarray], below: np.ndarray, seed: int) -> list[Estimate]:
+    """Of each quantity's sum to that of one other. All are given by game."""
+    counts = shared_resamples(len(below), seed)
+    samples = np.array(above) @ counts.T / (counts @ below).clip(min=1e-12)
+    return [estimate(x[0], x[1:]) for x in samples]

@@ -15,7 +15,7 @@ from beliefprobe.fitting.likelihood.nonlinear import Nonlinear, Parameter
 from beliefprobe.fitting.likelihood.refits import Refitted, draws_of
 from beliefprobe.fitting.protocol import HEADLINE, Belief, BeliefModel
 from beliefprobe.stats import Estimate, flatten, mean
-from beliefprobe.stats.bootstrap import RESAMPLES, ratio
+from beliefprobe.stats.bootstrap import RESAMPLES, ratios
 from beliefprobe.stats.folds import training_sets
 from beliefprobe.tasks.sequences.games import Sequences
 from beliefprobe.tasks.sequences.own import RESERVED
@@ -67,7 +67,7 @@ class IdealObserver(BeliefModel):
     def describe(self, episodes: Sequences, *, seed: int, floor: float, **_: Any) -> dict[str, Any]:
         """`explained` is the held-out gain, as a share of all that the rival leaves."""
         scores = _Scores(self.task, episodes, seed)
-        explained = flatten({"explained": ratio(scores.gain, scores.left, seed)})
+        explained = flatten({"explained": ratios([scores.gain], scores.left, seed)[0]})
         return self.fit(episodes, seed=seed, floor=floor).summary() | explained
 
     def belief(self, summary: dict[str, Any]) -> Observed:

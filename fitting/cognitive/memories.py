@@ -6,6 +6,7 @@ only if it is reliably better, by more than a margin of all that the best one ga
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from beliefprobe.fitting.likelihood.choices import Choices
 from beliefprobe.fitting.likelihood.nonlinear import Nonlinear, Parameter
 from beliefprobe.fitting.likelihood.refits import Refitted, draws_of
 from beliefprobe.stats import Estimate, flatten, mean, stream
-from beliefprobe.stats.bootstrap import ratio
+from beliefprobe.stats.bootstrap import ratios
 from beliefprobe.stats.folds import training_sets
 from beliefprobe.tasks.buttons.cognition import red_odds
 from beliefprobe.tasks.buttons.memories import MEMORIES, SHAPES, Memory, MemoryName, memory
@@ -34,8 +35,16 @@ class Candidate:
     """
 
     def __init__(
-        self, choices: Choices, name: MemoryName, *, saturating: bool = False, habit: bool = False
+        self,
+        choices: Choices,
+        name: MemoryName,
+        *,
+        saturating: bool = False,
+        habit: bool = False,
+        near: "Candidate | None" = None,
     ) -> None:
+        """The search starts `near` the fit of a simpler one, if that is given."""
+        self._near = near
         self.name, self.saturating, self.habit, self._choices = name, saturating, habit, choices
         more = [Parameter(0), Parameter(0.3, -1, 1)] if habit else []  # its weight and decay
         shape = [_SHAPES[name]] if name in _SHAPES else []
@@ -56,8 +65,12 @@ class Candidate:
     @cached_property
     def best(self) -> np.ndarray:
         """From several leaks, as the likelihood can have more than one optimum in β."""
-        tried = self._at_leaks(_START_LEAKS, self.model.start)
-        return self.model.fit(np.ones(self._choices.games), min(tried, key=self._loss))
+        start = self.model.start.copy()
+        if self._near:
+            start[: self._at + 2] = self._near.best[: self._at + 2]
+        else:
+            start = min(self._at_leaks(_START_LEAKS, start), key=self._loss)
+        return self.model.fit(np.ones(self._choices.games), start)
 
     def _at_leaks(self, betas: Any, start: np.ndarray) -> list[np.ndarray]:
         """Rough fits with β held at each of these."""
@@ -146,13 +159,16 @@ def compare_memories(choices: Choices, *, watching: bool, seed: int) -> Comparis
 
     names = [x for x in MEMORIES if x != "change-point" or choices.seen.game.hazard]
     links = (False, True) if watching else (False,)
-    tried = {x: best_of([Candidate(choices, x, saturating=y) for y in links]) for x in names}
+    first = Candidate(choices, MEMORIES[0])
+    _, *others = product(names, links)
+    every = [first, *(Candidate(choices, x, saturating=y, near=first) for x, y in others)]
+    tried = {name: best_of(x for x in every if x.name == name) for name in names}
     bias = Nonlinear(answers, lambda: np.zeros(choices.seen.dh.shape), [])
     blind = choices.by_game(answers, bias.held_out(bias.start, training))
     plain, shaped = (best_of(tried[x] for x in names if (x in SHAPES) == y) for y in (False, True))
     chosen = shaped if beats(shaped, plain) else plain
     if chosen is shaped and not watching:
-        chosen = plain if beats(Candidate(choices, plain.name, habit=True), shaped) else shaped
+        chosen = plain if beats(Candidate(choices, plain.name, habit=True, near=plain), shaped) else shaped
     left = blind - choices.by_game(answers, answers.entropy)
-    explained = {name: ratio(blind - loss(x), left, seed) for name, x in tried.items()}
-    return Comparison(chosen, tried, explained)
+    explained = ratios([blind - loss(x) for x in tried.values()], left, seed)
+    return Comparison(chosen, tried, dict(zip(tried, explained, strict=True)))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beliefprobe.fitting.cognitive.fit import MAX_WIDTH
-from beliefprobe.stats import mean
+from beliefprobe.stats import Estimate, mean
 from beliefprobe.study.analyses.fit.text import describe_memory
 from beliefprobe.study.analyses.patch.result import Mediated, Patches
 from beliefprobe.study.analyses.patch.text import describe_dominant, describe_mediation
@@ -35,6 +35,7 @@ MIN_ERROR_REMOVED, MIN_ERROR = 0.8, 0.01
 MIN_SLOPE = 0.1  # of the decoded difference between twins on the predicted one
 MIN_CONTRAST = 0.01  # that predicted difference's mean square, over the variance of h
 MIN_LEAD = 0.02  # of a subspace patch's slope over a random one's: float32 makes any trace reliable
+MIN_AGREEMENT = 0.5  # of the flips' effects, for a latent that is no fitted memory
 MIN_SHARE, MAX_REST = 0.8, 0.2  # of the whole residual's slope: the subspace's, its complement's
 _UNPATCHED = (
     "This rung needs at least 20 pairs of games that were patched before the last layer, at a site "
@@ -86,9 +87,25 @@ def ladder(run: Run, seed: int | None = None, *, target: str = "h") -> dict[str,
     if patches and patches.untested and run.fitted.identified:
         why = "The stored patches have no permutation test. Repeat `patch`."
         return rungs | {"causally_used": Claim("not_run", why)}
-    mediation, below = patches.mediation if patches else None, rungs["beyond_baselines"]
-    used = causally_used(run.fitted, mediation, rungs["decodable"], subject, below)
+    needs = {}
+    if not subject.is_fitted(run.fitted):
+        needs = vouching(run.fitted, rungs["beyond_baselines"], patches.agreement if patches else None)
+    mediation = patches.mediation if patches else None
+    used = causally_used(run.fitted, mediation, rungs["decodable"], subject, needs)
     return rungs | {"causally_used": used}
+
+
+def vouching(fit: Fitted, beyond: Claim, agreement: Estimate | None) -> dict[str, Claim]:
+    """What stands in for an identified β. Without it, a latent's subspace might hold only the last
+    observation, or the latent might share a little with whatever the answers really follow."""
+    needs = {"the probe to beat its baselines": beyond}
+    if agreement:
+        need = (
+            f"the latent to predict over {MIN_AGREEMENT:.0%} of the variation in the flips' "
+            f"effects, and it predicts {percent(agreement)}"
+        )
+        needs[need] = judge(fit.games, (agreement, MIN_AGREEMENT))
+    return needs
 
 
 def answers_validly(
@@ -275,10 +292,8 @@ def causally_used(
     mediation: Mediated | None,
     decodable: Claim,
     subject: Subject = _H,
-    beyond: Claim | None = None,
+    further: dict[str, Claim] | None = None,
 ) -> Claim:
-    """A latent that is no fitted memory has to be `beyond` its baselines too. Else the subspace
-    might hold only the last observation, which moves any prediction."""
     (need, footing), h = subject.footing(fit), subject.target
     if subject.is_fitted(fit) and not fit.identified:
         return _unidentified(footing, "the answers follow no fitted memory that a patch could move")
@@ -287,9 +302,7 @@ def causally_used(
     if mediation is None:
         return Claim("not_run", _UNPATCHED)
     tested, needs = _patched(mediation, h), {need: footing, f"{h} to be decodable": decodable}
-    if beyond and not subject.is_fitted(fit):
-        needs["the probe to beat its baselines"] = beyond
-    claim = resting_on(replace(tested, finding=""), needs)
+    claim = resting_on(replace(tested, finding=""), needs | (further or {}))
     if claim.verdict == "underpowered" and not claim.finding:
         claim = replace(claim, finding=" More games count only with more `patch --pairs`.")
     verb = "uses" if claim.verdict == "pass" else "is not shown to use"

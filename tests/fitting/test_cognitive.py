@@ -11,7 +11,7 @@ from beliefprobe.fitting.likelihood.models import Strategy, evidence_and_own_cho
 from beliefprobe.study.analyses.fit.text import describe_memory
 from beliefprobe.study.store.fitted import Fitted
 from beliefprobe.tasks import Agent, Game, published_agents, read_games, simulate
-from beliefprobe.tasks.buttons.agents import agent_from
+from beliefprobe.tasks.buttons.agents import agent_from, parameters_of
 from beliefprobe.tasks.buttons.cognition import increments, posterior
 from beliefprobe.tasks.buttons.game import deal
 from beliefprobe.tasks.buttons.history import MISSING, History, Match
@@ -53,7 +53,8 @@ def test_forked_probabilities_give_back_the_agent(beta, kappa):
     fit = fit_agent(simulate(agent, GAME, games=1400), GAME, resamples=5)
     assert (fit.identified, fit.fitted_to) == (True, "probabilities")
     assert fit.beta_from_answers.value == pytest.approx(beta, abs=0.01)
-    for name, value in vars(agent).items():
+    assert fit.agent.memory == agent.memory
+    for name, value in parameters_of(agent).items():
         assert_allclose(getattr(fit.agent, name), value, rtol=0.01, atol=0.005, err_msg=name)
 
 

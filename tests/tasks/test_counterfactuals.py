@@ -9,6 +9,7 @@ from beliefprobe.tasks import Agent, Game, simulate
 from beliefprobe.tasks.buttons import counterfactuals as what_if
 from beliefprobe.tasks.buttons.cognition import Seen
 from beliefprobe.tasks.buttons.history import MISSING, OTHER
+from beliefprobe.tasks.episodes import NoPairsError, flip_places
 from beliefprobe.tasks.buttons.samplers import Random
 from beliefprobe.tasks.buttons.simulation import play_out
 
@@ -41,7 +42,7 @@ def test_twins_differ_in_the_order_of_their_colours_alone(history):
 
 def test_a_flip_changes_one_shown_colour_and_is_asked_from_there_on(history):
     before = what_if.digest(history)
-    games, columns = what_if.flip_places(history, 2, seed=0)
+    games, columns = flip_places(history, 2, seed=0)
     flips, real = what_if.flipped(history, games, columns), history.take(games)
     assert_array_equal(np.nonzero(flips.outcomes != real.outcomes)[1], columns)
     assert_array_equal(flips.outcomes == MISSING, real.outcomes == MISSING)
@@ -51,7 +52,7 @@ def test_a_flip_changes_one_shown_colour_and_is_asked_from_there_on(history):
 
 def test_more_flips_add_to_fewer(history):
     few, more, every = (
-        set(zip(*what_if.flip_places(history, n, seed=0), strict=True)) for n in (1, 3, 15)
+        set(zip(*flip_places(history, n, seed=0), strict=True)) for n in (1, 3, 15)
     )
     assert few < more < every
     assert len(every) == (history.outcomes != MISSING).sum()

@@ -118,6 +118,7 @@ class Patch(Analysis[PatchOptions, Patches]):
                 "method": self.version,
                 "pairing": "swap" if swap and run.fitted.memory else "flip",
                 "mediation": tests.test({place: x.variance for place, x in subspaces.items()}),
+                "agreement": mediation.agreement(table, seed=seed),
                 "keeping": mediation.keeping(table, seed=seed),
             }
             return Patches.model_validate(found | _slopes(tests.table, run, seed))

@@ -72,6 +72,7 @@ class Patches(Result):
     yardstick: Literal["fitted", "ideal", "readout"] | None = None  # what predicts the changes
     delayed: bool = False  # whether answers are read a round after the last token that is patched
     used_from: int | None = None  # the first layer whose subspace clearly carries over a tenth
+    agreement: Estimate | None = None  # the share of the text's effects that is predicted
     keeping: Keeping | None = None
     pairs: int
     pairing: Literal["flip", "swap"]
