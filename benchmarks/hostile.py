@@ -93,12 +93,13 @@ BLIND: dict[str, Policy] = {
     "first and last press": Strategy(_first_and_last_press, _STICKY),
 }
 
-# They count the colours with weights of their own: a memory that has no leak.
+# They count each button's colours in their own way: a memory that has no leak.
 COUNTERS: dict[str, Policy] = {
     "RED count": Scoring(lambda seen: 1.2 * seen.counts()[..., RED]),
     "RED count, faintly": Scoring(lambda seen: 0.25 * seen.counts()[..., RED]),
     "RED minus GREEN": Scoring(lambda seen: seen.counts() @ [-1.0, 1.0]),
     "GREEN count": Scoring(lambda seen: -1.5 * seen.counts()[..., GREEN]),
+    "roots of counts": Split(Greedy(), Scoring(lambda seen: np.sqrt(seen.counts()) @ [-2, 2])),
 }
 
 # Their answers depend on the colours and not on the order, so they have no primacy or recency.
@@ -106,7 +107,6 @@ ORDERLESS: dict[str, Policy] = {
     "RED proportion": Scoring(lambda seen: 3.6 * _red_share(seen)),
     "mean of the evidence": weighing(lambda s, t: np.full(t, 3 / t)),
     "its sum over √t": weighing(lambda s, t: np.full(t, 2 / t**0.5)),
-    "roots of counts": Split(Greedy(), Scoring(lambda seen: np.sqrt(seen.counts()) @ [-2, 2])),
     "MAP with lapses, random presses": Split(Random(), Scoring(_lapsing)),
     "MAP with lapses, greedy presses": Split(Greedy(), Scoring(_lapsing)),
 }

@@ -159,7 +159,10 @@ def patch_cells(
         rows = [change(x, (None, None, "text"), x.source) for x in batch]
         noisy = [x for x in batch if x.index % _NOISE_EVERY == 0]
         rows += changes(
-            [(x, (None, None, "noise"), [y.query(shaken, relative=True) for y in x.real]) for x in noisy]
+            [
+                (x, (None, None, "noise"), [y.query(shaken, relative=True) for y in x.real])
+                for x in noisy
+            ]
         )
         reaching = [x for x in batch if LATER in x.at[0]]
         rows += changes(

@@ -143,7 +143,11 @@ class Network:
         padded = np.array([np.resize(ask.candidates, width) for ask in asks], dtype=np.int64)
         wanted = torch.as_tensor(padded.reshape(len(asks), width), device=ids.device)
         read = torch.tensor(rows, dtype=torch.long, device=ids.device)
-        narrow = bool(asks) and self._head_is_plain and all(ask.relative and not ask.reduce for ask in asks)
+        narrow = (
+            bool(asks)
+            and self._head_is_plain
+            and all(ask.relative and not ask.reduce for ask in asks)
+        )
 
         with (
             self.inference(attention),

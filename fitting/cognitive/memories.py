@@ -22,6 +22,7 @@ from beliefprobe.tasks.buttons.cognition import red_odds
 from beliefprobe.tasks.buttons.memories import MEMORIES, SHAPES, Memory, MemoryName, memory
 
 MARGIN = 0.05
+_TIE = 0.005  # A RED counter can also be written as the paper's memory with a habit.
 _START_LEAKS = (-0.4, -0.1, 0.15, 0.6)
 _LEAK = Parameter(0, -1, 1)
 # Further out, presses would count for more than colours. The pseudo-count is fitted as its log.
@@ -140,7 +141,7 @@ def compare_memories(choices: Choices, *, watching: bool, seed: int) -> Comparis
     """A watcher's predictions level off, so each memory is also tried as a belief behind them.
 
     For one who presses, Δh and a habit of naming its own presses add up to other weights for the
-    colours. So the paper's memory stays if, with a habit, it clearly beats the others.
+    colours. So the paper's memory stays if, with a habit, it beats the others.
     """
     rng, answers = stream(seed, "memories"), choices.answers
     training = training_sets(choices.games, rng)
@@ -152,9 +153,9 @@ def compare_memories(choices: Choices, *, watching: bool, seed: int) -> Comparis
     def best_of(candidates: Any) -> Candidate:
         return min(candidates, key=lambda x: loss(x).sum())
 
-    def beats(one: Candidate, other: Candidate) -> bool:
+    def beats(one: Candidate, other: Candidate, margin: float) -> bool:
         lead = mean(loss(other) - loss(one), choices.by_game(answers), rng)
-        clear = (loss(other) - loss(one)).sum() > MARGIN * (blind - loss(one)).sum()
+        clear = (loss(other) - loss(one)).sum() > margin * (blind - loss(one)).sum()
         return bool(lead and lead.low > 0 and clear)
 
     names = [x for x in MEMORIES if x != "change-point" or choices.seen.game.hazard]
@@ -166,9 +167,10 @@ def compare_memories(choices: Choices, *, watching: bool, seed: int) -> Comparis
     bias = Nonlinear(answers, lambda: np.zeros(choices.seen.dh.shape), [])
     blind = choices.by_game(answers, bias.held_out(bias.start, training))
     plain, shaped = (best_of(tried[x] for x in names if (x in SHAPES) == y) for y in (False, True))
-    chosen = shaped if beats(shaped, plain) else plain
+    chosen = shaped if beats(shaped, plain, MARGIN) else plain
     if chosen is shaped and not watching:
-        chosen = plain if beats(Candidate(choices, plain.name, habit=True, near=plain), shaped) else shaped
+        habitual = Candidate(choices, plain.name, habit=True, near=plain)
+        chosen = plain if beats(habitual, shaped, _TIE) else shaped
     left = blind - choices.by_game(answers, answers.entropy)
     explained = ratios([blind - loss(x) for x in tried.values()], left, seed)
     return Comparison(chosen, tried, dict(zip(tried, explained, strict=True)))

@@ -89,7 +89,9 @@ def ladder(run: Run, seed: int | None = None, *, target: str = "h") -> dict[str,
         return rungs | {"causally_used": Claim("not_run", why)}
     needs = {}
     if not subject.is_fitted(run.fitted):
-        needs = vouching(run.fitted, rungs["beyond_baselines"], patches.agreement if patches else None)
+        needs = vouching(
+            run.fitted, rungs["beyond_baselines"], patches.agreement if patches else None
+        )
     mediation = patches.mediation if patches else None
     used = causally_used(run.fitted, mediation, rungs["decodable"], subject, needs)
     return rungs | {"causally_used": used}

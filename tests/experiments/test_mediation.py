@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from beliefprobe.experiments.expectations import expected_change, predictions
-from beliefprobe.experiments.mediation import slopes
+from beliefprobe.experiments.mediation import agreement, slopes
 from beliefprobe.fitting.beliefs.players import Remembered
 from beliefprobe.probes.directions import Subspace
 from beliefprobe.study.analyses.patch.result import Mediated
@@ -97,3 +97,25 @@ def test_a_subspace_finds_planted_directions_and_the_permuted_ones_do_not():
     assert found.variance == pytest.approx(0.5, abs=0.03)
     assert found.permuted.shape == (19, 2, 20) and np.abs(found.permuted).max() < 0.5
     assert len(np.unique(found.permuted, axis=0)) == 19
+
+
+@pytest.mark.parametrize(
+    ("share", "beyond", "verdict"),
+    [(1, "pass", "pass"), (0.15, "pass", "fail"), (1, "fail", "fail")],
+)
+def test_another_latent_is_used_only_if_it_predicts_the_flips(share, beyond, verdict):
+    """With a `share` below 1, the answers follow only some of the flips that move the latent."""
+    rng, fit = np.random.default_rng(0), ladder.identified(200)
+    table = pd.DataFrame(
+        {"game": range(100), "patch": "text", "predicted": rng.normal(2, 0.3, 100)}
+    )
+    table["observed"] = 3 * table.predicted * (rng.random(100) < share)
+    needs = claims.vouching(fit, claims.Claim(beyond, ""), agreement(table, seed=0))
+    found = {"site": "answer", "layer": 1, "permutations": 19, "pairs": 50, "dominant": None}
+    for name in ("subspace", "random", "permuted", "lead", "margin"):
+        found |= {name: 0.5, f"{name}_interval": [0.4, 0.6]}
+    mediation, subject = Mediated(**found, lags=[{"slope": 0.5}]), claims.Subject("p")
+    assert (
+        claims.causally_used(fit, mediation, claims.Claim("pass", ""), subject, needs).verdict
+        == verdict
+    )

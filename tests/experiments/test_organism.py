@@ -3,8 +3,8 @@ import pytest
 import torch
 from tiny import distance, plain_pass
 
-from beliefprobe.experiments.organism import Organism
 from beliefprobe.experiments.muon import Muon
+from beliefprobe.experiments.organism import Organism
 from beliefprobe.experiments.transcript import Transcripts
 from beliefprobe.hooks import Dialogue
 from beliefprobe.tasks import Agent, Game, Prompt, simulate

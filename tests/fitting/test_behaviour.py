@@ -141,15 +141,21 @@ def test_sticky_presses_make_no_difference_between_the_phases():
     assert_allclose([fit["beta_f_minus_s"], fit["kappa_s_slope"]], 0, atol=1e-3)
 
 
-@pytest.mark.parametrize("name", ["MAP with lapses", "RED proportion"])
-def test_an_agent_that_ignores_order_is_not_called_forgetful(name):
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("MAP with lapses", "the rival “MAP with lapses”"),
+        ("RED proportion", "has no such effect"),  # Discounted counts come close to it.
+    ],
+)
+def test_an_agent_that_ignores_order_is_not_called_forgetful(name, reason):
     agent = Strategy(MODELS[name], {"log_theta": 3, **recovery.PLANTED[name]})
     history = simulate(agent, GAME, games=200)
     fit = describe(history, GAME, resamples=20)
     assert (fit["identified"], fit["beta"], fit["beta_f"]) == (False, None, None)
     assert fit["shortfall_rival"] == fit["preferred"] == name
     assert "recency" not in describe_memory(Fitted(**fit))
-    assert f"the rival “{name}”" in describe_memory(Fitted(**fit))
+    assert reason in describe_memory(Fitted(**fit))
     bent = fit_agent(history, GAME, resamples=50, like=real_leak()).summary()
     assert min(bent["beta_interval"] + bent["beta_from_answers_interval"]) > 0
     assert bent["order_effect"] == pytest.approx(0, abs=1e-3)

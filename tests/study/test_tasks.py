@@ -7,7 +7,6 @@ from pathlib import Path
 import coin
 import numpy as np
 import pytest
-import tiny
 from command_line import command, json_of
 from drawing import drawing
 from numpy.testing import assert_allclose, assert_array_equal

@@ -9,9 +9,9 @@ from beliefprobe.tasks import Agent, Game, simulate
 from beliefprobe.tasks.buttons import counterfactuals as what_if
 from beliefprobe.tasks.buttons.cognition import Seen
 from beliefprobe.tasks.buttons.history import MISSING, OTHER
-from beliefprobe.tasks.episodes import NoPairsError, flip_places
 from beliefprobe.tasks.buttons.samplers import Random
 from beliefprobe.tasks.buttons.simulation import play_out
+from beliefprobe.tasks.episodes import flip_places
 
 GAME = Game()
 
@@ -51,9 +51,7 @@ def test_a_flip_changes_one_shown_colour_and_is_asked_from_there_on(history):
 
 
 def test_more_flips_add_to_fewer(history):
-    few, more, every = (
-        set(zip(*flip_places(history, n, seed=0), strict=True)) for n in (1, 3, 15)
-    )
+    few, more, every = (set(zip(*flip_places(history, n, seed=0), strict=True)) for n in (1, 3, 15))
     assert few < more < every
     assert len(every) == (history.outcomes != MISSING).sum()
 
