@@ -72,7 +72,7 @@ def keeping(table: pd.DataFrame, *, seed: int) -> dict[str, Any] | None:
     if samples.iloc[0].isna().any() or not with_interval(samples.text.to_numpy())[1] > _GATHERED:
         return None
     share = Estimate(*map(float, with_interval((samples[LATER] / samples.text).to_numpy())))
-    sides = {"kept": share.low > 1 - _MINOR, "looked up": share.high < _MINOR}
+    sides = {"kept": share.low > 1 - _MINOR, "looked up": max(-share.low, share.high) < _MINOR}
     sides["both"] = share.low > _MINOR and share.high < 1 - _MINOR
     verdict = next((name for name, shown in sides.items() if shown), None)
     return {"pairs": len(games), "verdict": verdict, **flatten({"share": share})}

@@ -138,10 +138,10 @@ def patch_cells(
     Further patches have no layer: `noise`, which shows the dtype's; `text`, the counterfactual
     itself; and on request, that of the `later` rounds.
     """
-    reader = player.engine.reader(longest=player.longest, patching=True, frozen=True)
     sites = {cell.site for cell in cells} | ({LATER} if later else set())
     games = ["other", "real"] if any(x.patch == COMPLEMENT for x in cells) else ["other"]
     every = [_pair(player, pairs, i, sites) for i in range(len(pairs.rounds))]
+    reader = player.engine.reader(longest=player.longest, patching=True, frozen=True)
     shaken, layers = nudge(player.engine.network.dtype), range(len(player.engine.network.blocks))
 
     def change(pair: _Pair, cell: tuple[Any, ...], readings: Sequence[Reading]) -> Change:

@@ -49,7 +49,7 @@ class Candidate:
         self.name, self.saturating, self.habit, self._choices = name, saturating, habit, choices
         more = [Parameter(0), Parameter(0.3, -1, 1)] if habit else []  # its weight and decay
         shape = [_SHAPES[name]] if name in _SHAPES else []
-        self._scaled = lru_cache(maxsize=4)(self._scale)
+        self._recent: dict[tuple[float, ...], tuple[np.ndarray, float]] = {}
         self.model = Nonlinear(choices.answers, self.logits, [_LEAK, Parameter(0), *shape, *more])
         self._at = self.model.answers  # of β
 
@@ -107,9 +107,13 @@ class Candidate:
     def _loss(self, x: np.ndarray) -> float:
         return float(self.model.losses(x).sum())
 
-    def _scale(self, beta: float, *shape: float) -> tuple[np.ndarray, float]:
-        seen = self._choices.seen
-        return self._sized(self.memory(*shape).states(seen.game, *seen.colours, beta))
+    def _scaled(self, beta: float, *shape: float) -> tuple[np.ndarray, float]:
+        """The last few are kept, in a dict, as a fit must be able to go to another process."""
+        if (key := (beta, *shape)) not in self._recent:
+            seen = self._choices.seen
+            h = self.memory(*shape).states(seen.game, *seen.colours, beta)
+            self._recent = dict([*self._recent.items(), (key, self._sized(h))][-4:])
+        return self._recent[key]
 
     def _sized(self, h: np.ndarray) -> tuple[np.ndarray, float]:
         """By a geometric mean over rounds: at a negative leak the last would drown the rest."""

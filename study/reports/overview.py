@@ -3,6 +3,7 @@
 import pandas as pd
 
 from beliefprobe.study.analyses.kernel.result import Kernels
+from beliefprobe.study.analyses.patch.patch import patched_targets
 from beliefprobe.study.analyses.patch.result import Patches
 from beliefprobe.study.analyses.probe.result import Probes, headline
 from beliefprobe.study.common.tables import where
@@ -11,18 +12,26 @@ from beliefprobe.study.pages.gallery import Picture
 from beliefprobe.study.store.run import Run
 
 
+def leading_patches(run: Run) -> Patches | None:
+    """Those of h, or else those of the first other latent that was patched."""
+    stored = (Patches.of(run, target=x) for x in ["h", *patched_targets(run)])
+    return next(filter(None, stored), None)
+
+
 def overview(run: Run) -> Picture | None:
     """None unless all three were measured."""
-    kernels, probes, patches = Kernels.of(run), Probes.of(run), Patches.of(run)
-    if not (kernels and kernels.behavioural and probes and headline(run) and patches):
+    kernels, probes, patches = Kernels.of(run), Probes.of(run), leading_patches(run)
+    if not (kernels and kernels.behavioural and probes and patches):
+        return None
+    if not headline(run, h := patches.target):
         return None
     site, lags = run.task.answer_site, pd.DataFrame(kernels.behavioural.lags, dtype=float)
-    decoded = where(probes.tables["layers"], site=site, target="h")
+    decoded = where(probes.tables["layers"], site=site, target=h)
     patched = where(patches.tables["layers"], site=site)
-    return Picture(_draw, lags, decoded, patched, name="overview") if len(patched) else None
+    return Picture(_draw, lags, decoded, patched, h, name="overview") if len(patched) else None
 
 
-def _draw(lags: pd.DataFrame, decoded: pd.DataFrame, patched: pd.DataFrame) -> Chart:
+def _draw(lags: pd.DataFrame, decoded: pd.DataFrame, patched: pd.DataFrame, h: str) -> Chart:
     chart = Chart(3.3)
     weighs, holds, uses = chart.grid(1, 3, whole_x=True)
     weighs.band(lags, "lag", label="measured")
@@ -32,11 +41,11 @@ def _draw(lags: pd.DataFrame, decoded: pd.DataFrame, patched: pd.DataFrame) -> C
     weighs.describe("What the answer weighs", "rounds ago", "logit change from a flip")
     holds.band(decoded, "layer", "r2", label="this model")
     holds.baselines(decoded, "layer", {"untrained": ("black", ":")})
-    holds.describe("Where h can be decoded", "layer", HELD_OUT_R2, ylim=(-0.08, 1.03))
+    holds.describe(f"Where {h} can be decoded", "layer", HELD_OUT_R2, ylim=(-0.08, 1.03))
     for patch, label, colour in (
         ("whole", "whole residual", ORANGE),
-        ("subspace", "h's subspace", INK),
-        ("shuffled", "fitted to permuted h", GREEN),
+        ("subspace", f"subspace of {h}", INK),
+        ("shuffled", f"fitted to permuted {h}", GREEN),
     ):
         uses.band(where(patched, patch=patch), "layer", "slope", color=colour, label=label)
     uses.describe("Where it is used", "layer", "share of the predicted change")

@@ -15,7 +15,6 @@ from beliefprobe.study.analyses.fit.page import spaces_of
 from beliefprobe.study.analyses.kernel import figures as kernel_figures
 from beliefprobe.study.analyses.kernel.result import Kernels
 from beliefprobe.study.analyses.patch.patch import patched_targets
-from beliefprobe.study.analyses.patch.result import Patches
 from beliefprobe.study.analyses.probe import figures as probe_figures
 from beliefprobe.study.analyses.probe.result import Probes
 from beliefprobe.study.analysis import Command, Result
@@ -27,7 +26,7 @@ from beliefprobe.study.pages.outputs import Outputs
 from beliefprobe.study.pages.rendering import write_page
 from beliefprobe.study.reports import ReportOptions
 from beliefprobe.study.reports.methods import paragraph
-from beliefprobe.study.reports.overview import overview
+from beliefprobe.study.reports.overview import leading_patches, overview
 from beliefprobe.study.reports.sections import sections_of
 from beliefprobe.study.reports.viewer import longest_game
 from beliefprobe.study.store.earlier import REPORT
@@ -102,7 +101,7 @@ def _article(run: Run, seed: int | None) -> dict[str, Any]:
         "sections": sorted(sections, key=lambda section: section.command.place),
         "ladders": {x: ladder(run, seed, target=x) for x in patched_targets(run)},
         "overview": overview(run),
-        "patches": Patches.of(run),
+        "patches": leading_patches(run),
         "game": run.fitted.memory and longest_game(run),
         "methods": paragraph(run, sections),
     }

@@ -110,6 +110,8 @@ def test_a_belief_that_can_only_be_kept_or_only_looked_up_is_called_so(settings,
     found = mediation.keeping(table, seed=0)
     assert (found["verdict"], found["share"]) == (verdict, pytest.approx(share, abs=0.15))
     assert mediation.keeping(table.assign(observed=0.0), seed=0) is None
+    opposed = table.observed.where(table.patch != patching.LATER, -table.predicted)
+    assert mediation.keeping(table.assign(observed=opposed), seed=0)["verdict"] is None
 
 
 def test_a_whole_patch_of_the_last_layer_on_every_fork_is_the_flipped_game():

@@ -83,9 +83,8 @@ def test_runs_and_tables_share_one_page(table, fitted, finished, tmp_path):
     agents = json_of("fit", table, tmp_path / "t.csv", run, "--report", page)["agents"]
     assert agents == fitted["agents"] | finished["fit"]["agents"] | {name: agents[name]}
     assert "<b>$" not in page.read_text(encoding="utf-8")
-    assert (
-        len(figures_in(page)) == 2 + 5 + 5 + 4
-    )  # A space for each game; no success without `biased`.
+    # A space for each game. Memories need the gate to be passed, and success needs `biased`.
+    assert len(figures_in(page)) == 2 + 6 + 5 + 5
 
 
 @drawing(rendered=False)

@@ -43,7 +43,8 @@ def test_an_organism_climbs_the_ladder(climbed):
     assert climbed["ladder"]["beta_identified"]["value"] == pytest.approx(0.4, abs=0.02)
     assert climbed["ladder"]["decodable"]["interval"][0] > 0.95
     assert climbed["probe"]["twins"]["slope"] == pytest.approx(1, abs=0.1)
-    assert all(row["gain_shuffled_low"] > 0.3 for row in climbed["probe"]["accuracy"])
+    gains = {row["site"]: row["gain_shuffled_low"] for row in climbed["probe"]["accuracy"]}
+    assert gains.pop("outcome") > 0.2 and min(gains.values()) > 0.3  # Only replies are planted.
     json.dumps(climbed, allow_nan=False)
 
 

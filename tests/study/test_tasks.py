@@ -157,9 +157,9 @@ def test_a_sweep_crosses_tasks(model_folder, tmp_path):
         f"models = '{model_folder}'\ntasks = ['buttons', 'watch', 'hmm', 'mine.py:Coin']\n"
         "experiments = 'play'\n[game]\nmin_rounds = 3\nmax_rounds = 3\n[play]\ngames = 2"
     )
-    planned = study.sweep(tmp_path / "study.toml", tmp_path / "out", dry_run=True)["jobs"]
+    planned = study.sweep(tmp_path / "study.toml", out=tmp_path / "out", dry_run=True)["jobs"]
     assert all(job["tokens"] > 0 for job in planned)
-    study.sweep(tmp_path / "study.toml", tmp_path / "out")
+    study.sweep(tmp_path / "study.toml", out=tmp_path / "out")
     played = [Run.open(x.parent) for x in (tmp_path / "out").rglob("manifest.json")]
     assert sorted(x.settings.task for x in played) == ["Coin", "buttons", "hmm", "watch"]
 

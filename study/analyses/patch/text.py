@@ -44,8 +44,8 @@ def describe_onset(result: Patches) -> str:
     if result.used_from is None:
         return ""
     return (
-        f"Layer {result.used_from} is the first in which {result.target}'s subspace clearly "
-        "carries more than a tenth of the predicted change."
+        f"Layer {result.used_from} is the first in which the subspace of {result.target} "
+        "clearly carries more than a tenth of the predicted change."
     )
 
 
@@ -70,10 +70,10 @@ def describe_mediation(found: Mediated, h: str = "h") -> str:
         for x in found.lags
     )
     return (
-        f"Patching {h}'s subspace {_place(found)} gives {estimate(found.subspace)} of the "
+        f"Patching the subspace of {h} {_place(found)} gives {estimate(found.subspace)} of the "
         f"predicted change in the answer ({lags}). Separate games chose that place. A random "
         f"subspace gives {estimate(found.random)}, and the best of {found.permutations} that were "
-        f"fitted to permuted {h} gives {estimate(found.permuted)}, so {h}'s margin is "
+        f"fitted to permuted {h} gives {estimate(found.permuted)}, so the margin is "
         f"{estimate(found.margin)}.{_caveat(found)}"
     )
 
