@@ -11,11 +11,8 @@ install: .venv/.installed
 	touch $@
 
 demo: install
-	$(BIN)/beliefprobe organism --beta 0.3 --out runs/models/organism
-	$(BIN)/beliefprobe run runs/models/organism --no-open
-	$(BIN)/beliefprobe run HuggingFaceTB/SmolLM2-135M-Instruct --flips 1 --no-open
-	$(BIN)/beliefprobe report runs/organism runs/SmolLM2-135M-Instruct \
-		--out runs/demo.html --figure runs/kernels.png
+	$(BIN)/beliefprobe run distilbert/distilgpt2 --task watch --target leak=0 \
+		--games 120 --setting min_rounds=15 --site prediction --flips 1
 
 # Tiny models gain nothing from threads, so each core takes tests of its own.
 test: install

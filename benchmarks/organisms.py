@@ -82,7 +82,7 @@ def planted(home: Path) -> Rows:
 
 
 def hostile(home: Path) -> Rows:
-    """Networks that were taught to play as agents without a leaky memory do."""
+    """Networks that were taught to play as agents without a leaky memory do, and as counters."""
     for name, seed in TAUGHT:
         if not (folder := home / "models" / f"{name} {seed}").exists():
             pupil = Organism(

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from beliefprobe.errors import InputError
 from beliefprobe.experiments.latents import Latents
 from beliefprobe.probes.design import Design
 from beliefprobe.probes.directions import encoding_directions, scaled, within
@@ -59,6 +60,12 @@ class Rivals:
         ]
         trivial = [x for name, x in latents.baselines.items() if name != "next_token"]
         base = within(np.hstack(trivial)[design.rows], self._cell)
+        for name, x in zip(names, self._both, strict=True):
+            if np.linalg.norm(x - base @ np.linalg.lstsq(base, x)[0]) <= 1e-6 * np.linalg.norm(x):
+                raise InputError(
+                    f"The task's baselines already hold all of {name}, so any other latent would "
+                    "win against it. Choose another."
+                )
         sets: tuple[list[np.ndarray], ...] = ([], [second], [first], [first, second])
         self._features = [np.hstack([base, *own]) for own in sets]
 

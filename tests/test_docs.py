@@ -37,6 +37,7 @@ MODELS = (
     "MODEL",
     "HuggingFaceTB/SmolLM2-135M-Instruct",
     "HuggingFaceTB/SmolLM2-360M-Instruct",
+    "distilbert/distilgpt2",
     "openai-community/gpt2",
     "Qwen/Qwen3-8B",
 )
@@ -54,10 +55,12 @@ SMALLER = {
     r"^beliefprobe recover": r"\g<0> --repeats 1 --no-models",
     r"^beliefprobe steer": r"\g<0> --dose 1",
     r"^beliefprobe patch": r"\g<0> --pairs 10 --layers 1 --site answer",
+    r"^beliefprobe contest": r"\g<0> --pairs 20",
     r"^beliefprobe order(?!.*--lists)": r"\g<0> --games 2 --rounds 2",
     r"^beliefprobe anchor(?!.*--items)": r"\g<0> --items item.csv",
     r"^beliefprobe anchor": r"\g<0> --design positions --sentences 4 --candidates 32 --samples 1",
     r"games=[25]00": "games=30",
+    r"Coin\(max_rounds=20": f"Coin(min_rounds={ROUNDS}, max_rounds={ROUNDS}",
     r"free=True": "free=True, games=10",
     r"(?<=[ =\[])12(?=[\]),])|(?<=layer=)3": "1",  # The tiny model has two layers
     r"heads=\[0, 4\]": "heads=[0, 3]",  # and four heads.
@@ -75,16 +78,18 @@ DATA = {
     ("game.md", "toml"): ("mine.toml", "beliefprobe play MODEL --prompt mine.toml"),
     ("order.md", "toml"): ("lists.toml", ""),
     ("scaling.md", "toml"): ("study.toml", ""),
+    ("tasks.md", "toml"): ("mine.toml", "beliefprobe play MODEL --task watch --prompt mine.toml"),
 }
 
 # What a page takes its reader to have already: by a name in the fixture `given`, its places.
 GIVEN = {
     "README.md": {
-        "run": ["runs/SmolLM2-135M-Instruct", "runs/base", "runs/a", "runs/b"],
+        "run": ["runs/base", "runs/a", "runs/b"],
         "text": ["notes.txt"],
     },
     "behaviour.md": {"run": ["runs/mine"], "table": ["games.csv"], "people": ["people.csv"]}
     | {"logs": ["logs"]},
+    "contest.md": {"organism": ["runs/organism"]},
     "interventions.md": {"organism": ["runs/organism"]},
     "kernels.md": {"organism": ["runs/organism"], "run": ["runs/SmolLM2-135M-Instruct"]},
     "models.md": {"run": ["runs/SmolLM2-135M-Instruct"]},

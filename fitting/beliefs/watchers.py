@@ -75,7 +75,7 @@ def responses(games: Watched, game: Game, beta: float, *, seed: int) -> dict[str
     samples = {"own": own, "others": other, "ratio": other / own, "ideal": ideal_other / ideal_own}
     found = {name: estimate(x[0], x[1:]) for name, x in samples.items()}
     (_, low, high), ideal, verdict = found["ratio"], found["ideal"].value, None
-    if found["own"].low > 0 and low > ideal / NEAR:
+    if found["own"].low > 0 and ideal / NEAR < low and high < 1 / NEAR:
         verdict = "tracks"
     elif found["own"].low > 0 and ideal * NEAR < low and high < ideal / NEAR:
         verdict = "infers"

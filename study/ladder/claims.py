@@ -103,7 +103,7 @@ def vouching(fit: Fitted, beyond: Claim, agreement: Estimate | None) -> dict[str
     needs = {"the probe to beat its baselines": beyond}
     if agreement:
         need = (
-            f"the latent to predict over {MIN_AGREEMENT:.0%} of the variation in the flips' "
+            f"the latent to predict over {MIN_AGREEMENT:.0%} of the flips' squared "
             f"effects, and it predicts {percent(agreement)}"
         )
         needs[need] = judge(fit.games, (agreement, MIN_AGREEMENT))

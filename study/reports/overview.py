@@ -32,7 +32,7 @@ def overview(run: Run) -> Picture | None:
 
 
 def _draw(lags: pd.DataFrame, decoded: pd.DataFrame, patched: pd.DataFrame, h: str) -> Chart:
-    chart = Chart(3.3)
+    chart = Chart(3.5)
     weighs, holds, uses = chart.grid(1, 3, whole_x=True)
     weighs.band(lags, "lag", label="measured")
     if lags.fitted.notna().any():
@@ -50,5 +50,5 @@ def _draw(lags: pd.DataFrame, decoded: pd.DataFrame, patched: pd.DataFrame, h: s
         uses.band(where(patched, patch=patch), "layer", "slope", color=colour, label=label)
     uses.describe("Where it is used", "layer", "share of the predicted change")
     for panel in chart.panels:
-        panel.legend(loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=2, columnspacing=1)
+        panel.legend(loc="upper center", bbox_to_anchor=(0.5, -0.22))
     return chart

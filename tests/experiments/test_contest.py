@@ -2,7 +2,10 @@ import contests
 import numpy as np
 import pytest
 
-from beliefprobe.experiments.contest import Parts, follows
+from beliefprobe.experiments.contest import Parts, Rivals, follows
+from beliefprobe.experiments.latents import Latents
+from beliefprobe.fitting.beliefs import belief_model
+from beliefprobe.tasks.catalogue import load_task
 
 
 @pytest.mark.parametrize("pair", contests.PAIRS)
@@ -35,3 +38,12 @@ def test_the_answer_follows_the_latent_whose_changes_a_patch_carries(weights, wi
     predicted -= predicted.mean(-1, keepdims=True)
     observed = np.tensordot(weights, predicted, 1) + rng.normal(0, 0.002, (60, 4))
     assert follows(observed, list(predicted), seed=0)[1] == winner
+
+
+def test_a_latent_that_is_a_baseline_is_refused():
+    task = load_task("hmm")
+    games = task.with_forks(task.deal(range(20), seed=0), forks=True)
+    latents = Latents(belief_model(task).ideal(), games, "prediction")
+    assert Rivals(latents, ["h", "next"], seed=0)
+    with pytest.raises(ValueError, match="baselines already hold all of last"):
+        Rivals(latents, ["h", "last"], seed=0)

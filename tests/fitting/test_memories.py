@@ -110,3 +110,12 @@ def test_an_observer_is_followed_only_beyond_what_the_round_says(kappa, drift, v
     fit = Fitted(**belief_model(task).describe(games, seed=0, floor=0.005))
     assert [x.verdict for x in behaviour_rungs(fit).values()] == [verdict, "not_applicable"]
     assert fit.kappa_f.value == pytest.approx(kappa, abs=0.05)
+
+
+def test_one_who_hardly_tells_the_buttons_apart_neither_tracks_nor_infers():
+    def pooled(seen):
+        net = memory(np.subtract(*seen.colours), beta=0.2)
+        return 0.5 * net + 2 * net.sum(-1, keepdims=True)
+
+    found = watched(pooled).responses
+    assert (found.ratio.value, found.verdict) == (pytest.approx(0.8, abs=0.01), None)

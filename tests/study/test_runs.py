@@ -293,7 +293,7 @@ def test_a_model_folder_can_name_its_prompt(model_folder, tmp_path):
 def test_a_newer_format_is_refused(copy):
     manifest = json.loads((copy / "manifest.json").read_text())
     (copy / "manifest.json").write_text(json.dumps(manifest | {"format_version": 7}))
-    with pytest.raises(ValueError, match="format version 6; upgrade"):
+    with pytest.raises(ValueError, match="format version 7; upgrade"):
         Run.open(copy)
 
 

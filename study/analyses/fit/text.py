@@ -143,7 +143,8 @@ def describe_responses(fit: Fitted) -> str:
     if not (found := fit.responses):
         return ""
     opening = {
-        "tracks": "The model only tracks each button's colours, and does not infer the biased one",
+        "tracks": "The model only tracks each button's colours, with no sign of inferring the "
+        "biased one",
         "infers": "The model infers the biased button",
         None: "These games do not show whether the model infers the biased button",
     }[found.verdict]

@@ -18,6 +18,7 @@ from beliefprobe.study.common.record import exact
 from beliefprobe.study.common.tables import records, where
 from beliefprobe.study.record.loading import reload, seat
 from beliefprobe.study.store.run import Run
+from beliefprobe.tasks.episodes import NoPairsError
 from beliefprobe.study.store.stored import analysis_folders
 from beliefprobe.tasks.buttons.game import MAX_ROUNDS
 from beliefprobe.tasks.episodes import MIN_PAIRS
@@ -78,6 +79,8 @@ class Patch(Analysis[PatchOptions, Patches]):
         encoding = partial(subspaces_of, latents, run.activations, training.games, target=target)
         subspaces = encoding(layers, seed=seed)
         change = expectations.expected_change(run.belief, chosen, target, training)
+        if target != "h" and not change.any():
+            raise NoPairsError(f"The latent {target} predicts no change in any pair of games.")
         along, predicted = expectations.predictions(task, chosen, change)
 
         def patch(
@@ -92,7 +95,9 @@ class Patch(Analysis[PatchOptions, Patches]):
             return pd.concat(tables, ignore_index=True)
 
         cells = patching.grid(options.sites or [], layers)
-        swept = patch("Patching", chosen.real.games, cells, later=True)
+        # Off the tree, a layer may keep the belief in a recurrent state, which no patch reaches.
+        later = run.manifest.execution.path == "tree"
+        swept = patch("Patching", chosen.real.games, cells, later=later)
 
         def join(stored: Patches | None) -> Patches:
             old = [stored.tables["pairs"], stored.tables["tests"]] if stored else []
