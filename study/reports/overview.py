@@ -3,19 +3,12 @@
 import pandas as pd
 
 from beliefprobe.study.analyses.kernel.result import Kernels
-from beliefprobe.study.analyses.patch.patch import patched_targets
-from beliefprobe.study.analyses.patch.result import Patches
+from beliefprobe.study.analyses.patch.patch import leading_patches
 from beliefprobe.study.analyses.probe.result import Probes, headline
 from beliefprobe.study.common.tables import where
 from beliefprobe.study.pages.figures import GREEN, HELD_OUT_R2, INK, ORANGE, Chart
 from beliefprobe.study.pages.gallery import Picture
 from beliefprobe.study.store.run import Run
-
-
-def leading_patches(run: Run) -> Patches | None:
-    """Those of h, or else those of the first other latent that was patched."""
-    stored = (Patches.of(run, target=x) for x in ["h", *patched_targets(run)])
-    return next(filter(None, stored), None)
 
 
 def overview(run: Run) -> Picture | None:

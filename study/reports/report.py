@@ -14,7 +14,7 @@ from beliefprobe.study.analyses.anchor.summary import CURVED, profiles
 from beliefprobe.study.analyses.fit.page import spaces_of
 from beliefprobe.study.analyses.kernel import figures as kernel_figures
 from beliefprobe.study.analyses.kernel.result import Kernels
-from beliefprobe.study.analyses.patch.patch import patched_targets
+from beliefprobe.study.analyses.patch.patch import leading_patches, patched_targets
 from beliefprobe.study.analyses.probe import figures as probe_figures
 from beliefprobe.study.analyses.probe.result import Probes
 from beliefprobe.study.analysis import Command, Result
@@ -26,7 +26,7 @@ from beliefprobe.study.pages.outputs import Outputs
 from beliefprobe.study.pages.rendering import write_page
 from beliefprobe.study.reports import ReportOptions
 from beliefprobe.study.reports.methods import paragraph
-from beliefprobe.study.reports.overview import leading_patches, overview
+from beliefprobe.study.reports.overview import overview
 from beliefprobe.study.reports.sections import sections_of
 from beliefprobe.study.reports.viewer import longest_game
 from beliefprobe.study.store.earlier import REPORT

@@ -15,7 +15,7 @@ _PATCHES = {
     "whole": ("whole residual", ORANGE),
     "subspace": ("belief subspace", INK),
     "random": ("random subspace", GREY),
-    "shuffled": ("subspace for permuted h", GREEN),
+    "shuffled": ("subspace for a permuted target", GREEN),
 }
 _SHARE = "share of the predicted change"
 

@@ -18,10 +18,9 @@ from beliefprobe.study.common.record import exact
 from beliefprobe.study.common.tables import records, where
 from beliefprobe.study.record.loading import reload, seat
 from beliefprobe.study.store.run import Run
-from beliefprobe.tasks.episodes import NoPairsError
 from beliefprobe.study.store.stored import analysis_folders
 from beliefprobe.tasks.buttons.game import MAX_ROUNDS
-from beliefprobe.tasks.episodes import MIN_PAIRS
+from beliefprobe.tasks.episodes import MIN_PAIRS, NoPairsError
 
 from . import PatchOptions
 from .result import Patches
@@ -130,6 +129,9 @@ class Patch(Analysis[PatchOptions, Patches]):
 
         return join
 
+    def read(self, run: Run) -> Patches | None:
+        return leading_patches(run)
+
     def sentences(self, result: Patches) -> Iterator[str]:
         return describe_patches(result)
 
@@ -148,12 +150,14 @@ class Patch(Analysis[PatchOptions, Patches]):
     def methods(self, result: Patches, run: Run) -> Iterator[str]:
         yield (
             f"Interchange patches were made in {result.pairs:,} pairs of games, of the whole "
-            "residual stream and of the subspace that encodes h, beside random subspaces."
+            f"residual stream and of the subspace that encodes {result.target}, beside random "
+            "subspaces."
         )
         if result.mediation:
             yield (
                 f"That subspace was tested against {result.mediation.permutations} that were "
-                "fitted to permuted h, each at a place that it chose on separate pairs."
+                f"fitted to permuted {result.target}, each at a place that it chose on separate "
+                "pairs."
             )
 
 
@@ -161,6 +165,12 @@ def halves(run: Run) -> tuple[Any, Any]:
     """The games that give subspaces and readouts, and those that are patched."""
     every = np.arange(run.settings.games)
     return run.history.take(every[::2]), run.history.take(every[1::2])
+
+
+def leading_patches(run: Run) -> Patches | None:
+    """Those of h, or else those of the first other latent that was patched."""
+    stored = (Patches.of(run, target=x) for x in ["h", *patched_targets(run)])
+    return next(filter(None, stored), None)
 
 
 def patched_targets(run: Run) -> list[str]:
