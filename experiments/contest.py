@@ -60,7 +60,8 @@ class Rivals:
         ]
         trivial = [x for name, x in latents.baselines.items() if name != "next_token"]
         base = within(np.hstack(trivial)[design.rows], self._cell)
-        for name, x in zip(names, self._both, strict=True):
+        for name in names:
+            x = within(latents.target(name)[design.rows], self._cell)
             if np.linalg.norm(x - base @ np.linalg.lstsq(base, x)[0]) <= 1e-6 * np.linalg.norm(x):
                 raise InputError(
                     f"The task's baselines already hold all of {name}, so any other latent would "

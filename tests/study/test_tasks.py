@@ -85,7 +85,7 @@ def test_a_watcher_is_steered_erased_and_knocked_out(watcher, tmp_path):
     run = shutil.copytree(watcher["run"], tmp_path / "run")
     steered = study.steer(run, toward="B", doses=[1], layer=1, games=20)
     own, *random = (x["shift"] for x in steered["conditions"])
-    assert own > 0.3 * steered["predicted"] > max(map(abs, random))
+    assert own > 0.3 * steered["predicted"] and own > 2 * max(map(abs, random))
     erased = study.erase(run, layers="0-", sites="prediction", games=20)
     assert erased["conditions"][0]["distance"] > 2 * erased["conditions"][1]["distance"]
     assert study.knockout(run, round=1, games=20)["conditions"][0]["distance"] > 0.01
