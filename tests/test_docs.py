@@ -46,7 +46,7 @@ MODELS = (
 GAMES, ROUNDS = 12, 3
 SHORT = f"--setting min_rounds={ROUNDS} --setting max_rounds={ROUNDS}"
 SMALLER = {
-    r" --(games|repeats|budget) \d+| --setting max_rounds=\d+": "",
+    r" --(games|repeats|budget) \d+| --setting m(ax|in)_rounds=\d+": "",
     r"^beliefprobe (run|play)(?!.*--replay)": rf"\g<0> --games {GAMES}",
     r"^beliefprobe (run|play|organism|ppo|check|recover|simulate)": rf"\g<0> {SHORT}",
     r"--reasoning \w+": r"\g<0> --budget 2 --stages 1",

@@ -52,7 +52,7 @@ def test_forked_probabilities_give_back_the_agent(beta, kappa):
     agent = Agent(beta, kappa / 3, kappa, *BIASES, log_theta=3)
     fit = fit_agent(simulate(agent, GAME, games=1400), GAME, resamples=5)
     assert (fit.identified, fit.fitted_to) == (True, "probabilities")
-    assert fit.beta_from_answers.value == pytest.approx(beta, abs=0.01)
+    assert fit.leak.from_answers.value == pytest.approx(beta, abs=0.01)
     assert fit.agent.memory == agent.memory
     for name, value in parameters_of(agent).items():
         assert_allclose(getattr(fit.agent, name), value, rtol=0.01, atol=0.005, err_msg=name)
