@@ -55,13 +55,12 @@ class Rivals:
         # The forks of one round differ in their token, so each has a mean of its own.
         cell = latents.rounds * latents.forks + np.arange(len(latents.rounds)) % latents.forks
         self._cell, self._games = cell[design.rows], latents.games[design.rows]
-        self._both = first, second = [
-            scaled(latents.target(x)[design.rows], self._cell) for x in names
-        ]
+        targets = [latents.target(name)[design.rows] for name in names]
+        self._both = first, second = [scaled(x, self._cell) for x in targets]
         trivial = [x for name, x in latents.baselines.items() if name != "next_token"]
         base = within(np.hstack(trivial)[design.rows], self._cell)
-        for name in names:
-            x = within(latents.target(name)[design.rows], self._cell)
+        for name, target in zip(names, targets, strict=True):
+            x = within(target, self._cell)
             if np.linalg.norm(x - base @ np.linalg.lstsq(base, x)[0]) <= 1e-6 * np.linalg.norm(x):
                 raise InputError(
                     f"The task's baselines already hold all of {name}, so any other latent would "

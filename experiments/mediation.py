@@ -50,12 +50,16 @@ def _slopes(table: pd.DataFrame, by: list[str], seed: int) -> pd.DataFrame:
     return pd.DataFrame(cross / square, columns=groups.size().index)
 
 
+def _estimate(samples: np.ndarray | pd.Series) -> Estimate:
+    return Estimate(*map(float, with_interval(np.asarray(samples))))
+
+
 def agreement(table: pd.DataFrame, *, seed: int) -> Estimate:
     """How much of the counterfactuals' own effects the predictions explain, at their best scale."""
     rows = table[table.patch == "text"].sort_values("game")
     terms = [rows.observed * rows.predicted, rows.observed**2, rows.predicted**2]
     cross, observed, predicted = np.array(terms) @ shared_resamples(len(rows), seed).T
-    return Estimate(*map(float, with_interval(cross**2 / (observed * predicted).clip(min=1e-300))))
+    return _estimate(cross**2 / (observed * predicted).clip(min=1e-300))
 
 
 def keeping(table: pd.DataFrame, *, seed: int) -> dict[str, Any] | None:
@@ -71,7 +75,7 @@ def keeping(table: pd.DataFrame, *, seed: int) -> dict[str, Any] | None:
     samples = _slopes(rows, ["patch"], seed)
     if samples.iloc[0].isna().any() or not with_interval(samples.text.to_numpy())[1] > _GATHERED:
         return None
-    share = Estimate(*map(float, with_interval((samples[LATER] / samples.text).to_numpy())))
+    share = _estimate(samples[LATER] / samples.text)
     sides = {"kept": share.low > 1 - _MINOR, "looked up": max(-share.low, share.high) < _MINOR}
     sides["both"] = share.low > _MINOR and share.high < 1 - _MINOR
     verdict = next((name for name, shown in sides.items() if shown), None)
@@ -156,9 +160,7 @@ class Mediation:
         (site, layer), rows = place, self._rows(self._measuring)
         own = rows.query("site == @site and layer == @layer and patch == 'subspace'")
         lags = slopes(own, ["lag"], seed=self._seed).astype(object)
-        estimates = {
-            name: Estimate(*map(float, with_interval(x.to_numpy()))) for name, x in samples.items()
-        }
+        estimates = {name: _estimate(x) for name, x in samples.items()}
         return {
             "site": site,
             "layer": int(layer),

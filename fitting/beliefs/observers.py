@@ -51,24 +51,13 @@ class IdealObserver(BeliefModel):
     task: Symbols
 
     def fit(self, episodes: Sequences, *, seed: int, floor: float, like: Fit | None = None) -> Fit:
-        """The gate's rival knows the round, as the ideal logits can drift with it on average."""
-        check_floor(floor)
-        scores, games = _Scores(self.task, episodes, seed), len(episodes.games)
-        gain = mean(scores.gain, scores.rows, np.random.default_rng(seed)) or Estimate(0, 0, 0)
-        gate, model = Gate("the round alone", gain, floor, shows_leak=True), scores.model
-
-        def named(x: np.ndarray) -> dict[str, Any]:
-            return {"kappa_f": x[-1], "omega_f": tuple(softmax(x[: model.answers]).tolist())}
-
-        refits = model.refits(scores.best, draws_of(games, seed, RESAMPLES))
-        refitted = Refitted.of(named(scores.best), map(named, refits))
-        return Fit(refitted, gate, Leak(identified=gate.passed), "probabilities", games)
+        return _Scores(self.task, episodes, seed).fit(seed=seed, floor=floor)
 
     def describe(self, episodes: Sequences, *, seed: int, floor: float, **_: Any) -> dict[str, Any]:
         """`explained` is the held-out gain, as a share of all that the rival leaves."""
         scores = _Scores(self.task, episodes, seed)
         explained = flatten({"explained": ratios([scores.gain], scores.left, seed)[0]})
-        return self.fit(episodes, seed=seed, floor=floor).summary() | explained
+        return scores.fit(seed=seed, floor=floor).summary() | explained
 
     def belief(self, summary: dict[str, Any]) -> Observed:
         return Observed(self.task, summary["kappa_f"] if summary["identified"] else 1)
@@ -98,3 +87,16 @@ class _Scores:
         self.gain, self.left, self.rows = (
             np.bincount(games, x, len(ones)) for x in (blind - own, blind - phase.entropy, None)
         )
+
+    def fit(self, *, seed: int, floor: float) -> Fit:
+        """The gate's rival knows the round, as the ideal logits can drift with it on average."""
+        check_floor(floor)
+        gain = mean(self.gain, self.rows, np.random.default_rng(seed)) or Estimate(0, 0, 0)
+        gate, games = Gate("the round alone", gain, floor, shows_leak=True), len(self.rows)
+
+        def named(x: np.ndarray) -> dict[str, Any]:
+            return {"kappa_f": x[-1], "omega_f": tuple(softmax(x[: self.model.answers]).tolist())}
+
+        refits = self.model.refits(self.best, draws_of(games, seed, RESAMPLES))
+        refitted = Refitted.of(named(self.best), map(named, refits))
+        return Fit(refitted, gate, Leak(identified=gate.passed), "probabilities", games)

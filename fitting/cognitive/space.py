@@ -22,9 +22,9 @@ class Surface(NamedTuple):
 def success_surface(game: Game, kappas: np.ndarray) -> Surface:
     """For an unbiased agent that presses available buttons at random. Within about 0.005."""
     history = simulate(Random(), game, games=_GAMES, forks=False)
-    dh, betas = Seen.of(history, game).dh, np.linspace(-1, 1, 81)
+    seen, betas = Seen.of(history, game), np.linspace(-1, 1, 81)
     # An answer is right with its posterior probability, which is less noisy than a count.
-    p = Seen.of(history, game).posterior[history.last].T
-    states = (memory(dh, beta=beta)[history.last].T.copy() for beta in betas)
+    p = seen.posterior[history.last].T
+    states = (memory(seen.dh, beta=beta)[history.last].T.copy() for beta in betas)
     success = [np.tensordot(softmax(kappas[:, None, None] * h, 1), p) / _GAMES for h in states]
     return Surface(betas, kappas, np.transpose(success))

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from beliefprobe.errors import InputError, check_seed
 from beliefprobe.stats import stream
@@ -109,7 +110,7 @@ class Symbols(LogTask):
         return logprobs[0]
 
     def answered(self, episodes: Sequences, at: tuple[int, int], logits: np.ndarray) -> None:
-        episodes.answer_probs[at] = np.exp(logits - np.logaddexp.reduce(logits))
+        episodes.answer_probs[at] = softmax(logits)
 
     def to_table(self, episodes: Sequences, *, agent: str) -> pd.DataFrame:
         return episodes.to_table(self._columns)

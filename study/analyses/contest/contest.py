@@ -67,11 +67,8 @@ class Contest(Analysis[ContestOptions, Contested]):
         )
         other = run.control("untrained")
         untrained = rivals.parts(other.activations(site, layer)) if other else None
-        held, used, unpatched = (
-            Judged(**_judged(parts[layer], parts[layer].winner(untrained), names)),
-            None,
-            None,
-        )
+        held = Judged(**_judged(parts[layer], parts[layer].winner(untrained), names))
+        used = unpatched = None
         try:
             used = _used(run, options, rivals, layer)
         except NoPairsError as reason:
