@@ -63,8 +63,9 @@ class Mixed:
             wide = {x: partial(_looked_up, x, x.forward) for x in self._embeddings}
             stack.enter_context(standing_in({**narrow, **wide, **self._originals}))
             shared: _Buffers = {}  # Blocks take turns. Fresh memory for each is slow on a CPU.
+            sharing = set() if torch.is_grad_enabled() else self._blocks  # Backward needs them all.
             converting = {
-                unit: partial(_with, own, shared if unit in self._blocks else {}, unit.forward)
+                unit: partial(_with, own, shared if unit in sharing else {}, unit.forward)
                 for unit, own in self._conversions.items()
             }
             stack.enter_context(standing_in(converting))

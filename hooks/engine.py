@@ -10,7 +10,7 @@ import torch
 from transformers import PreTrainedTokenizerBase
 
 from beliefprobe.errors import InputError
-from beliefprobe.hooks import profiles, scoring
+from beliefprobe.hooks import gradients, profiles, scoring
 from beliefprobe.hooks.anatomy import Anatomy
 from beliefprobe.hooks.checks import selfcheck
 from beliefprobe.hooks.devices import Limits, free_memory
@@ -24,6 +24,7 @@ from beliefprobe.hooks.pool import Task, pooled
 from beliefprobe.hooks.precision import Precision, Rounding, name_of
 from beliefprobe.hooks.queries import Query, Reader, Reading
 from beliefprobe.hooks.tree.reader import Tree
+from beliefprobe.hooks.unembedding import unembedded
 
 Ids = Sequence[int] | np.ndarray | torch.Tensor
 
@@ -151,6 +152,51 @@ class Engine:
             patching=repeated and any(query.placed for query in queries),
         ).read(queries)
 
+    def differentiate(
+        self,
+        texts: Sequence[Ids],
+        candidates: Any,
+        *,
+        hooks: Sequence[str] = (),
+        relative: bool = False,
+    ) -> gradients.Graph:
+        """Score the `candidates` for each text's next token in one pass, which keeps torch's graph.
+
+        They are one list, or one for each text. `relative` normalises among them alone. Gradients
+        reach the weights that require them, and the states at the `hooks`. Dropout is off.
+        """
+        tokens, wanted = list(map(_one_text, texts)), np.atleast_2d(candidates)
+        if not (
+            tokens and all(map(len, tokens)) and wanted.size and len(wanted) in (1, len(tokens))
+        ):
+            raise InputError(
+                "Give texts of at least one token, and candidates for all or for each."
+            )
+        wanted, longest = np.resize(wanted, (len(tokens), wanted.shape[1])), max(map(len, tokens))
+        self.network.check_length(longest, "A text")
+        self.network.check_ids(np.concatenate([*tokens, wanted.ravel()]))
+        self._foreign.refuse_if_changed()
+        if not (reason := self.plain_reason(longest)):
+            taps = {hook: self.anatomy.taps(hook) for hook in hooks}
+            return gradients.on_the_tree(self.network, tokens, wanted, taps, relative)
+        if hooks:
+            raise InputError(f"Gradients at hooks need the token tree, but {reason}.")
+        return gradients.one_by_one(self.network, tokens, wanted, relative)
+
+    def unembed(self, states: Any, candidates: Sequence[int]) -> np.ndarray:
+        """The logit lens: (row, d_model) states of any layer go through the model's final norm and
+        head. Gives log-probabilities among the candidates, (row, candidate)."""
+        states, width = torch.as_tensor(states), self.anatomy.width("resid_post")
+        if states.shape[1:] != (width,):
+            raise InputError(f"The states must be (row, {width}), not {tuple(states.shape)}.")
+        self.network.check_ids(tokens := np.array(candidates))
+        if not self._can_unembed:
+            raise InputError(
+                "This model's logits do not follow from its last block's output alone."
+            )
+        parts = states.split(self.limits.pack_tokens)
+        return torch.cat([unembedded(self.network, x, tokens) for x in parts]).double().numpy()
+
     def generate(
         self,
         prompts: Sequence[Ids],
@@ -212,6 +258,10 @@ class Engine:
         return layers * size * sum(map(self.anatomy.width, {"resid_post", *hooks}))
 
     @cached_property
+    def _can_unembed(self) -> bool:
+        return selfcheck.lens_is_exact(self.anatomy, self._tokens)
+
+    @cached_property
     def _can_skip(self) -> bool:
         """Not if blocks hand each other more than the residual stream."""
         return not selfcheck.check_tree(
@@ -264,7 +314,7 @@ class Engine:
 
 
 def _one_text(ids: Ids) -> np.ndarray:
-    tokens = torch.as_tensor(ids).cpu().numpy()
+    tokens = np.asarray(ids.cpu() if isinstance(ids, torch.Tensor) else ids)
     if tokens.ndim != 1:
         raise InputError(f"Give the ids of one text, not an array of shape {tokens.shape}.")
     return tokens

@@ -98,11 +98,13 @@ class Network:
         if not len(query.tokens):
             raise InputError("A query needs at least one token.")
         self.check_length(len(tokens), "The text")
-        ids = np.append(tokens, query.candidates)
-        if ids.min() < 0 or ids.max() >= self.vocabulary:
-            raise InputError(f"Token ids must lie in 0..{self.vocabulary - 1} for this model.")
+        self.check_ids(np.append(tokens, query.candidates))
         if spans.shape != tokens.shape or spans.min() < 0 or spans.max() >= (n_spans or np.inf):
             raise ValueError(f"Each token needs one span, in 0..{n_spans - 1}.")
+
+    def check_ids(self, ids: np.ndarray) -> None:
+        if ids.min() < 0 or ids.max() >= self.vocabulary:
+            raise InputError(f"Token ids must lie in 0..{self.vocabulary - 1} for this model.")
 
     def check_length(self, tokens: int, what: str, fix: str = "") -> None:
         if self.context_length and tokens > self.context_length:
@@ -110,6 +112,22 @@ class Network:
                 f"{what} takes {tokens} tokens, but the model's context holds "
                 f"{self.context_length}. {fix}".strip()
             )
+
+    def inputs(
+        self,
+        tokens: np.ndarray,
+        positions: np.ndarray | None = None,
+        cache: Mapping[str, Any] | None = None,
+    ) -> dict[str, Any]:
+        """The model's arguments for one sequence."""
+        ids = torch.as_tensor(tokens, device=self.input_device)[None]
+        # Without a mask, transformers takes every jump in the positions for a new document.
+        inputs: dict[str, Any] = {"attention_mask": torch.ones_like(ids), "use_cache": False}
+        if cache is not None:
+            inputs = {**cache, "use_cache": True}
+        if positions is not None:
+            inputs["position_ids"] = torch.as_tensor(positions, device=ids.device)[None]
+        return inputs | {"input_ids": ids}
 
     @torch.inference_mode()
     @as_named()
@@ -129,23 +147,17 @@ class Network:
 
         With a `cache`, the model uses its own: an empty one starts it, and a pass's goes on.
         """
-        ids = torch.as_tensor(tokens, device=self.input_device)[None]
-        # Without a mask, transformers takes every jump in the positions for a new document.
-        inputs: dict[str, Any] = {"attention_mask": torch.ones_like(ids), "use_cache": False}
-        if cache is not None:
-            inputs = {**cache, "use_cache": True}
-        if positions is not None:
-            inputs["position_ids"] = torch.as_tensor(positions, device=ids.device)[None]
+        inputs, device = self.inputs(tokens, positions, cache), self.input_device
         if output_attentions:
             inputs["output_attentions"] = True
         asks = [ask for _, ask in scored]
         width = max((len(ask.candidates) for ask in asks), default=0)
         padded = np.array([np.resize(ask.candidates, width) for ask in asks], dtype=np.int64)
-        wanted = torch.as_tensor(padded.reshape(len(asks), width), device=ids.device)
-        read = torch.tensor(rows, dtype=torch.long, device=ids.device)
+        wanted = torch.as_tensor(padded.reshape(len(asks), width), device=device)
+        read = torch.tensor(rows, dtype=torch.long, device=device)
         narrow = (
             bool(asks)
-            and self._head_is_plain
+            and self.head_is_plain
             and all(ask.relative and not ask.reduce for ask in asks)
         )
 
@@ -154,7 +166,7 @@ class Network:
             _keeping({**self.resid_post, **(taps or {})}, read, len(tokens)) as kept,
             self._exact_head([row for row, _ in scored], wanted, narrow=narrow),
         ):
-            output = self.model(input_ids=ids, **inputs)
+            output = self.model(**inputs)
         self.tokens_computed += len(tokens)
         self.devices = [state.device for state in kept["resid_post"]]
 
@@ -211,7 +223,7 @@ class Network:
         return nullcontext()
 
     @property
-    def _head_is_plain(self) -> bool:
+    def head_is_plain(self) -> bool:
         """Adapted, quantised or hooked, a head is not just its weights."""
         hooked = compat.pre_hooks(self.head) or compat.post_hooks(self.head)
         return type(self.head) is nn.Linear and not hooked

@@ -7,6 +7,7 @@ with plain ones.
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -86,9 +87,27 @@ def _for_onednn(model: nn.Module, dtype: torch.dtype) -> list[nn.Linear | Conv1D
 
 
 def _product(module: nn.Linear | Conv1D, copy: Tensor | None, x: Tensor) -> Tensor:
+    if torch.is_grad_enabled():
+        if any(weight.requires_grad for weight in module.parameters()):
+            return nn.functional.linear(x, _weight(module), module.bias)
+        return _FrozenProduct.apply(x, _weight(module), module.bias)
     if copy is not None and copy.dtype != x.dtype:  # Mixed arithmetic widens the thin matrices.
         copy = None
     return compat.onednn_product(x, _weight(module), module.bias, copy)
+
+
+class _FrozenProduct(torch.autograd.Function):
+    """oneDNN's operator has no gradient of its own."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.save_for_backward(weight)
+        return compat.onednn_product(x, weight, bias, None)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        [weight] = context.saved_tensors
+        return compat.onednn_product(gradient, weight.T, None, None), None, None
 
 
 @torch.inference_mode()

@@ -20,6 +20,7 @@ from beliefprobe.hooks.plain import Plain
 from beliefprobe.hooks.queries import Query, Reading
 from beliefprobe.hooks.tree.attention import UnsupportedError
 from beliefprobe.hooks.tree.reader import Tree
+from beliefprobe.hooks.unembedding import unembedded
 
 SAMPLE_TEXT = (
     "The lamp by the old stone bridge was red last night, and the one at the mill was green. "
@@ -82,6 +83,22 @@ def cache_is_exact(anatomy: Anatomy, tokens: np.ndarray) -> bool:
         if is_out_of_memory(error):
             raise
         return False
+
+
+def lens_is_exact(anatomy: Anatomy, tokens: np.ndarray) -> bool:
+    """Whether the last block's output, unembedded by itself, gives the model's own logits."""
+    network, query = anatomy.network, Query(tokens, tuple(tokens), relative=True)
+
+    def plain() -> list[Tensor]:
+        return [Plain(anatomy).read([query])[0].logprobs]
+
+    def errors() -> dict[str, float]:
+        [reading] = Plain(anatomy).read([query])
+        return {
+            "lens": difference(unembedded(network, reading.resid, tokens)[-1], reading.logprobs)
+        }
+
+    return agreement(network, errors, partial(own_rounding, network, plain)).holds
 
 
 def check_tree(

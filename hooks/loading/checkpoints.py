@@ -62,9 +62,9 @@ class Checkpoint:
         if not (found := config or adapter):
             raise InputError(f"{source} has no config.json. Name the folder of a saved model.")
         self.revision = None if local else found.parent.name  # The cache names it after the commit.
-        self._base = None
+        self._base, self.adapted = None, bool(adapter)
         if adapter:
-            _require("peft", f"{source} is an adapter", extra="adapters")
+            require("peft", f"{source} is an adapter", extra="adapters")
             if not self._file("adapter_model.safetensors"):
                 raise InputError(f"{source} has no adapter_model.safetensors.")
         if adapter and not config:
@@ -89,10 +89,8 @@ class Checkpoint:
     def outline(self) -> Outline:
         if self._base:
             return self._base.outline()
-        config, kind = self._architecture()
+        (config, _), model = self._architecture(), self.skeleton()
         dtype = config.dtype if config.dtype in DTYPES.values() else torch.float32
-        with torch.device("meta"), _explained(self.name):
-            model = kind.from_config(config, trust_remote_code=self._options["trust_remote_code"])
         text = config.get_text_config()
         layers = list(text.per_layer_config)  # Gemma-4's layers have heads of two sizes.
         return Outline(
@@ -104,6 +102,12 @@ class Checkpoint:
             dtype=dtype,
             quantised=bool(getattr(config, "quantization_config", None)),
         )
+
+    def skeleton(self) -> Any:
+        """The model without its weights."""
+        config, kind = self._architecture()
+        with torch.device("meta"), _explained(self.name):
+            return kind.from_config(config, trust_remote_code=self._options["trust_remote_code"])
 
     def weight_files(self) -> list[Path]:
         """Of the whole model under any adapter, once that has been loaded."""
@@ -191,7 +195,7 @@ def _model_class(name: str, config: Any, trust_remote_code: bool) -> Any:
 def _quantisation(bits: int | None, dtype: torch.dtype) -> dict[str, Any]:
     if not bits:
         return {}
-    _require("bitsandbytes", f"{bits}-bit weights were asked for", extra="quantise")
+    require("bitsandbytes", f"{bits}-bit weights were asked for", extra="quantise")
     config = BitsAndBytesConfig(
         load_in_8bit=bits == 8,
         load_in_4bit=bits == 4,
@@ -201,7 +205,7 @@ def _quantisation(bits: int | None, dtype: torch.dtype) -> dict[str, Any]:
     return {"quantization_config": config}
 
 
-def _require(package: str, cause: str, *, extra: str) -> None:
+def require(package: str, cause: str, *, extra: str) -> None:
     if not find_spec(package):
         raise InputError(f"{cause}, which needs {package}: install the extra [{extra}].")
 

@@ -17,7 +17,7 @@ from transformers import AttentionInterface, AttentionMaskInterface
 
 from beliefprobe.hooks.tree.cache import Cache, Store
 from beliefprobe.hooks.tree.layout import LayerKind, Layout, MaskRule, TileLayout
-from beliefprobe.hooks.tree.packing import Pack
+from beliefprobe.hooks.tree.tiling import Tiled
 
 NAME = "token_tree"  # transformers gives a meaning to names with "sdpa", "flash" or "/"
 # Arguments that leave the weights alone. The window is already part of the layer's mask.
@@ -46,7 +46,7 @@ class Step:
     """The attention of all layers for one pack."""
 
     def __init__(
-        self, pack: Pack, store: Cache, *, capacity: int, n_spans: int, observer: Observer | None
+        self, pack: Tiled, store: Cache, *, capacity: int, n_spans: int, observer: Observer | None
     ) -> None:
         self.layer = 0  # the next to be called
         self._store, self._capacity = store, capacity
@@ -108,12 +108,12 @@ def _weights(
     scores: Tensor, tile: TileLayout, layer: int, softcap: float | None, sinks: Tensor | None
 ) -> Tensor:
     if softcap:
-        scores = scores.div_(softcap).tanh_().mul_(softcap)
+        scores = softcap * scores.div_(softcap).tanh_()
     scores[..., tile.history :].add_(tile.bias)
     if (knockouts := tile.knockouts(layer)) is not None:
         scores.masked_fill_(knockouts, -torch.inf)
     if sinks is None:
-        return torch.softmax(scores, -1, out=scores)
+        return torch.softmax(scores, -1, out=None if scores.requires_grad else scores)
     # A sink is one more logit with no value behind it, so these rows sum to less than 1.
     sinks = sinks.to(scores).view(1, -1, 1, 1).expand(*scores.shape[:-1], 1)
     return torch.cat([scores, sinks], -1).softmax(-1)[..., :-1].contiguous()

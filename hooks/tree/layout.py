@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 
 from beliefprobe.hooks.editing import knock_out
-from beliefprobe.hooks.tree.packing import Pack
-from beliefprobe.hooks.tree.tiling import Tile
+from beliefprobe.hooks.tree.tiling import Tile, Tiled
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ class TileLayout:
 
 
 class Layout:
-    def __init__(self, pack: Pack, kind: LayerKind, n_spans: int) -> None:
+    def __init__(self, pack: Tiled, kind: LayerKind, n_spans: int) -> None:
         self.slots = kind.tensor(pack.slots)
         self.tiles = [TileLayout(tile, kind, n_spans) for tile in pack.tiles]
         self._order = kind.tensor(_packed_order(pack, kind.heads))
@@ -99,7 +98,7 @@ def _by_head(rows: np.ndarray, heads: int) -> np.ndarray:
     return (rows[:, None] * heads + np.arange(heads)[:, None]).ravel()
 
 
-def _packed_order(pack: Pack, heads: int) -> np.ndarray:
+def _packed_order(pack: Tiled, heads: int) -> np.ndarray:
     """Where each (token, head) lies among the tiles' (bundle, head, query), flattened."""
     rows = np.concatenate([_by_head(tile.rows, heads) for tile in pack.tiles])
     return np.unique(rows, return_index=True)[1]

@@ -7,7 +7,7 @@ lane's twig. A *tile* is bundles of similar size, padded to one shape for one ba
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -43,6 +43,13 @@ class Tile:
     key_positions: np.ndarray  # (bundle, key)
     on_path: np.ndarray  # (bundle, query, key): whether the key is on the query's branch
     blocks: list[tuple[int, EditRows]]  # by bundle, with rows that count its queries
+
+
+class Tiled(Protocol):
+    """A pack, as its attention sees it."""
+
+    slots: np.ndarray  # (row,)
+    tiles: list[Tile]
 
 
 class _Bundle(NamedTuple):
