@@ -3,13 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from beliefprobe.probes.decoding import Decoding, decode, sweep
+from beliefprobe.probes.decoding import decode, sweep
 from beliefprobe.probes.design import assign_folds
 from beliefprobe.probes.encoding import Encoded, Encoder
 from beliefprobe.probes.generalisation import Sample, learning_curve, transfer, twin_slope
 from beliefprobe.probes.inputs import from_cache
 from beliefprobe.probes.kernels import Kernel
 from beliefprobe.probes.received import Privilege, privilege
+from beliefprobe.probes.tabulation import Decoding
 
 if TYPE_CHECKING:
     from beliefprobe.probes.estimators import Classifier, Probe, load

@@ -1,7 +1,7 @@
 """Sweep linear probes over layers, one layer in memory at a time, with their baselines."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,40 +11,24 @@ import torch
 
 from beliefprobe.errors import InputError
 from beliefprobe.probes.design import FIRST_ROUND, Design, other_games
-from beliefprobe.probes.inputs import Layers, by_layer, labels, matrix
+from beliefprobe.probes.inputs import Layers, by_head, by_layer, labels, matrix
 from beliefprobe.probes.linear import CrossFitted
 from beliefprobe.probes.nested import ALPHAS, HeldOut, Nested
 from beliefprobe.probes.scores import Scorer
-from beliefprobe.stats.bootstrap import columns, with_interval
-
-_OWN = "activations"
-
-
-@dataclass(frozen=True)
-class Decoding:
-    """Scores are R² with a 95% interval. Each baseline or control b adds the columns b (its R²),
-    and gain_b, gain_b_low and gain_b_high (the paired difference)."""
-
-    layers: pd.DataFrame  # a row per target and layer; `tied` if not reliably below the best
-    best: pd.DataFrame  # a row per target, with the layer chosen inside each outer fold
-    rounds: pd.DataFrame  # a row per target, layer and round
-    # By "activations" or a control's name, and by target: the probes behind `best`.
-    probes: dict[str, dict[str, CrossFitted]] = field(default_factory=dict)
-    # Of the activations: (1 + sample, target) for `best`, then the same for each layer. Decodings
-    # of the same rows under one seed share their resamples, so their differences are paired.
-    samples: np.ndarray = field(default_factory=lambda: np.empty(0))
-    classified: "Decoding | None" = None  # the same for `classes`, with accuracy in place of r2
-    subsets: dict[str, "Decoding"] = field(default_factory=dict)  # the same, scored on some rows
+from beliefprobe.probes.tabulation import OWN, Decoding, Fits, best_layers, tabulate
 
 
 def sweep(x: Layers, y: Any, groups: Any, *, rounds: Any = None, **options: Any) -> pd.DataFrame:
     """Held-out R² of one target at each layer: layer, r2, low, high.
 
     `x` is (row, layer, d_model), or yields (row, d_model) layer by layer; `y` is (row, k).
+    Layers of (row, head, d_head) get a row for each head, and a classifier gets accuracy for r2.
     The options are those of `decode`, which also gives baselines and the best layer.
     """
-    layers = decode(x, {"y": y}, groups, rounds=rounds, shuffled=False, **options).layers
-    return layers[["layer", "r2", "low", "high"]]
+    found = decode(x, {"y": y}, groups, rounds=rounds, shuffled=False, **options)
+    if options.get("estimator") is not None:
+        found = found.classified or found
+    return found.layers.filter(["layer", "head", "r2", "accuracy", "low", "high"])
 
 
 def decode(
@@ -60,6 +44,7 @@ def decode(
     subsets: Mapping[str, Any] | None = None,
     shuffled: bool = True,
     numbers: Sequence[int] | None = None,
+    estimator: Any = None,
     alphas: Sequence[float] = ALPHAS,
     standardise: bool = True,
     first_round: int = FIRST_ROUND,
@@ -76,6 +61,9 @@ def decode(
     and 0 elsewhere, are also scored by how often the largest prediction is a right one.
     Each of `subsets` weighs the rows, (row,), for one more score of the same probes.
     Layers are labelled by `numbers`: by default those of a run's layers, or else from 0.
+    A layer of (row, head, d_head), as at the hook z, gets a probe for each head.
+    Any scikit-learn `estimator` takes the ridge's place. A classifier's targets are labels, or
+    else are `classes`.
     """
     groups, rounds = labels(groups, rounds)
     if unknown := set(classes) - set(targets):
@@ -84,10 +72,16 @@ def decode(
     if unknown := set(contains).union(*contains.values()) - set(baselines or {}):
         raise InputError(f"`contains` names {min(unknown)}, which is not one of the baselines.")
     design = Design.build(groups, rounds, first_round=first_round, seed=seed)
+    kind: Callable[..., Nested] = Nested
+    if estimator is not None:
+        from beliefprobe.probes.custom import Custom, as_targets
+
+        kind = partial(Custom, estimator, seed=seed)
+        targets, classes = as_targets(estimator, targets, classes)
     ys = [matrix(f"Target {name}", y, len(groups))[design.rows] for name, y in targets.items()]
     if shuffled:
         ys += [y[other_games(design.group, design.round, seed=seed)] for y in ys]
-    nested = Nested(design, ys, alphas=alphas, standardise=standardise, device=device)
+    nested = kind(design, ys, alphas=alphas, standardise=standardise, device=device)
     for name, varies in zip(targets, nested.varies.T, strict=False):
         if not varies.any():
             raise InputError(f"Target {name} is constant, so there is nothing to decode.")
@@ -96,34 +90,41 @@ def decode(
         return nested.fit(matrix(name, features, len(groups), widen=False)[design.rows])
 
     fits = {name: [fit(f"Baseline {name}", f)] for name, f in (baselines or {}).items()}
-    networks = {_OWN: x, **(controls or {})}
+    networks, shapes = {OWN: x, **(controls or {})}, dict[str, list[int]]()
     for name, layers in networks.items():
-        whose = "" if name == _OWN else f" of {name}"
-        fits[name] = [fit(f"Layer {i}{whose}", f) for i, f in enumerate(by_layer(layers))]
-        if not fits[name] or len(fits[name]) != len(fits[_OWN]):
-            raise InputError(
-                f"{'x' if name == _OWN else name} has {len(fits[name]) or 'no'} layers."
-            )
+        whose, fits[name] = "" if name == OWN else f" of {name}", []
+        for i, layer in enumerate(by_layer(layers)):
+            units = by_head(layer)
+            fits[name] += [fit(f"Layer {i}{whose}", unit) for unit in units or [layer]]
+            shapes[name] = [*shapes.get(name, []), len(units)]
+        if len(shapes.get(name, [])) != len(shapes.get(OWN, [None])):
+            count = len(shapes.get(name, [])) or "no"
+            raise InputError(f"{'x' if name == OWN else name} has {count} layers.")
+        if shapes[name] != shapes[OWN] or len(set(map(bool, shapes[name]))) > 1:
+            raise InputError("All layers need heads or none, and a control needs those of x.")
 
-    names, every = list(targets), np.arange(len(ys))
-    depth = len(fits[_OWN])
-    numbered = np.array(getattr(x, "numbers", range(depth)) if numbers is None else numbers)
-    if numbered.shape != (depth,):
-        raise InputError(f"numbers needs one for each of the {depth} layers.")
-    tabulate = partial(_tabulate, fits, contains, numbered)
+    names, every, heads = list(targets), np.arange(len(ys)), shapes[OWN]
+    numbered = np.array(getattr(x, "numbers", range(len(heads))) if numbers is None else numbers)
+    if numbered.shape != (len(heads),):
+        raise InputError(f"numbers needs one for each of the {len(heads)} layers.")
+    places = {"layer": numbered}
+    if any(heads):
+        places = {"layer": numbered.repeat(heads), "head": np.hstack(list(map(np.arange, heads)))}
+    tables = partial(tabulate, Fits(fits, list(controls or ()), contains, places))
     scorer = Scorer(design, nested.totals, nested.varies, seed=seed)
-    result = tabulate(names, every, "r2", lambda held: held.errors, design, scorer)
+    result = tables(names, every, "r2", lambda held: held.errors, design, scorer)
     fold = pd.Series(design.fold).groupby(groups[design.rows]).first()
-    for network in networks:
-        result.probes[network] = {
-            name: _cross_fitted(fits[network], numbered, i, nested.columns[i], fold)
-            for i, name in enumerate(names)
-        }
+    if estimator is None and not any(heads):
+        for network in networks:
+            result.probes[network] = {
+                name: _cross_fitted(fits[network], numbered, i, nested.columns[i], fold)
+                for i, name in enumerate(names)
+            }
     for name, given in (subsets or {}).items():
         pooled, weights = _pooled(design, nested, name, matrix(name, given, len(groups)))
         scorer = Scorer(pooled, weights * nested.totals, weights.sum(0)[None] > 0, seed=seed)
         errors = partial(_weighted, weights)
-        result.subsets[name] = tabulate(names, every, "r2", errors, pooled, scorer)
+        result.subsets[name] = tables(names, every, "r2", errors, pooled, scorer)
     if not classes:
         return result
 
@@ -136,7 +137,7 @@ def decode(
     ones = np.ones((len(design.rows), len(chosen)))
     scorer = Scorer(design, ones, nested.varies[:, chosen], seed=seed)
     named = [name for name in names if name in classes]
-    return replace(result, classified=tabulate(named, chosen, "accuracy", misses, design, scorer))
+    return replace(result, classified=tables(named, chosen, "accuracy", misses, design, scorer))
 
 
 def _pooled(
@@ -157,67 +158,9 @@ def _weighted(weights: np.ndarray, held: HeldOut) -> np.ndarray:
     return weights * held.errors
 
 
-def _best_layers(layers: list[HeldOut]) -> np.ndarray:
-    """(fold, target)."""
-    return np.argmax([held.inner for held in layers], axis=0)
-
-
 def _cross_fitted(
     layers: list[HeldOut], numbers: np.ndarray, target: int, own: slice, fold: pd.Series
 ) -> CrossFitted:
-    best = _best_layers(layers)[:, target].tolist()
+    best = best_layers(layers)[:, target].tolist()
     probes = [layers[at].probes[i].only(own) for i, at in enumerate(best)]
     return CrossFitted(fold, numbers[best].tolist(), probes)
-
-
-def _tabulate(
-    fits: dict[str, list[HeldOut]],
-    contains: Mapping[str, Sequence[str]],
-    numbers: np.ndarray,
-    names: list[str],
-    targets: np.ndarray,
-    score: str,
-    loss: Callable[[HeldOut], np.ndarray],
-    design: Design,
-    scorer: Scorer,
-) -> Decoding:
-    """`targets` are those that `loss` gives: one for each name, then any that are shuffled."""
-    n, by_layer, best = len(names), {}, {}
-    for name, layers in fits.items():
-        errors = np.stack([loss(held) for held in layers])  # (layer, row, target)
-        chosen = _best_layers(layers)[design.fold][:, targets]
-        best[name] = scorer.overall(np.take_along_axis(errors, chosen[None], 0)[0])
-        by_layer[name] = np.stack([scorer.overall(layer) for layer in errors])
-    for name, parts in contains.items():
-        scores = np.stack([best[x] for x in (name, *parts)])  # (baseline, 1 + sample, target)
-        by_layer[name] = np.take_along_axis(scores, scores[:, :1].argmax(0)[None], 0)
-        best[name] = by_layer[name][0]
-
-    def table(scores: dict[str, np.ndarray], layer: Any) -> pd.DataFrame:
-        own, shuffled = np.hsplit(scores[_OWN], [n])
-        rows = {"target": names, "layer": numbers[layer]} | columns([score, "low", "high"], own)
-        for name, other in ({"shuffled": shuffled} | scores).items():
-            if name != _OWN and other.size:
-                gains = [f"gain_{name}{end}" for end in ("", "_low", "_high")]
-                rows |= {name: other[0, :n]} | columns(gains, own - other[:, :n])
-        return pd.DataFrame(rows)
-
-    leader = np.argmax([held.inner.mean(0) for held in fits[_OWN]], axis=0)[targets[:n]]
-    top = by_layer[_OWN][leader, :, np.arange(n)].T
-    tables = [
-        table({name: x[layer % len(x)] for name, x in by_layer.items()}, layer).assign(
-            tied=with_interval(top - own[:, :n])[1] <= 0
-        )
-        for layer, own in enumerate(by_layer[_OWN])
-    ]
-
-    rounds = [pd.NA] if design.rounds is None else design.rounds
-    index = pd.MultiIndex.from_product([numbers, rounds, names])
-    values = np.ravel([scorer.by_round(loss(held))[:, :n] for held in fits[_OWN]])
-    by_round = pd.Series(values, index, name=score).rename_axis(["layer", "round", "target"])
-    return Decoding(
-        pd.concat(tables, ignore_index=True),
-        table(best, leader),
-        by_round.reset_index(),
-        samples=np.concatenate([best[_OWN][None], by_layer[_OWN]])[..., :n],
-    )

@@ -17,9 +17,14 @@ Layers = np.ndarray | torch.Tensor | Iterable[Any]
 def by_layer(x: Layers) -> Iterator[Any]:
     if not isinstance(x, np.ndarray | torch.Tensor):
         return iter(x)
-    if x.ndim != 3:
+    if x.ndim not in (3, 4):
         raise InputError(f"x must be (row, layer, d_model), not {tuple(x.shape)}.")
     return (x[:, layer] for layer in range(x.shape[1]))
+
+
+def by_head(layer: Any) -> list[Any]:
+    """Each head's (row, d_head) in a layer of (row, head, d_head). Any other layer has none."""
+    return list(layer.swapaxes(0, 1)) if getattr(layer, "ndim", 2) == 3 else []
 
 
 def from_cache(
@@ -53,7 +58,9 @@ def matrix(name: str, values: Any, rows: int, *, widen: bool = True) -> np.ndarr
     narrow = not widen and getattr(values, "dtype", None) in (np.float32, torch.float32)
     with as_input_error(f"{name} is not an array of numbers", ValueError, TypeError, quote=True):
         values = np.asarray(values, dtype=np.float32 if narrow else float)
-    if values.ndim not in (1, 2) or len(values) != rows:
+    if values.ndim > 2:
+        raise InputError(f"{name} must be (row, column), not {values.shape}.")
+    if values.shape[:1] != (rows,):
         raise InputError(f"{name} has shape {values.shape}, but groups has {rows} rows.")
     if not np.isfinite(values).all():
         raise InputError(f"{name} holds NaN or infinity.")

@@ -8,7 +8,7 @@ them, and each round gets a gain of its own. Without that gain, a perfect code f
 grows from round to round would score far below 1.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations, pairwise
@@ -53,6 +53,7 @@ class Nested:
         if not (len(alphas) and min(alphas) > 0):
             raise InputError("alphas must be positive.")
         self.design, self._standardise, self._device = design, standardise, pick_device(device)
+        self._has_gains = design.rounds is not None
         widths = [target.shape[1] for target in targets]
         self.columns = [slice(*pair) for pair in pairwise(np.cumsum([0, *widths]).tolist())]
         self._y, self._alphas = self._tensor(np.hstack(targets)), self._tensor(np.array(alphas))
@@ -103,13 +104,26 @@ class Nested:
         """One outer fold's part of `HeldOut`, from its number and its inner moments."""
         fold, moments = inner
         score, best, gain = self._choose(torch.as_tensor(moments))
-        solution, rows = self._solve(features, (fold,), best), self.design.folds[fold]
+        (scaled, probe), rows = self._predict(features, fold, best, gain), self.design.folds[fold]
         mean, scale = (part[self._round[rows]] for part in self._scaling[(fold,)])
         gains = (gain @ self._owner.T)[self._round[rows]]
-        guess = mean + scale * gains * features.predict(solution, fold)[:, 0]
+        guess = mean + scale * gains * scaled
         errors = (self._y[rows] - guess).square() @ self._owner
         largest = torch.stack([guess[:, own].argmax(1) for own in self.columns], 1)
-        return errors, largest, score[None], self._linear(features, (fold,), solution, gain)
+        return errors, largest, score[None], probe
+
+    def _predict(
+        self, features: Features, fold: int, best: Tensor, gain: Tensor
+    ) -> tuple[Tensor, Any]:
+        """One outer fold's scaled targets, (row, k), and the probe that never saw it."""
+        solution = self._solve(features, (fold,), best)
+        probe = self._linear(features, (fold,), solution, gain)
+        return features.predict(solution, fold)[:, 0], probe
+
+    def _guesses(self, features: Features, test: tuple[int, ...]) -> Iterator[Tensor]:
+        """Each test fold's scaled targets, (row, alpha, k), from a fit without any of them."""
+        solution = self._solve(features, test)
+        return (features.predict(solution, fold) for fold in test)
 
     def _solve(
         self, features: Features, test: tuple[int, ...], best: Tensor | None = None
@@ -126,11 +140,11 @@ class Nested:
 
     def _validate(self, features: Features, test: tuple[int, ...]) -> list[Tensor]:
         """Each test fold's moments, in the targets' own units, about their training means."""
-        solution, moments = self._solve(features, test), []
-        for fold in test:
+        moments = []
+        for fold, scaled in zip(test, self._guesses(features, test), strict=True):
             rows = self.design.folds[fold]
             mean, scale = (part[self._round[rows], None] for part in self._scaling[test])
-            guess = features.predict(solution, fold).mul_(scale)
+            guess = scaled.mul_(scale)
             moments.append(self._moments(self._y[rows, None] - mean, guess, self._rounds[rows]))
         return moments
 
@@ -151,7 +165,7 @@ class Nested:
         """The inner R² and the best penalty's index, by target; and (round, target) gains."""
         yy, cross, square = moments
         gain = torch.ones_like(cross)
-        if self.design.rounds is not None:
+        if self._has_gains:
             gain = (cross / square).nan_to_num(0, 0, 0).clamp(min=0)
         explained = ((2 * gain * cross - gain**2 * square) / yy).nan_to_num(0, 0, 0)
         varies = self._varies[:, None]

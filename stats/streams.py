@@ -13,6 +13,7 @@ _KEYS: dict[str, tuple[int | str, ...]] = {
     "moves": (4, "game", 1),
     "sequence": (5, "game", 1),
     "memories": (7, 0, 1),
+    "tied labels": (8, 0, 1),
     "interchange pairs": (3,),
     "refits": (1,),
     "shortfall": (2,),
