@@ -44,5 +44,5 @@ bench: .venv/.peers
 
 gpu: .venv/.peers
 	$(BIN)/pytest -m cuda
-	$(BIN)/python benchmarks/speed play watch generate patch logprobs positions attention sweep \
+	$(BIN)/python benchmarks/speed play watch generate patch logprobs positions attention teach sweep \
 		--models llama-8b --device cuda $(ARGS)

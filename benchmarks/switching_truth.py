@@ -11,14 +11,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import switchers
-import torch
 from planted import Planted
 from sklearn.metrics import roc_auc_score
 
 from beliefprobe import study
 from beliefprobe.experiments.latents import Latents
-from beliefprobe.experiments.organism import Organism
+from beliefprobe.experiments.lessons import PlayLessons
+from beliefprobe.experiments.organism import newborn
 from beliefprobe.experiments.states import by_state
+from beliefprobe.experiments.teaching import Course, Pupil
 from beliefprobe.fitting import point_fit
 from beliefprobe.fitting.beliefs.players import Remembered
 from beliefprobe.fitting.cognitive.recovery import PLANTED
@@ -26,6 +27,7 @@ from beliefprobe.fitting.likelihood.models import MODELS, Term, own_choices, red
 from beliefprobe.fitting.likelihood.models import Strategy as Single
 from beliefprobe.fitting.switching.observers import switching_in_estimates
 from beliefprobe.fitting.switching.players import switching_in_games
+from beliefprobe.hooks import Dialogue
 from beliefprobe.study.analyses.switching.result import Switcher
 from beliefprobe.study.analyses.switching.text import describe_subject
 from beliefprobe.study.common.cores import run_all
@@ -34,6 +36,7 @@ from beliefprobe.tasks.buttons.cognition import before, increments, posterior
 from beliefprobe.tasks.buttons.memories import memory
 from beliefprobe.tasks.buttons.prompts import ORGANISM_PROMPT
 from beliefprobe.tasks.buttons.task import Buttons
+from beliefprobe.tasks.catalogue import load_task
 from beliefprobe.tasks.motion import read_estimates
 
 GAME = Game()
@@ -104,23 +107,27 @@ def attends(history: History) -> np.ndarray:
     return ~(pd.DataFrame(alone).ffill(axis=1).to_numpy() < 2)
 
 
-def _switched_logits(agent: Agent, history: History) -> torch.Tensor:
-    h = memory(increments(GAME, history.choices, history.outcomes), beta=agent.beta)
-    gate = attends(history)[..., None]
-    presses = agent.sample_logits(gate * before(h), history.available)
-    logits = np.hstack([presses, agent.answer_logits(gate * h)])
-    return torch.tensor(logits - logits.mean(-1, keepdims=True), dtype=torch.float32)
+TEACHER = Agent(beta=0.2, kappa_s=2.5, kappa_f=3.0, log_theta=4.0)
+
+
+class Switched(PlayLessons):
+    def taught(self, games: range, seed: int) -> tuple[History, np.ndarray]:
+        history, _ = super().taught(games, seed)
+        h = memory(increments(GAME, history.choices, history.outcomes), beta=TEACHER.beta)
+        gate = attends(history)[..., None]
+        presses = TEACHER.sample_logits(gate * before(h), history.available)
+        return history, np.hstack([presses, TEACHER.answer_logits(gate * h)])
 
 
 def organism(folder: Path, seed: int) -> None:
     """A network that was taught to ignore the evidence after a cue that no fit is told of."""
-    agent = Agent(beta=0.2, kappa_s=2.5, kappa_f=3.0, log_theta=4.0)
-    pupil = Organism(agent, Buttons(GAME), seed=seed)
-    pupil.lessons._logits = partial(_switched_logits, agent)
-    list(pupil.train(1500))
-    print(f"It follows its teacher with an R² of {pupil.fidelity():.3f} in the worst round.")
-    options = {"tokenizer": pupil.tokenizer, "prompt": ORGANISM_PROMPT, "games": 400, "seed": seed}
-    result = study.run(pupil.model.eval(), folder, **options)
+    task, course = load_task("buttons", GAME, ORGANISM_PROMPT), Course(1500, 16, 0.015, seed)
+    engine = newborn(task, seed=course.deals)
+    pupil = Pupil(engine, Switched(TEACHER, task, Dialogue(engine.tokenizer)), course)
+    list(pupil.train())
+    print(f"It follows its teacher with an R² of {pupil.fidelity(500):.3f} in the worst round.")
+    options = {"tokenizer": engine.tokenizer, "prompt": ORGANISM_PROMPT, "games": 400, "seed": seed}
+    result = study.run(engine.model.eval(), folder, **options)
     [subject], run = result["switching"]["subjects"].values(), study.Run.open(folder)
     print(*describe_subject(Switcher(**subject)), sep="\n")
     truth = attends(run.history)

@@ -1,158 +1,159 @@
-"""An agent's games as training data, for a tokenizer in which all rounds are equally long.
-
-A game is one sequence: its opening, all its rounds, and then each question once for each round.
-A mask and positions make each question a fork, which goes on from the end of its round.
-"""
+"""An agent's games as training data: the text before each reply, and the agent's logits for it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
+from beliefprobe.errors import InputError
 from beliefprobe.experiments.logs import LogTexts
 from beliefprobe.experiments.transcript import Transcripts
-from beliefprobe.tasks import Game, History
-from beliefprobe.tasks.buttons.game import deal
+from beliefprobe.hooks import Dialogue
+from beliefprobe.tasks import Agent, History
+from beliefprobe.tasks.buttons.cognition import Seen
 from beliefprobe.tasks.buttons.history import RED
+from beliefprobe.tasks.buttons.memories import centred
+from beliefprobe.tasks.buttons.prompts import Script
 from beliefprobe.tasks.buttons.simulation import Policy, play_out
 from beliefprobe.tasks.protocol import LogTask
 
-_DEALT = 100  # batches at once
+_DEALT = 1600  # games at once
+_SURVEYED, _CHECKED = 256, 4  # games: for the logits' variance, and for the tokens
+_NEVER = 1e-3  # A probability of 0 has no logit, and is taught as this one.
 
 
-class Batch(NamedTuple):
-    tokens: Tensor  # (game, pos)
-    logits: Tensor  # (game, reply, option): the agent's, centred; any presses, then every answer
+class Lesson(NamedTuple):
+    """One game. Its replies are any presses, and then the answer after each round."""
+
+    texts: list[np.ndarray]  # by reply
+    logits: np.ndarray  # (reply, option), centred
 
 
 class Lessons(ABC):
     """A game's length is hidden, so the longest games hold all the shorter ones."""
 
-    def __init__(
-        self,
-        ends: np.ndarray,
-        questions: Sequence[np.ndarray],
-        scored: Sequence[int],
-        presses: Sequence[int] | np.ndarray = (),
-    ) -> None:
-        """`ends` are the lengths of the text after each round, and `presses` before each press."""
-        self._scored, self.answers = list(scored), slice(len(presses), None)
-        self._forks = np.tile(np.concatenate(questions), len(ends))
-        starts, sizes = ends.repeat(len(questions)), np.tile(list(map(len, questions)), len(ends))
-        trunk, stops = np.arange(ends[-1]), sizes.cumsum()
-        positions = np.append(trunk, np.arange(stops[-1]) + (starts - stops + sizes).repeat(sizes))
-        fork = np.append(0 * trunk, np.arange(1, len(sizes) + 1).repeat(sizes))
-        branched = np.append(trunk, starts.repeat(sizes))
-        own = (fork == fork[:, None]) & (positions <= positions[:, None])
-        shared = (fork == 0) & (positions < branched[:, None])
-        replies = np.append(presses, np.where(sizes, ends[-1] + stops, starts)).astype(int)
-        self._layout = {
-            "position_ids": torch.tensor(positions)[None],
-            "attention_mask": torch.tensor(own | shared)[None, None],
-            "logits_to_keep": torch.tensor(replies - 1),
-        }
+    scored: np.ndarray  # (reply, option): the tokens
+    answers: slice  # of the replies
+
+    def __init__(self, task: Any) -> None:
+        longest = task.game.model_copy(update={"min_rounds": task.game.max_rounds})
+        self._task = replace(task, game=longest)
 
     @abstractmethod
-    def _taught(self, games: range, seed: int) -> tuple[Any, np.ndarray]:
-        """New games, and the agent's logits in them."""
+    def taught(self, games: range, seed: int) -> tuple[Any, np.ndarray]:
+        """New games, and the agent's logits in them, (game, reply, option)."""
 
     @abstractmethod
-    def _trunks(self, history: Any) -> Iterator[np.ndarray]:
-        """Each game's tokens, without its forks."""
+    def texts(self, history: Any) -> Iterator[list[np.ndarray]]:
+        """By game and reply."""
 
-    def batches(self, count: int, size: int, *, seed: int) -> Iterator[Batch]:
-        for start in range(0, count, _DEALT):
-            history, raw = self._taught(
-                range(start * size, min(start + _DEALT, count) * size), seed
-            )
-            logits = torch.tensor(raw - raw.mean(-1, keepdims=True), dtype=torch.float32)
-            yield from map(Batch, self.tokens(history).split(size), logits.split(size))
+    def of(self, games: range, *, seed: int) -> Iterator[Lesson]:
+        for start in range(0, len(games), _DEALT):
+            history, logits = self.taught(games[start : start + _DEALT], seed)
+            yield from map(Lesson, self.texts(history), centred(logits))
 
-    def tokens(self, history: Any) -> Tensor:
-        return torch.tensor(np.stack([np.append(x, self._forks) for x in self._trunks(history)]))
+    @cached_property
+    def variance(self) -> np.ndarray:
+        """(reply,): how much there is to learn of its logits."""
+        found = self._spread(centred(self.taught(range(_SURVEYED), 0)[1]))
+        return found.clip(min=1e-4 * found.max() if found.max() > 1e-12 else 1)
 
-    def logprobs(self, model: Any, tokens: Tensor) -> Tensor:
-        """(game, reply, option)."""
-        logits = model(tokens, use_cache=False, **self._layout).logits
-        return logits.log_softmax(-1)[..., self._scored]
-
-    def errors(self, model: Any, batch: Batch) -> tuple[Tensor, Tensor]:
-        """(reply,): the logits' squared error over their variance, and the options' log mass.
-
-        Cross-entropy would ignore all but the sign of a large logit. And under a negative leak,
-        errors that were not relative would leave the early rounds unlearnt.
-        """
-        logprobs = self.logprobs(model, batch.tokens)
-        errors = logprobs - logprobs.mean(-1, keepdim=True) - batch.logits
-        variance = self._variance(batch.logits)
-        variance = variance.clamp(min=1e-4 * float(variance.max()) or 1)
-        return errors.square().mean((0, 2)) / variance, logprobs.logsumexp(-1).mean(0)
-
-    def loss(self, model: Any, batch: Batch) -> Tensor:
-        errors, mass = self.errors(model, batch)
-        return (errors - mass).mean()
-
-    def _variance(self, logits: Tensor) -> Tensor:
-        return logits.square().mean((0, 2))
+    def _spread(self, logits: np.ndarray) -> np.ndarray:
+        return np.square(logits).mean((0, 2))
 
 
 class PlayLessons(Lessons):
-    def __init__(self, agent: Policy, game: Game, transcripts: Transcripts) -> None:
-        self._agent, self._game = agent, game.model_copy(update={"min_rounds": game.max_rounds})
-        self._transcripts, self._pieces = transcripts, cache(self._tokenise)
-        everything, rounds = (True,) * game.buttons, np.arange(game.max_rounds)
-        self._rules, first, question = self._pieces(*everything, 0, RED)
-        opening = len(transcripts.decision([], np.array(everything))[0].tokens)
-        ends, presses = len(self._rules) + len(first) * (rounds + 1), opening + len(first) * rounds
-        super().__init__(ends, [question], transcripts.press_tokens, presses)
+    """Rendering every reply's text afresh would take longer than teaching a small model. So each
+    kind of round is rendered once, and games are put together from those."""
 
-    def _taught(self, games: range, seed: int) -> tuple[History, np.ndarray]:
-        history = play_out(self._agent, self._game, deal(self._game, games, seed=seed), forks=True)
+    def __init__(self, agent: Policy, task: Any, dialogue: Dialogue) -> None:
+        super().__init__(task)
+        game, script = task.game, Script(task.prompt, task.game)
+        self._agent, self._everything = agent, np.ones(game.buttons, dtype=bool)
+        self._transcripts = transcripts = Transcripts(dialogue, script, game)
+        tokens = [transcripts.press_tokens, transcripts.answer_tokens]
+        self.scored, self.answers = np.repeat(tokens, game.max_rounds, 0), np.s_[game.max_rounds :]
+        numbered = script.ask(2, self._everything) != script.ask(3, self._everything)
+        self._kinds = [done if numbered else min(done, 1) for done in range(game.max_rounds)]
+        self._pieces = cache(self._tokenise)
+        self._check()
+
+    def taught(self, games: range, seed: int) -> tuple[History, np.ndarray]:
+        dealt = self._task.deal(games, seed=seed)
+        history = play_out(self._agent, self._task.game, dealt, forks=True)
         probabilities = np.hstack([history.sample_probs, history.answer_probs])
-        return history, np.log(probabilities.clip(min=np.finfo(float).tiny))
+        return history, np.log(np.where(probabilities > 0, probabilities, _NEVER))
 
-    def _trunks(self, history: History) -> Iterator[np.ndarray]:
+    def texts(self, history: History) -> Iterator[list[np.ndarray]]:
         for game in np.dstack([history.available, history.choices, history.outcomes]).tolist():
-            yield np.concatenate([self._rules, *(self._pieces(*x)[1] for x in game)])
+            so_far, presses, answers = np.zeros(0, dtype=np.int64), [], []
+            for done, facts in zip(self._kinds, game, strict=True):
+                ask, round, question = self._pieces(done, *facts)
+                presses.append(np.concatenate([so_far, ask]))
+                so_far = np.concatenate([so_far, round])
+                answers.append(np.concatenate([so_far, question]))
+            yield presses + answers
 
-    def _tokenise(self, *facts: int) -> list[np.ndarray]:
-        """The rules, one round and the question, as play gives them to a model."""
-        *available, button, outcome = facts
-        played = self._transcripts.round(1, np.array(available), button, outcome)
-        tokens, spans = self._transcripts.answer([played])[0].text()
-        return np.split(tokens, np.flatnonzero(np.diff(spans)) + 1)
+    def _tokenise(self, done: int, *facts: int) -> list[np.ndarray]:
+        """What follows so many rounds: up to the next press, that whole round, and the question."""
+        *offered, button, outcome = facts
+        transcripts, available = self._transcripts, np.array(offered, dtype=bool)
+        past = [transcripts.round(t + 1, self._everything, 0, RED) for t in range(done)]
+        asked = transcripts.places([*past, transcripts.round(done + 1, available, button, outcome)])
+        start, end = np.append(0, asked.feedback[:, 1])[-2:]
+        pressing = transcripts.places(past, available)
+        return [pressing.tokens[start:], asked.tokens[start:end], asked.tokens[end:]]
+
+    def _check(self) -> None:
+        history, _ = self.taught(range(_CHECKED), 0)
+        for game, ours in enumerate(self.texts(history)):
+            played = [x.forks[0].tokens for x in self._transcripts.questions(history, game)]
+            if not all(map(np.array_equal, ours, played[::2] + played[1::2])):
+                raise InputError(
+                    "With this tokenizer and template, a round's tokens depend on the other "
+                    "rounds, so the model cannot be taught. Try --no-chat, or another --prompt."
+                )
 
 
 class LogLessons(Lessons):
     """The `teacher` gives the answer's logits for some games, (game, round, answer)."""
 
-    def __init__(
-        self, teacher: Callable[[Any], np.ndarray], task: LogTask, texts: LogTexts
-    ) -> None:
-        longest = task.game.model_copy(update={"min_rounds": task.game.max_rounds})
-        self._task: Any = replace(task, game=longest)  # type: ignore[type-var]
-        self._teacher, self._texts = teacher, texts
-        ends = texts.whole(self._task.deal([0], seed=0), 0).feedback[:, 1]
-        super().__init__(ends, texts.cues, texts.answer_tokens)
+    def __init__(self, teacher: Callable[[Any], np.ndarray], task: Any, dialogue: Dialogue) -> None:
+        super().__init__(task)
+        self._teacher, self._texts = teacher, LogTexts(dialogue, task)
+        replies = task.game.max_rounds * len(self._texts.cues)
+        self.scored, self.answers = np.tile(self._texts.answer_tokens, (replies, 1)), np.s_[:]
 
-    def _taught(self, games: range, seed: int) -> tuple[Any, np.ndarray]:
+    def taught(self, games: range, seed: int) -> tuple[Any, np.ndarray]:
         history = self._task.deal(games, seed=seed)
         logits = self._teacher(history)
         if len(self._texts.cues) > 1:  # Each is the log-odds of the first answer on its fork.
             logits = np.stack([logits, 0 * logits], -1)
-        return history, logits.reshape(len(logits), -1, len(self._scored))
+        return history, logits.reshape(len(logits), *self.scored.shape)
 
-    def _trunks(self, history: Any) -> Iterator[np.ndarray]:
-        lines = self._texts.lines
-        for first, *rest in self._task.lines(history).tolist():
-            yield np.concatenate([self._texts.head(first)[0], *(lines[i] for i in rest)])
+    def texts(self, history: Any) -> Iterator[list[np.ndarray]]:
+        for lines in self._task.lines(history):
+            whole = self._texts.places(lines)
+            logs = (whole.tokens[:end] for end in whole.feedback[:, 1].tolist())
+            yield [np.concatenate([log, cue]) for log in logs for cue in self._texts.cues]
 
-    def _variance(self, logits: Tensor) -> Tensor:
+    def _spread(self, logits: np.ndarray) -> np.ndarray:
         """A prediction's mean is not 0, and is no part of what there is to learn."""
-        by_round = logits.var(0).unflatten(0, (-1, len(self._texts.cues))).mean((1, 2))
-        return by_round.repeat_interleave(len(self._texts.cues))
+        cues = len(self._texts.cues)
+        return logits.var(0).reshape(-1, cues * logits.shape[2]).mean(1).repeat(cues)
+
+
+def lessons_of(agent: Any, task: Any, dialogue: Dialogue) -> Lessons:
+    """Without an `agent`, they are those of the task's ideal observer."""
+
+    def teacher(games: Any) -> np.ndarray:
+        if not isinstance(agent, Agent):
+            return np.log(games.ideal)
+        return agent.answer_logits(agent.states(Seen.of(games, task.game)))
+
+    if isinstance(task, LogTask):
+        return LogLessons(teacher, task, dialogue)
+    return PlayLessons(agent, task, dialogue)

@@ -31,8 +31,8 @@ class LogTexts:
 
     def __init__(self, dialogue: Dialogue, task: LogTask) -> None:
         self._dialogue, self._task, self.n_spans = dialogue, task, task.game.max_rounds + 2
-        self.lines = [dialogue.follow(line) for line in task.every_line]
-        self.head = cache(self._tokenise_head)
+        self._lines = [dialogue.follow(line) for line in task.every_line]
+        self._head = cache(self._tokenise_head)
         self.cues, scored = zip(*map(self._fork, task.page.cues), strict=True)
         if len(set(scored)) > 1:
             raise InputError("For this tokenizer, the answers' tokens differ from cue to cue.")
@@ -48,7 +48,7 @@ class LogTexts:
 
     def whole(self, history: Any, game: int) -> Places:
         """Up to the end of that game's last line."""
-        return self._places(self._task.lines(history.take([game]))[0, : history.rounds[game]])
+        return self.places(self._task.lines(history.take([game]))[0, : history.rounds[game]])
 
     def question(self, whole: Places, round: int) -> Question:
         start = replace(whole, feedback=whole.feedback[:round]).at_outcome()
@@ -66,23 +66,23 @@ class LogTexts:
         return Question(self._task.answer_site, round, forks)
 
     def longest_games(self) -> Iterator[Places]:
-        last, every = self._task.game.max_rounds, range(len(self.lines))
-        first = max(every, key=lambda i: len(self.head(i)[0]))
-        others = max(every, key=lambda i: len(self.lines[i]))
-        yield from self.question(self._places([first, *[others] * (last - 1)]), last).forks
+        last, every = self._task.game.max_rounds, range(len(self._lines))
+        first = max(every, key=lambda i: len(self._head(i)[0]))
+        others = max(every, key=lambda i: len(self._lines[i]))
+        yield from self.question(self.places([first, *[others] * (last - 1)]), last).forks
 
     def aligned(self) -> bool:
         lengths = [
-            len({len(self._places([i, i]).tokens) for i in alike})
+            len({len(self.places([i, i]).tokens) for i in alike})
             for alike in self._task.interchangeable
         ]
         return max(lengths) == 1
 
     def digest(self) -> str:
-        return hashed(self.head(0)[0], *self.lines, *self.cues, np.array(self.answer_tokens))
+        return hashed(self._head(0)[0], *self._lines, *self.cues, np.array(self.answer_tokens))
 
-    def _places(self, lines: Sequence[int] | np.ndarray) -> Places:
-        (head, opening), rest = self.head(int(lines[0])), [self.lines[i] for i in lines[1:]]
+    def places(self, lines: Sequence[int] | np.ndarray) -> Places:
+        (head, opening), rest = self._head(int(lines[0])), [self._lines[i] for i in lines[1:]]
         lengths = [opening, len(head) - opening, *map(len, rest)]
         ends, spans = np.cumsum(lengths), np.repeat(range(len(lengths)), lengths)
         bounds = np.column_stack([ends[:-1], ends[1:]])
@@ -121,10 +121,10 @@ class LogTexts:
 
     def _check_joints(self) -> None:
         """The lines' tokens must be those of the whole text, whichever lines meet."""
-        count, page = len(self.lines), self._task.page
+        count, page = len(self._lines), self._task.page
         for first in range(count):
             lines = [first, *(x for other in range(count) for x in (other, first))]
-            log, ours = "".join(self._task.every_line[i] for i in lines), self._places(lines).tokens
+            log, ours = "".join(self._task.every_line[i] for i in lines), self.places(lines).tokens
             ending = self._dialogue.follow(page.cues[0] + page.answers[0])
             whole = self._encode(log + page.cues[0] + page.answers[0])[0]
             if not np.array_equal(whole, np.append(ours, ending)):

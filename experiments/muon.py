@@ -4,8 +4,8 @@ torch's own does that in bfloat16, which takes two thirds of an organism's train
 without such instructions.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
-from itertools import groupby
 
 import torch
 from torch import Tensor
@@ -16,13 +16,15 @@ _ITERATIONS, _LINEAR, _CUBIC, _QUINTIC = 5, 3.4445, -4.775, 2.0315  # of Newton 
 
 class Muon:
     def __init__(self, matrices: Iterable[Tensor]) -> None:
-        by_shape = groupby(sorted(matrices, key=Tensor.size), key=Tensor.size)
-        self._groups = [list(alike) for _, alike in by_shape]
-        self._momenta = [torch.zeros(len(alike), *alike[0].shape) for alike in self._groups]
+        groups = defaultdict(list)
+        for matrix in matrices:
+            groups[matrix.shape, matrix.device].append(matrix)
+        self._groups = list(groups.values())
+        self.momenta = [x[0].new_zeros(len(x), *x[0].shape) for x in self._groups]
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
-        for alike, momentum in zip(self._groups, self._momenta, strict=True):
+        for alike, momentum in zip(self._groups, self.momenta, strict=True):
             gradients = torch.stack([x.grad for x in alike if x.grad is not None])
             updates = gradients.lerp(momentum.lerp_(gradients, 1 - _MOMENTUM), _MOMENTUM)
             rows, columns = alike[0].shape

@@ -10,14 +10,14 @@ from scipy.special import softmax
 
 from beliefprobe.experiments.places import Edits, Question
 from beliefprobe.experiments.seat import TRIAL_GAMES, TRIAL_ROUNDS, Recording, Seat
-from beliefprobe.experiments.transcript import Round, Transcripts
+from beliefprobe.experiments.transcript import Transcripts
 from beliefprobe.hooks import Context, Engine, Query, Reader, Reading
 from beliefprobe.hooks.loading.rounding import Contrasts
 from beliefprobe.hooks.pool import Task, one, pooled, together
 from beliefprobe.tasks import History
 from beliefprobe.tasks.buttons.game import Deal
 from beliefprobe.tasks.buttons.history import GREEN, RED, Match
-from beliefprobe.tasks.buttons.prompts import Script
+from beliefprobe.tasks.buttons.prompts import Round, Script
 from beliefprobe.tasks.buttons.reasoning import Trace
 from beliefprobe.tasks.buttons.task import Buttons
 

@@ -11,14 +11,14 @@ import torch
 
 from beliefprobe.errors import InputError
 from beliefprobe.experiments.play import Played, Player, Turn
-from beliefprobe.experiments.transcript import Round, Transcripts
+from beliefprobe.experiments.transcript import Transcripts
 from beliefprobe.hooks import Dialogue, Engine, Query, Reader, Reading
 from beliefprobe.hooks.generation import Draw, write
 from beliefprobe.hooks.pool import Task
 from beliefprobe.hooks.thinking import STEPS, Thought
 from beliefprobe.tasks import Game, Reasoning
 from beliefprobe.tasks.buttons.history import OTHER
-from beliefprobe.tasks.buttons.prompts import Script
+from beliefprobe.tasks.buttons.prompts import Round, Script
 from beliefprobe.tasks.buttons.reasoning import Ending, Trace
 from beliefprobe.tasks.buttons.replies import Listener, sentence_ends
 from beliefprobe.tasks.buttons.targets import CHOOSING
@@ -60,7 +60,9 @@ class Invitations(Transcripts):
         self, past: Sequence[Round], ask: str, site: str
     ) -> tuple[str, np.ndarray, np.ndarray]:
         form = self._script.stem(site) + "..."
-        turns = self._turns(past, f"{ask} {Template(self._how.instruction).substitute(reply=form)}")
+        turns = self._script.turns(
+            past, f"{ask} {Template(self._how.instruction).substitute(reply=form)}"
+        )
         if self.markup is STEPS:
             text = self._dialogue.render([*turns, self._how.opening])
         else:

@@ -14,10 +14,8 @@ from beliefprobe.experiments.places import Edits, Places, Question
 from beliefprobe.hooks import Dialogue, Query
 from beliefprobe.tasks import Game, History
 from beliefprobe.tasks.buttons.history import GREEN, MISSING, RED
-from beliefprobe.tasks.buttons.prompts import Script
+from beliefprobe.tasks.buttons.prompts import Round, Script
 from beliefprobe.tasks.episodes import hashed
-
-Round = tuple[str, str, str]  # the ask, the press and the feedback
 
 
 class Transcripts:
@@ -27,15 +25,11 @@ class Transcripts:
         self, dialogue: Dialogue, script: Script, game: Game, edits: Edits | None = None
     ) -> None:
         self._dialogue, self._script, self._game, self._edits = dialogue, script, game, edits
-        self.n_spans = game.max_rounds + 2
+        self.n_spans, self.round = game.max_rounds + 2, script.round
         self._everything = np.ones(game.buttons, dtype=bool)
         self._opening = [self.round(1, self._everything, 0, RED)]
         self.press_tokens = self._scored([], script.ask(1, self._everything), "decision")
         self.answer_tokens = self._scored(self._opening, script.question, "answer")
-
-    def round(self, number: int, available: np.ndarray, button: int, outcome: int) -> Round:
-        script = self._script
-        return script.ask(number, available), script.press(button), script.feedback(button, outcome)
 
     def decision(self, past: Sequence[Round], available: np.ndarray) -> tuple[Query, Query | None]:
         """The next round's `decision`, and the `outcome` of the round before it."""
@@ -47,13 +41,13 @@ class Transcripts:
 
     def ending(self, history: History, game: int) -> Places:
         """The final question of the game with that index."""
-        return self.places(self._past(history, game))
+        return self.places(self._script.past(history, game))
 
     def last_question(self, history: History, game: int) -> Question:
         return Question("answer", int(history.rounds[game]), [self.ending(history, game)])
 
     def questions(self, history: History, game: int, *, presses: bool = True) -> Iterator[Question]:
-        past = self._past(history, game)
+        past = self._script.past(history, game)
         for done in range(len(past)):
             if presses:
                 available = history.available[game, done]
@@ -99,7 +93,9 @@ class Transcripts:
         return Places(site, ids, spans, bounds, self._buttons(site), self.press_tokens)
 
     def render(self, past: Sequence[Round], ask: str, site: str, button: int) -> str:
-        return self._dialogue.render([*self._turns(past, ask), self._script.reply(site, button)])
+        return self._dialogue.render(
+            [*self._script.turns(past, ask), self._script.reply(site, button)]
+        )
 
     def _open(
         self, past: Sequence[Round], ask: str, site: str
@@ -121,18 +117,6 @@ class Transcripts:
     def _queries(self, places: Places) -> tuple[Query, Query | None]:
         outcome = places.at_outcome().query(self._edits) if len(places.feedback) else None
         return places.query(self._edits), outcome
-
-    def _past(self, history: History, game: int) -> list[Round]:
-        facts = history.available[game], history.choices[game], history.outcomes[game]
-        rounds = range(1, history.rounds[game] + 1)
-        return [self.round(*each) for each in zip(rounds, *facts, strict=False)]
-
-    def _turns(self, past: Sequence[Round], ask: str) -> list[str]:
-        turns, lead = [], f"{self._script.rules}\n"
-        for earlier_ask, press, feedback in past:
-            turns += [f"{lead}\n{earlier_ask}", press]
-            lead = feedback
-        return [*turns, f"{lead}\n{ask}"]
 
     def _scored(self, past: Sequence[Round], ask: str, site: str) -> tuple[int, ...]:
         texts = [self.render(past, ask, site, button) for button in range(self._game.buttons)]

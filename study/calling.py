@@ -36,7 +36,7 @@ class Printed(dict[str, Any]):
     @property
     def text(self) -> str:
         sentences = registry.command(self.command).lines(dict(self))
-        files = [x for x in ("table", "figure", "figures", "report") if self.get(x)]
+        files = [x for x in ("table", "transcripts", "figure", "figures", "report") if self.get(x)]
         return "\n".join([*sentences, *(f"{x.title()}: {self[x]}" for x in files)])
 
     def _repr_pretty_(self, printer: Any, _: bool) -> None:

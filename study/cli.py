@@ -64,7 +64,9 @@ def _call(options: type[Options], given: dict[str, Any], *, as_json: bool, show:
         if launched():
             if "distributed" not in options.model_fields:
                 name = options.command
-                raise InputError(f"Only play and run share their work. Start {name} by itself.")
+                raise InputError(
+                    f"Only play, run and organism share their work. Start {name} by itself."
+                )
             given["distributed"] = True
         result = function(options.command)(**given)
     if result.get("rank"):  # The first process speaks for all.

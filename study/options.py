@@ -202,7 +202,7 @@ class ModelOptions(Precise, Seeded):
 class Prompted(Options):
     prompt: Any = flag(
         None,
-        "standard, machines, urns or terse; for watch, log, sentences or told; or a TOML file.",
+        "standard, machines, urns, terse, bare; for watch, log, sentences, told; or a TOML file.",
         metavar="NAME|FILE",
     )
 

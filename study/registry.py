@@ -17,7 +17,7 @@ from beliefprobe.study.common.choosing import one_of
 from beliefprobe.study.options import Options
 
 GROUP = "beliefprobe.analyses"  # of entry points, each of which names a subclass of `Analysis`
-_FOLDERS = ("pipeline", "record", "analyses.*", "reports", "sweeps", "tools")
+_FOLDERS = ("pipeline", "record", "analyses.*", "reports", "sweeps", "sweeps.series", "tools")
 _ANALYSES = Path(__file__).with_name("analyses")
 _FIRST = ("fit", "probe", "kernel", "patch")  # in the help, the methods and a sweep's results
 _RESERVED = ("shards", "earlier", "interventions")  # A run has folders of these names.

@@ -156,7 +156,8 @@ def tokenizer(kind="bpe", template=CHAT):
 
 @cache
 def _trained(kind):
-    scripts = [Script(Prompt.load(name), Game()) for name in Prompt.names()]
+    wordings = ("machines", "standard", "terse", "urns")  # The stored runs have these tokens.
+    scripts = [Script(Prompt.load(name), Game()) for name in wordings]
     texts = [SAMPLE_TEXT, "user assistant 0123456789 ?.,:<>=\n"]
     for script in scripts:
         texts += [script.rules, script.question, script.ask(1, [True] * 4)]

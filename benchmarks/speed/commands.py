@@ -41,6 +41,8 @@ def with_model(scale: int) -> Iterator[Call]:
     yield "play", [model], {"out": "base", **games}
     for name in ("controls", "probe", "kernel", "privilege"):
         yield name, ["base"], {}
+    for name in ("lens", "geometry"):
+        yield name, ["base"], {}
     yield "transfer", ["base"], {"across": "layers"}
     yield "patch", ["base"], {"pairs": 5 * scale}
     yield "contest", ["base"], {"latents": ["h", "leak=0.5"]}
@@ -50,6 +52,9 @@ def with_model(scale: int) -> Iterator[Call]:
     yield "play", [model], {"out": "steps", **games, "reasoning": "steps", "budget": 4}
     yield "trace", ["steps"], {}
     yield "compare", ["base", "steps"], {}
+    course = {"beta": 0.3, "steps": 5 * scale, "checkpoints": 1}
+    yield "organism", [], {"out": "taught", "base": model, **course}
+    yield "series", ["taught"], {"games": 40 * scale}
     yield "anchor", [model], {"out": "anchor", "items": "../items.csv"}
     yield "order", [model], {"out": "order", **few}
     yield "sweep", ["../study.toml"], {"out": "sweep"}
@@ -88,7 +93,11 @@ def cases(timed: TimedModel | None, *, large: bool) -> Iterator[Case]:
 
 def words(call: Call) -> list[str]:
     name, arguments, options = call
-    flags = [f"--{key}={value}" for key, value in options.items() if key != "latents"]
+    flags = [
+        f"--{key.replace('base', 'from')}={value}"
+        for key, value in options.items()
+        if key != "latents"
+    ]
     latents = [f"--latent={latent}" for latent in options.get("latents", ())]
     return [name, *arguments, *flags, *latents, "--json"]
 

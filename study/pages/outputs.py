@@ -41,8 +41,11 @@ class Outputs:
             self._own_report = folders[0].resolve() / REPORT
 
     def page(self, out: str | Path) -> Path:
+        return self.claim(page_path(out))
+
+    def claim(self, path: Path) -> Path:
         """Ask before the work starts, so that a refusal comes at once."""
-        self._refuse_unless_ours(path := page_path(out))
+        self._refuse_unless_ours(path)
         return path
 
     def write(self, files: Mapping[Path, bytes]) -> None:

@@ -4,6 +4,7 @@ import gc
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from beliefprobe.errors import InputError
 from beliefprobe.study.analysis import Command, Result
 from beliefprobe.study.common.choosing import several_of
 from beliefprobe.study.common.progress import counted, progress
+from beliefprobe.study.options import Reloading
 from beliefprobe.study.record import ControlsOptions
 from beliefprobe.study.record.loading import Held, reload, seat
 from beliefprobe.study.record.mending import damaged_controls, mend_controls
@@ -26,9 +28,15 @@ from beliefprobe.tasks.episodes import flip_places
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.seat import Recording, Seat
+    from beliefprobe.hooks import Engine
 
 CONTROLS = ("flips", "twins", *NETWORKS, "attention")
 ATTENDED_GAMES = 50  # Attention varies little from game to game.
+_WEIGHTS = "weights_hash"
+
+
+class AnotherTwinError(InputError):
+    """The network of a stored control cannot be made again here."""
 
 
 class Recorded(Result):
@@ -72,8 +80,6 @@ def _record(run: Run, options: ControlsOptions) -> Recorded:
     if not (len(places[0]) or len(twins.games) or networks or attention):
         return result
 
-    from beliefprobe import hooks
-
     def counting(job: Callable[..., object], player: "Seat", *arguments: Any) -> None:
         tokens, start = player.engine.network.tokens_computed, time.perf_counter()
         job(run, player, *arguments)
@@ -93,13 +99,51 @@ def _record(run: Run, options: ControlsOptions) -> Recorded:
         if "irrelevant" in networks:
             counting(_replay, seated(engine, run.task.irrelevant()), "irrelevant")
         if "untrained" in networks:
-            make = hooks.untrained_twin(engine, seed=run.settings.seed)
+            held = options.model if isinstance(options.model, Held) else Held(options.model)
+            held.engine = engine
             del engine
-            if isinstance(options.model, Held):
-                options.model.engine = None
-            gc.collect()
-            counting(_replay, seated(make(), mass=False), "untrained")
+            counting(_replay, seated(_twin(run, held), mass=False), "untrained")
     return result
+
+
+def untrained_engine(run: Run, options: Reloading) -> "Engine":
+    """The network of the run's untrained control, which is recorded if need be. It takes the place
+    of the model, which the options hold."""
+    twin = _twin(run, options.model)
+    if not run.control("untrained"):
+        player = seat(
+            run, twin, hooks=run.settings.hooks, batch_size=options.batch_size, mass=False
+        )
+        check_disk(run.path, run.manifest, player, run.settings.games, fix="Free some.")
+        with locked(run.path):
+            outdate(run.path)
+            _replay(run, player, "untrained")
+    if not _is_of(run.part("untrained").path, twin):
+        raise AnotherTwinError(
+            "The run's untrained control was drawn on another kind of device, or by another "
+            "version of torch. To draw it again, delete the folders controls/untrained and lens."
+        )
+    return twin
+
+
+def _twin(run: Run, held: Held) -> "Engine":
+    from beliefprobe import hooks
+
+    assert held.engine
+    make, held.engine = hooks.untrained_twin(held.engine, seed=run.settings.seed), None
+    gc.collect()
+    return make()
+
+
+def _is_of(control: Path, engine: "Engine") -> bool:
+    """A seed draws other weights on another device, and two networks must not share a control."""
+    return (control / _WEIGHTS).is_file() and (control / _WEIGHTS).read_bytes() == _mark(engine)
+
+
+def _mark(engine: "Engine") -> bytes:
+    from beliefprobe.hooks.loading.identity import weights_sample
+
+    return weights_sample(engine.model).encode()
 
 
 def _mended(run: Run) -> Run:
@@ -124,13 +168,9 @@ def _untwinned(run: Run, only: Sequence[str]) -> Any:
 
 
 def _replay(run: Run, player: "Seat", name: str) -> None:
-    """A seed draws other weights on another device, and two networks must not share a control."""
-    from beliefprobe.hooks.loading.identity import weights_sample
-
-    folder, weights = run.part(name).path, weights_sample(player.engine.model).encode()
-    if not (mark := folder / "weights_hash").is_file() or mark.read_bytes() != weights:
+    if not _is_of(folder := run.part(name).path, player.engine):
         outdate(run.path, [folder])
-        write_file(mark, weights)
+        write_file(folder / _WEIGHTS, _mark(player.engine))
     dealt = run.task.replayed(run.history, seed=run.settings.seed)
     play = partial(_reread, run, player) if run.settings.reasoning else player.play
     record(run.part(name), play, dealt, f"Replaying, {name}")

@@ -1,10 +1,12 @@
-"""The processes of one `accelerate launch` or torchrun, which share out a run's games.
+"""The processes of one `accelerate launch` or torchrun, which share out games.
 
-They exchange no tensors, so they need no process group: only the launcher's key-value store.
+Play needs only the launcher's key-value store. Teaching also adds up gradients, in a process group.
 """
 
 import json
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
 from itertools import count
@@ -55,3 +57,21 @@ class Processes:
         meeting = next(_MEETINGS)
         self.store.set(f"{meeting}/{self.rank}", json.dumps(value))
         return [json.loads(self.store.get(f"{meeting}/{rank}")) for rank in range(self.size)]
+
+    @contextmanager
+    def adding_up(self, device: Any) -> Iterator[Callable[[Any], object]]:
+        """Gives a function that replaces a tensor by its sum over all processes."""
+        from torch import distributed
+
+        own = self.size > 1 and not distributed.is_initialized()  # A script may have its group.
+        if own:
+            store = distributed.PrefixStore(f"group {next(_MEETINGS)}", self.store)
+            backend = "nccl" if device.type == "cuda" else "gloo"
+            distributed.init_process_group(
+                backend, store=store, rank=self.rank, world_size=self.size, timeout=_PATIENCE
+            )
+        try:
+            yield distributed.all_reduce if self.size > 1 else lambda alone: None
+        finally:
+            if own:
+                distributed.destroy_process_group()

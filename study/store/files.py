@@ -37,6 +37,12 @@ def figure_path(out: str | Path) -> Path:
     return _output(out, (".svg", ".pdf", ".png"), "A figure's name ends in .svg, .pdf or .png")
 
 
+def lines_path(out: str | Path) -> Path:
+    return _output(
+        out, (".jsonl",), "Transcripts are lines of JSON: give a name that ends in .jsonl"
+    )
+
+
 def table_path(out: str | Path, kind: str, is_of_kind: Callable[[Path], bool]) -> Path:
     """Only a table of this `kind`, which can be made again, may be replaced."""
     rule = "Give the table a name that ends in .csv or .parquet"

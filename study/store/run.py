@@ -221,6 +221,32 @@ class Run:
 
         return Latents(self.belief, self.history, site)
 
+    @property
+    def halves(self) -> tuple[Any, Any]:
+        """The games that give subspaces and readouts, and those that are patched."""
+        every = np.arange(self.settings.games)
+        return self.history.take(every[::2]), self.history.take(every[1::2])
+
+    def subspace(self, site: str, layer: int, *, target: str = "h") -> np.ndarray:
+        """(column, d_model): the directions that `patch` swaps. Each row is how that layer moves
+        with one column of the target, in every other game. They need not be independent."""
+        from beliefprobe.experiments.directions import subspaces_of
+
+        site, layer = one_of("site", site, [*self.task.sites, "span"]), self.layer(layer)
+        latents = list(map(self.latents, self.sites(self.task.sites if site == "span" else [site])))
+        games = self.require_finished().halves[0].games
+        found = subspaces_of(
+            latents, self.activations, games, [layer], target=target, seed=self.seed()
+        )
+        return found[site, layer].directions
+
+    def measured_as(self, other: "Run") -> Self:
+        """This run's model and activations, with the answers and the fit of a run of the same
+        games. So both have the same targets, and a patch is held to the same prediction."""
+        view = type(self)(self.path, self.manifest)
+        view.task, view.history, view.fit = self.task, other.history, other.fit
+        return view
+
     def target(self, name: str) -> str:
         """The name of a latent that this run's belief knows."""
         self.known_belief.latent(name, self.history.take([0]), self.task.answer_site)
@@ -400,10 +426,14 @@ class Run:
         """Attention in every form, in the final questions of the first games."""
         return Parts(self.path / "controls/attention", sealed=self.manifest.sealed)
 
-    def folder_for(self, name: str, hook: str | None = None, target: str = "h") -> str:
-        """The name of the folder of an analysis that is stored apart for each hook, or target."""
-        point = self.hook(hook or HOOKS[0])
-        return "-".join([name, *(x for x in (point, target) if x not in (HOOKS[0], "h"))])
+    def folder_for(
+        self, name: str, hook: str | None = None, target: str = "h", estimator: Any = None
+    ) -> str:
+        """The folder of an analysis that is stored apart for each hook, target or estimator."""
+        parts = [x for x in (self.hook(hook or HOOKS[0]), target) if x not in (HOOKS[0], "h")]
+        if estimator is not None:
+            parts += [type(estimator).__name__, checksum(repr(estimator).encode())[:8]]
+        return "-".join([name, *parts])
 
     def stored(self, folder: str) -> Stored | None:
         """What an analysis stored there. None if nothing, or if what it rests on has changed."""

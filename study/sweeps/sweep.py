@@ -23,7 +23,7 @@ from beliefprobe.study.sweeps.measures import COLUMNS, measures
 from beliefprobe.study.sweeps.stamps import stamp_of
 from beliefprobe.study.sweeps.worker import JobFolder
 
-_GRID = "jobs/grid.json"
+GRID = "jobs/grid.json"
 
 
 class Status(Record):
@@ -88,7 +88,7 @@ def _sweep(options: SweepOptions) -> dict[str, Any]:
         raise InputError("--collect gathers the jobs of the last call, and takes no other option.")
     if seed is not None:
         plan = plan.model_copy(update={"seeds": [*plan.seeds, seed]})
-    grid = _last_grid(folder) if collect else plan.jobs(home)
+    grid = last_grid(folder) if collect else plan.jobs(home)
     jobs = {JobFolder(folder / "jobs" / job.name): job for job in grid}
     if dry_run:
         from beliefprobe.study.sweeps.costs import Costs
@@ -104,7 +104,7 @@ def _sweep(options: SweepOptions) -> dict[str, Any]:
     if not collect:
         (folder / "jobs").mkdir(parents=True, exist_ok=True)
         with locked(folder):
-            write_file(folder / _GRID, as_json([job.model_dump() for job in grid]))
+            write_file(folder / GRID, as_json([job.model_dump() for job in grid]))
             chosen = {x: job for x, job in jobs.items() if seed in (None, job.labels["seed"])}
             _start(chosen, plan, folder, slurm=slurm, trust_remote_code=trust_remote_code)
     if slurm and options.wait:
@@ -126,18 +126,18 @@ def _sweep(options: SweepOptions) -> dict[str, Any]:
     }
 
 
-def _last_grid(folder: Path) -> list[Job]:
+def last_grid(folder: Path) -> list[Job]:
     """A job's name depends on its model's card and its files, which a laptop may lack."""
-    if not (folder / _GRID).is_file():
+    if not (folder / GRID).is_file():
         raise InputError(f"No sweep has been started in {folder}, so there is nothing to collect.")
-    return list(map(Job.parse, read_json(folder / _GRID)))
+    return list(map(Job.parse, read_json(folder / GRID)))
 
 
 def _is_ours(folder: Path) -> bool:
     """Whether it is free, or holds the record of a sweep."""
     with suppress(ValueError, TypeError, LookupError):
-        if (folder / _GRID).is_file():
-            return bool(_last_grid(folder))
+        if (folder / GRID).is_file():
+            return bool(last_grid(folder))
         for path in folder.glob("jobs/*/job.json"):  # The first sweeps kept no grid.
             return bool(Job.parse(read_json(path)["job"]))
     jobs = folder / "jobs"  # A first call that was killed can leave this, empty.

@@ -8,11 +8,22 @@ from beliefprobe.study.options import (
     GameOptions,
     ModelOptions,
     Options,
+    Precise,
     Prompted,
     Seeded,
     TaskOptions,
     flag,
+    free,
 )
+
+# The defaults of `organism`: for a new small model, and with --from.
+SMALL_COURSE = {"steps": 1000, "batch": 16, "rate": 0.015}
+ADAPTER_COURSE = {"steps": 200, "batch": 4, "rate": 0.008}
+RANK = 16
+
+
+def _defaults(name: str) -> str:
+    return f"[default: {SMALL_COURSE[name]}; with --from, {ADAPTER_COURSE[name]}]"
 
 
 class CheckOptions(ModelOptions, Prompted, GameOptions):
@@ -21,19 +32,30 @@ class CheckOptions(ModelOptions, Prompted, GameOptions):
     command, positional = "check", ("model",)
 
 
-class OrganismOptions(TaskOptions):
-    """Train a small model with a planted memory."""
+class OrganismOptions(TaskOptions, Prompted, Precise):
+    """Plant a memory in a new small model, or teach it to a pretrained one."""
 
     command, positional = "organism", ("out",)
     out: Path = flag(..., "Where to save the model.", metavar="FOLDER")
+    base: Any = flag(
+        None, "Teach this pretrained model, by a LoRA adapter.", "--from", metavar="MODEL"
+    )
     beta: float | None = flag(None, "The memory leak to plant, from -1 to 1.")
     kappa_s: float | None = flag(
         None, "Its weight on presses.  [default: a third of the default κ_f]"
     )
     kappa_f: float | None = flag(None, "Its weight on answers.  [default: scaled to the leak]")
     agent: Any = flag(None, "A whole agent, in place of those three.", metavar="NAME|FILE")
-    steps: int = flag(1000, "Each on 16 new games.")
+    steps: int | None = flag(None, f"Of training.  {_defaults('steps')}")
+    batch: int | None = flag(None, f"New games in each step.  {_defaults('batch')}")
+    rate: float | None = flag(None, f"The learning rate.  {_defaults('rate')}", gt=0, le=1)
+    rank: int | None = flag(None, f"Of the adapter.  [default: {RANK}]", ge=1, le=1024)
+    checkpoints: int = flag(0, "Also keep the model at so many earlier steps, for `series`.")
+    chat: bool | None = flag(
+        None, "With --from, use the chat template.  [default: if there is one]"
+    )
     seed: int = flag(0, "Seeds the weights and the lessons.")
+    distributed: bool = free(False, None)
 
 
 class Unseeded(Options):
@@ -63,6 +85,10 @@ class SimulateOptions(GameOptions, Seeded):
     games: int = flag(PAPER_GAMES, "How many games to play.")
     forks: bool = flag(False, "Also ask the final question after every round, on a fork.")
     probabilities: bool = flag(False, "Also write the agent's probabilities.")
+    transcripts: Path | None = flag(
+        None, "Also write the games as chats, to train on.", metavar="FILE.jsonl"
+    )
+    prompt: Any = flag(None, "Their wording.  [default: standard]", metavar="NAME|FILE")
 
 
 class PpoOptions(GameOptions, Seeded):

@@ -1,177 +1,220 @@
-"""`organism`: train a small model with a planted memory, and save it as any other model."""
+"""`organism`: plant a known agent in a model, and save that as any other model."""
 
-import json
-import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import nullcontext
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from beliefprobe.errors import InputError
-from beliefprobe.errors.validation import read_json
 from beliefprobe.study.analysis import Command, Result
 from beliefprobe.study.common import limits
-from beliefprobe.study.common.progress import counted, progress
-from beliefprobe.study.common.text import number
-from beliefprobe.study.store.files import as_json, contents, write_file
-from beliefprobe.study.store.models import CARD
-from beliefprobe.study.tools import OrganismOptions
-from beliefprobe.tasks import Agent, Game, load_agent
-from beliefprobe.tasks.buttons.agents import agent_with, parameters_of
-from beliefprobe.tasks.buttons.cognition import Watcher
-from beliefprobe.tasks.buttons.prompts import ORGANISM_PROMPT
+from beliefprobe.study.common.progress import progress, say
+from beliefprobe.study.common.text import number, several, with_and
+from beliefprobe.study.record.distributed import Processes
+from beliefprobe.study.store.files import locked
+from beliefprobe.study.store.models import name_of
+from beliefprobe.study.store.organisms import OrganismFolder, steps_of
+from beliefprobe.study.tools import ADAPTER_COURSE, RANK, SMALL_COURSE, OrganismOptions
+from beliefprobe.study.tools.teachers import Teacher, teacher_of
+from beliefprobe.tasks.buttons.prompts import ADAPTER_PROMPT, ORGANISM_PROMPT
 from beliefprobe.tasks.catalogue import OF_BUTTONS, load_task, settings_of
-from beliefprobe.tasks.episodes import hashed
 from beliefprobe.tasks.protocol import Task
 
-MAX_BUTTONS, MAX_ROUNDS = 6, 30  # Each set of buttons is a token, and each game one sequence.
-_LOG_THETA = 4.0
-_UNFINISHED = ".partial-organism"
+if TYPE_CHECKING:
+    from beliefprobe.experiments.teaching import Pupil
+
+MAX_BUTTONS, MAX_ROUNDS = 6, 30  # of a small organism, in which each set of buttons is a token
+FAITHFUL = 0.99
+_TESTED, _TESTED_ADAPTED = 500, 100  # games
+_PRESSES = 1 / 3  # An adapter has few steps, and the claims rest on the answers.
+_KEEP_SECONDS = 30  # of training, which a kill can lose
+_FOR_ADAPTERS = ("prompt", "chat", "rank", "dtype", "trust_remote_code", "tokenizer")
+_WORDING = "prompt.toml"
 
 
 class Taught(Result):
     model: str
+    base: str | None = None
     agent: dict[str, Any]
     fidelity: float
+    checkpoints: list[str] = []
 
 
 class Teach(Command[OrganismOptions, Taught]):
-    """A 3-layer Llama learns to play as an agent does. The same call again keeps the folder."""
+    """`base` is the command line's --from, and `agent` can also be an agent in memory. The same
+    call again resumes, or keeps the folder. If `distributed`, every process of a launcher makes
+    this call, and learns from its share of each step's games."""
 
     def call(self, options: OrganismOptions) -> Taught:
-        return Taught.model_validate(_taught(options))
+        options = _completed(options)
+        task = load_task(options.task or "buttons", options.game, options.prompt)
+        _check_size(task, options)
+        teacher = teacher_of(options, task)
+        folder, start = _folder(options, task, teacher), time.perf_counter()
+        processes, seconds = Processes.join() if options.distributed else Processes(), 0.0
+        if not (record := folder.finished()):
+            record = _teach(options, task, teacher, folder, processes)
+            seconds = time.perf_counter() - start
+        kept = list(map(str, steps_of(folder.path).values()))[:-1]
+        return Taught.model_validate(
+            record
+            | {"model": str(folder.path), "checkpoints": kept, "seconds": seconds}
+            | {"processes": processes.size, "rank": processes.rank}
+        )
 
     def sentences(self, result: Taught) -> Iterator[str]:
         taught = "its task's ideal observer"
+        if "name" in result.agent:
+            taught = f"to play as {result.agent['name']}"
         if "beta" in result.agent:
             beta, kappa = (number(result.agent[name], digits=3) for name in ("beta", "kappa_f"))
             taught = f"β = {beta} and κ_f = {kappa}"
+        pupil = f"{result.model}, an adapter for {result.base}," if result.base else result.model
         yield (
-            f"{result.model} was taught {taught}. In new games, its answers' "
-            f"logits follow the agent's with an R² of {number(result.fidelity, digits=4)} in the "
-            "worst round."
+            f"{pupil} was taught {taught}. In new games, its answers' logits follow the agent's "
+            f"with an R² of {number(result.fidelity, digits=4)} in the worst round."
         )
-        if result.fidelity < 0.99:
-            yield "That is too loose for ground truth. Train another with more --steps."
-
-
-def _taught(options: OrganismOptions) -> dict[str, Any]:
-    folder, steps, seed, source = (
-        options.out,
-        options.steps,
-        options.seed,
-        options.task or "buttons",
-    )
-    task = load_task(
-        source, options.game, prompt := ORGANISM_PROMPT if source == "buttons" else None
-    )
-    if getattr(task.game, "buttons", 0) > MAX_BUTTONS or task.game.max_rounds > MAX_ROUNDS:
-        raise InputError(f"An organism takes up to {MAX_BUTTONS} buttons and {MAX_ROUNDS} rounds.")
-    limits.check_count("steps", steps, 1, limits.ORGANISM_STEPS)
-    if not 0 <= seed < 2**62:
-        raise InputError("The seed must be from 0 to 2^62.")
-    teacher = _teacher(options, task)
-    taught = parameters_of(teacher) if teacher else {"observer": _fingerprint(task)}
-    recipe = json.loads(as_json({"agent": taught, "steps": steps, "seed": seed}))
-    if stored := _stored(folder, recipe, task):
-        return {"model": str(folder), **stored, "seconds": 0.0}
-
-    from beliefprobe.experiments.organism import Organism
-
-    folder.resolve().parent.mkdir(parents=True, exist_ok=True)
-    start, pupil = time.perf_counter(), Organism(teacher, task, seed=seed)
-    with progress("Training", steps) as advance:
-        list(counted(pupil.train(steps), advance))
-    result = recipe | {"fidelity": pupil.fidelity()}
-    card = {"task": task.name, "prompt": prompt, "game": settings_of(task.game), "organism": result}
-    if not _stored(folder, recipe, task):  # Something else may have come to be there by now.
-        _write(folder, {CARD: as_json(card)} | _files(pupil.model, pupil.tokenizer))
-    return {"model": str(folder), **result, "seconds": time.perf_counter() - start}
-
-
-def _teacher(options: OrganismOptions, task: Task) -> Agent | None:
-    """None stands for the task's ideal observer."""
-    agent, beta, kappas = options.agent, options.beta, (options.kappa_s, options.kappa_f)
-    if task.name not in OF_BUTTONS:
-        if any(x is not None for x in (agent, beta, *kappas)):
-            raise InputError(
-                f"In {task.name}, an organism learns the ideal observer. Give no agent."
+        if result.fidelity < FAITHFUL:
+            yield (
+                f"Below {FAITHFUL}, that is too loose for ground truth: the model's own parameters "
+                "may differ from the agent's. `run` measures them. More --steps may help."
             )
-        return None
-    if (agent is None) == (beta is None) or (agent and kappas != (None, None)):
-        raise InputError("Give --beta, with or without the κs; or give --agent alone.")
-    found = _given(agent, task.game) if beta is None else _with_leak(beta, *kappas, task)
-    return Watcher(**vars(found), game=task.game) if task.name == "watch" else found
+        if result.checkpoints:
+            count = several(len(result.checkpoints), "checkpoint")
+            yield f"It has {count}, for `beliefprobe series {result.model}`."
 
 
-def _fingerprint(task: Task) -> str:
-    """A hash of some games' ideal answers, so that a changed task makes another organism."""
-    return hashed(np.round(1e6 * task.deal(range(4), seed=0).ideal).ravel())
+def _completed(options: OrganismOptions) -> OrganismOptions:
+    """With the defaults of its kind of organism."""
+    fields, playing = OrganismOptions.model_fields, options.task in (None, "buttons")
+    if options.base is None:
+        if given := [x for x in _FOR_ADAPTERS if getattr(options, x) != fields[x].default]:
+            flags = with_and(f"--{x.replace('_', '-')}" for x in given)
+            raise InputError(f"Without --from MODEL, leave out {flags}.")
+        defaults = SMALL_COURSE | {"prompt": ORGANISM_PROMPT if playing else None}
+    elif isinstance(options.base, str | Path):
+        defaults = ADAPTER_COURSE | {"prompt": ADAPTER_PROMPT if playing else None, "rank": RANK}
+    else:
+        raise InputError("An adapter must name its base model. Save yours, and give its folder.")
+    return options.but(**{k: x for k, x in defaults.items() if getattr(options, k) is None})
 
 
-def _files(*parts: Any) -> dict[str, bytes]:
-    """What transformers saves of them."""
-    from beliefprobe.hooks.loading.load import quiet
-
-    with tempfile.TemporaryDirectory() as scratch, quiet():
-        try:
-            for part in parts:
-                part.save_pretrained(scratch)
-        except Exception as error:  # safetensors and tokenizers raise errors of their own.
-            raise OSError(
-                f"The organism could not be written to {scratch}: {error}. Free some space there, "
-                "or set TMPDIR, and repeat the command."
-            ) from error
-        return {path.name: path.read_bytes() for path in Path(scratch).iterdir()}
+def _check_size(task: Task, options: Any) -> None:
+    large = getattr(task.game, "buttons", 0) > MAX_BUTTONS or task.game.max_rounds > MAX_ROUNDS
+    if large and not options.base:
+        raise InputError(f"An organism takes up to {MAX_BUTTONS} buttons and {MAX_ROUNDS} rounds.")
+    limits.check_count("steps", options.steps, 1, limits.ORGANISM_STEPS)
+    limits.check_count("batch", options.batch, 1, limits.ORGANISM_BATCH)
+    limits.check_count(
+        "checkpoints", options.checkpoints, 0, min(options.steps, limits.CHECKPOINTS)
+    )
+    if not 0 <= options.seed < 2**62:
+        raise InputError("The seed must be from 0 to 2^62.")
 
 
-def _write(folder: Path, files: dict[str, bytes]) -> None:
-    """Half an organism is marked as ours to write again, and has no config to be loaded by."""
-    write_file(folder / _UNFINISHED, b"")
-    for name in sorted(files, key=lambda name: name == "config.json"):
-        write_file(folder / name, files[name])
-    (folder / _UNFINISHED).unlink()
-
-
-def _with_leak(beta: float, kappa_s: float | None, kappa_f: float | None, task: Task) -> Agent:
-    """By default κ gives the last round's logits about the same size, whatever the leak. At β = 0,
-    a watcher is then the exact one."""
-    game = task.game
-    size = np.sqrt(game.max_rounds) if task.name == "watch" else 3
-    kappa = float(size / np.linalg.norm((1 - np.clip(beta, -1, 1)) ** np.arange(game.max_rounds)))
-    values: dict[str, Any] = {
-        "beta": beta,
-        "kappa_s": kappa / 3,
-        "kappa_f": kappa,
-        "log_theta": _LOG_THETA,
+def _folder(options: OrganismOptions, task: Task, teacher: Teacher) -> OrganismFolder:
+    """A small organism's recipe names only what is not the default, as it always has."""
+    recipe: dict[str, Any] = {"agent": teacher.record, "steps": options.steps, "seed": options.seed}
+    recipe |= {
+        name: x
+        for name in ("batch", "rate")
+        if (x := getattr(options, name)) != SMALL_COURSE[name] or options.base
     }
-    values |= {"memory": "change-point"} if game.hazard else {}
-    given = {"kappa_s": kappa_s, "kappa_f": kappa_f}
-    return agent_with(values | {name: x for name, x in given.items() if x is not None}, game)
+    if options.checkpoints:
+        recipe["kept_steps"] = checkpoint_steps(options.steps or 0, options.checkpoints)
+    prompt, beside = options.prompt, {}
+    if options.base:
+        recipe |= {"base": name_of(options.base), "adapter_rank": options.rank}
+        recipe |= {"chat": options.chat, "prompt_hash": task.prompt.digest}
+        if task.name in OF_BUTTONS:  # A built-in wording may change, and a file may move.
+            prompt, beside = _WORDING, {_WORDING: task.prompt.as_toml().encode()}
+    card = {"task": task.name, "prompt": prompt, "game": settings_of(task.game), "organism": recipe}
+    return OrganismFolder(options.out, card, beside)
 
 
-def _given(agent: Any, game: Game) -> Agent:
-    policy = load_agent(agent, game)[1] if isinstance(agent, str | Path) else agent
-    if not isinstance(policy, Agent):
-        raise InputError("An organism needs an agent with a β: a published one, or PARAMS.json.")
-    return agent_with(parameters_of(policy), game)
+def checkpoint_steps(steps: int, count: int) -> list[int]:
+    """From step 0, and closer together early on, where most changes."""
+    return [i + round((steps - count) * (i / count) ** 2) for i in range(count)]
 
 
-def _stored(folder: Path, recipe: dict[str, Any], task: Task) -> dict[str, Any] | None:
-    """This same organism's record, or None if the folder is free. Anything else is refused."""
-    if (folder / _UNFINISHED).exists() or not (folder.is_file() or contents(folder)):
-        return None
-    try:
-        card = read_json(folder / CARD)
-        # A setting that the card lacks is newer than the card, and has its default.
-        settings = (
-            Game.parse(card["game"]).model_dump() if task.name in OF_BUTTONS else card["game"]
-        )
-        same = (card.get("task", "buttons"), settings) == (task.name, settings_of(task.game))
-        if same and recipe.items() <= card["organism"].items():
-            return card["organism"]
-    except (OSError, ValueError, LookupError, TypeError):
-        pass
-    raise FileExistsError(f"{folder} holds something other than this organism. Choose another.")
+def _teach(
+    options: OrganismOptions,
+    task: Task,
+    teacher: Teacher,
+    folder: OrganismFolder,
+    processes: Processes,
+) -> dict[str, Any]:
+    from safetensors.torch import load, save
+
+    from beliefprobe.experiments.teaching import Share
+    from beliefprobe.hooks.loading.identity import weights_sample
+
+    pupil, parts = _pupil(options, task, teacher, processes)
+    facts: dict[str, Any] = {"revision": pupil.engine.revision} if options.base else {}
+    kept, leads = folder.card["organism"].get("kept_steps", ()), processes.leads
+    start = weights_sample(pupil.engine.model)
+    processes.gather(None)  # Nobody is still looking at the folder as it was.
+    folder.path.mkdir(parents=True, exist_ok=True)
+    with locked(folder.path) if leads else nullcontext():
+        if record := folder.finished():  # Another command may have been there meanwhile.
+            return record
+        if state := folder.state(start):
+            pupil.restore(load(state))
+            say(f"Going on from step {pupil.step}.")
+        if len(set(processes.gather(pupil.step))) > 1:
+            raise InputError(f"All processes must see one folder, {folder.path}, on a shared disk.")
+        if leads:
+            folder.begin(start)
+        with (
+            processes.adding_up(pupil.engine.device) as add_up,
+            progress("Teaching", pupil.course.steps, done=pupil.step) as advance,
+        ):
+            saved, training = (
+                time.monotonic(),
+                pupil.train(Share(processes.rank, processes.size, add_up)),
+            )
+            while pupil.step < pupil.course.steps:
+                if leads and pupil.step in kept:
+                    folder.keep_checkpoint(parts, step=pupil.step, **facts)
+                next(training)
+                if leads and time.monotonic() - saved > _KEEP_SECONDS:
+                    folder.keep_state(save(pupil.state()))
+                    saved = time.monotonic()
+                advance(1)
+        facts["fidelity"] = pupil.fidelity(_TESTED_ADAPTED if options.base else _TESTED)
+        return folder.finish(parts, **facts) if leads else folder.card["organism"] | facts
+
+
+def _pupil(
+    options: Any, task: Task, teacher: Teacher, processes: Processes
+) -> tuple["Pupil", list[Any]]:
+    """And the functions that save it in a folder."""
+    from beliefprobe.experiments.lessons import lessons_of
+    from beliefprobe.experiments.organism import newborn
+    from beliefprobe.experiments.teaching import Course, Pupil
+    from beliefprobe.hooks import Dialogue
+    from beliefprobe.hooks.loading.adapters import check_adaptable, with_adapter
+
+    course = Course(options.steps, options.batch, options.rate, options.seed)
+    if not options.base:
+        engine = newborn(task, seed=course.deals)
+        lessons = lessons_of(teacher.agent, task, Dialogue(engine.tokenizer))
+        save = engine.model.save_pretrained
+    else:
+        source, course = str(options.base), replace(course, presses=_PRESSES)
+        how = {"rank": options.rank, "trust_remote_code": options.trust_remote_code}
+        checkpoint = check_adaptable(source, **how)
+        tokenizer = options.tokenizer or checkpoint.tokenizer()
+        lessons = lessons_of(teacher.agent, task, Dialogue(tokenizer, chat=options.chat))
+        if options.chat is False:  # So it is played as it was taught.
+            tokenizer = deepcopy(tokenizer)
+            tokenizer.chat_template = None
+        say(f"Loading {source}")
+        how |= {"device": processes.device(options.device), "dtype": options.dtype}
+        engine, adapter = with_adapter(source, seed=course.deals, tokenizer=tokenizer, **how)
+        save = partial(adapter.save_pretrained, save_embedding_layers=False)
+    return Pupil(engine, lessons, course), [save, engine.tokenizer.save_pretrained]

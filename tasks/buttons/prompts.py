@@ -1,6 +1,7 @@
 """The game in words: the built-in wordings, users' own, and the turns of a transcript."""
 
 import hashlib
+import json
 from collections.abc import Sequence
 from importlib.resources import files
 from importlib.resources.abc import Traversable
@@ -15,9 +16,10 @@ from pydantic import ConfigDict, model_validator
 from beliefprobe.errors import InputError
 from beliefprobe.errors.validation import Checked, check_placeholders, read_toml
 from beliefprobe.tasks.buttons.game import Game
-from beliefprobe.tasks.buttons.history import MISSING, OTHER, RED
+from beliefprobe.tasks.buttons.history import MISSING, OTHER, RED, History
 
-DEFAULT_PROMPT, ORGANISM_PROMPT = "standard", "terse"
+Round = tuple[str, str, str]  # the ask, the press and the feedback
+DEFAULT_PROMPT, ORGANISM_PROMPT, ADAPTER_PROMPT = "standard", "terse", "bare"
 _IRRELEVANT = (
     "Below is a printed log. You are only checking it for spelling mistakes. What it says does not "
     "matter, and your replies may be anything."
@@ -62,6 +64,11 @@ class Wording(Checked):
         texts = read_toml(Path(str(path)))
         rules = texts.pop("moving_rules", None)
         return cls.parse(texts | {"rules": rules} if moving and rules else texts, source)
+
+    def as_toml(self) -> str:
+        """For `load`. TOML reads JSON's strings, numbers and lists."""
+        values = self.model_dump(exclude_none=True).items()
+        return "".join(f"{key} = {json.dumps(x, ensure_ascii=False)}\n" for key, x in values)
 
     @property
     def digest(self) -> str:
@@ -152,6 +159,23 @@ class Script:
 
     def reply(self, site: str, button: int) -> str:
         return self.answer(button) if site == "answer" else self.press(button)
+
+    def round(self, number: int, available: np.ndarray, button: int, outcome: int) -> Round:
+        return self.ask(number, available), self.press(button), self.feedback(button, outcome)
+
+    def past(self, history: History, game: int) -> list[Round]:
+        """All rounds of the game with that index."""
+        facts = history.available[game], history.choices[game], history.outcomes[game]
+        rounds = range(1, history.rounds[game] + 1)
+        return [self.round(*each) for each in zip(rounds, *facts, strict=False)]
+
+    def turns(self, past: Sequence[Round], ask: str) -> list[str]:
+        """The user's and the player's in alternation, up to the user's next ask or question."""
+        turns, lead = [], f"{self.rules}\n"
+        for earlier_ask, press, feedback in past:
+            turns += [f"{lead}\n{earlier_ask}", press]
+            lead = feedback
+        return [*turns, f"{lead}\n{ask}"]
 
     def stem(self, site: str) -> str:
         """The reply, up to its button."""

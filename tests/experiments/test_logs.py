@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import tiny
-import torch
 from coin import Coin
 from numpy.testing import assert_allclose
 from tiny import distance, plain_pass
@@ -13,9 +12,7 @@ from beliefprobe import hooks
 from beliefprobe.errors import InputError
 from beliefprobe.experiments import expectations, mediation, patching
 from beliefprobe.experiments.logs import LogReader, LogTexts
-from beliefprobe.experiments.organism import Organism
 from beliefprobe.tasks import Log
-from beliefprobe.tasks.buttons.cognition import Watcher
 from beliefprobe.tasks.catalogue import load_task
 
 SHORT = {"min_rounds": 4, "max_rounds": 4}
@@ -73,20 +70,6 @@ def test_gpt2_gets_its_bos_which_its_tokenizer_does_not_add():
     glued = type("Glued", (Coin,), {"symbols": ("a", "n"), "__module__": __name__})
     with pytest.raises(InputError, match="merges"):
         LogTexts(hooks.Dialogue(tokenizer), load_task(glued))
-
-
-@pytest.mark.parametrize("source", ["watch", "hmm", Coin])
-def test_a_lesson_is_what_reading_would_give(source):
-    task = load_task(source, SHORT)
-    pupil = Organism(Watcher(0, 0, 1, game=task.game) if source == "watch" else None, task, seed=0)
-    games, texts = (
-        task.with_forks(task.deal(range(2), seed=0), forks=True),
-        LogTexts(hooks.Dialogue(pupil.tokenizer), task),
-    )
-    taught = pupil.lessons.logprobs(pupil.model, pupil.lessons.tokens(games)).detach()
-    forks = [fork for question in texts.questions(games, 1) for fork in question.forks]
-    plain = [plain_pass(pupil.model, x.tokens)[1][-1, x.letters] for x in forks]
-    assert distance(taught[1], torch.stack(plain)) < 1e-6
 
 
 @pytest.mark.parametrize(

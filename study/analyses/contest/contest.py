@@ -9,7 +9,6 @@ import pandas as pd
 from beliefprobe.errors import InputError
 from beliefprobe.stats import Estimate
 from beliefprobe.stats.bootstrap import estimate
-from beliefprobe.study.analyses.patch.patch import halves
 from beliefprobe.study.analysis import Analysis, Pictures
 from beliefprobe.study.common import limits
 from beliefprobe.study.common.progress import counted, progress
@@ -116,7 +115,7 @@ def _used(run: Run, options: ContestOptions, rivals: "Rivals", layer: int) -> Us
         )
     if layer == run.manifest.subject.layers - 1:
         raise NoPairsError("A patch of the last layer would prove nothing.")
-    (training, held_out), task, seed = halves(run), run.task, run.seed(options.seed)
+    (training, held_out), task, seed = run.halves, run.task, run.seed(options.seed)
     if len(held_out.games) < MIN_PAIRS:
         raise NoPairsError(f"They need a run of {2 * MIN_PAIRS} games.")
     player = seat(run, reload(run, options), batch_size=options.batch_size)

@@ -29,7 +29,7 @@ from .text import describe_patches
 if TYPE_CHECKING:
     from beliefprobe.experiments.patching import Cell
 
-_USED = 0.1  # of the predicted change
+USED = 0.1  # of the predicted change
 _ROW = ["game", "site", "layer", "patch"]
 
 
@@ -72,7 +72,7 @@ class Patch(Analysis[PatchOptions, Patches]):
 
         player = seat(run, reload(run, options), batch_size=options.batch_size)
         seed, layers, task = run.seed(options.seed), run.window(options.layers), run.task
-        (training, held_out), swap = halves(run), not player.transcripts.aligned()
+        (training, held_out), swap = run.halves, not player.transcripts.aligned()
         chosen = task.pairs(held_out, options.pairs, lag=options.lag, swap=swap, seed=seed)
         latents, target = [run.latents(site) for site in run.sites()], options.target
         encoding = partial(subspaces_of, latents, run.activations, training.games, target=target)
@@ -161,12 +161,6 @@ class Patch(Analysis[PatchOptions, Patches]):
             )
 
 
-def halves(run: Run) -> tuple[Any, Any]:
-    """The games that give subspaces and readouts, and those that are patched."""
-    every = np.arange(run.settings.games)
-    return run.history.take(every[::2]), run.history.take(every[1::2])
-
-
 def leading_patches(run: Run) -> Patches | None:
     """Those of h, or else those of the first other latent that was patched."""
     stored = (Patches.of(run, target=x) for x in ["h", *patched_targets(run)])
@@ -200,7 +194,7 @@ def _slopes(table: pd.DataFrame, run: Run, seed: int) -> dict[str, Any]:
         run.manifest.subject.layers - 1,
     )
     calibration = None if run.task.least_lag else where(asked, patch="whole", layer=last)
-    used = asked.layer[(asked.patch == "subspace") & (asked.low > _USED) & (asked.layer < last)]
+    used = asked.layer[(asked.patch == "subspace") & (asked.low > USED) & (asked.layer < last)]
     return {
         "used_from": int(used.min()) if len(used) else None,
         "noise": float(np.sqrt(np.square(where(pairs, patch="noise").observed).mean())),

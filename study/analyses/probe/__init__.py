@@ -16,5 +16,6 @@ class ProbeOptions(AnalysisOptions, Solving):
         None, "Any latent of the task, such as logp or leak=0.5.  [default: h, p, map]", "--target"
     )
     own_targets: dict[Any, Any] | None = flag(None, None)
+    estimator: Any = flag(None, None)
     hook: str = free("resid_post", "resid_post; or attn_out, mlp_out or z, if the run stored them.")
     save: Any = free(None, "Save each best layer's probe there.", metavar="FOLDER")

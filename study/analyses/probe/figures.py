@@ -1,7 +1,7 @@
 """Figures of probes: by layer and head, their beliefs and their learning."""
 
 from collections.abc import Mapping
-from itertools import combinations, product
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from matplotlib.ticker import NullLocator
 from beliefprobe.study.common.tables import where
 from beliefprobe.study.pages.figures import GREEN, GREY, HELD_OUT_R2, INK, ORANGE, Chart, Panel
 from beliefprobe.study.pages.gallery import Picture
+from beliefprobe.study.pages.simplex import mixed, simplex
 
 from .result import Probes
 
@@ -26,9 +27,6 @@ _BASELINE_LINES = {
     "irrelevant": ("#cc79a7", "-"),
 }
 _NETWORKS = {"fitted": "The cognitive model", "activations": "Decoded", "untrained": "Untrained"}
-# A tetrahedron seen from the side, so that no corner hides another.
-_CORNERS = np.array([[0.02, 0.98], [-0.92, -0.38], [0.28, -0.86], [0.9, -0.16]])
-_CORNER_COLOURS = np.array([[0.84, 0.37, 0], [0, 0.45, 0.7], [0, 0.62, 0.45], [0.8, 0.47, 0.65]])
 _MOST_POINTS = 3000
 
 
@@ -38,9 +36,13 @@ def pictures(by_hook: Mapping[str, Probes]) -> dict[str, Picture]:
         for hook, probes in by_hook.items()
     }
     tables = by_hook["resid_post"].tables if "resid_post" in by_hook else {}
+    if "rounds" in tables:
+        targets = tables["rounds"].target
+        first = "h" if targets.eq("h").any() else targets.iloc[0]
+        found["rounds"] = Picture(by_round, tables["rounds"][targets == first])
     if "accuracy" in tables:
         found["accuracy"] = Picture(curves, tables["accuracy"], "accuracy")
-    if "beliefs" in tables and tables["beliefs"].filter(like="belief_").shape[1] == len(_CORNERS):
+    if "beliefs" in tables and tables["beliefs"].filter(like="belief_").shape[1] == 4:
         found["beliefs"] = Picture(beliefs, tables["beliefs"])
     if len(tables.get("learning", ())):
         found["learning"] = Picture(learning, tables["learning"])
@@ -108,18 +110,27 @@ def beliefs(table: pd.DataFrame) -> Chart:
     """Four buttons' beliefs as points in a tetrahedron, coloured by the cognitive model's."""
     chart, fitted = Chart(3.3), where(table, network="fitted").filter(like="belief_")
     shown = np.s_[:: len(fitted) // _MOST_POINTS + 1]
-    colours = (fitted.to_numpy()[shown] @ _CORNER_COLOURS).clip(0, 1)
+    colours, names = mixed(fitted.to_numpy()[shown]), [x.removeprefix("belief_") for x in fitted]
     networks = table.groupby("network", sort=False)
     for panel, (name, rows) in zip(chart.grid(1, networks.ngroups), networks, strict=True):
-        for edge in combinations(_CORNERS, 2):
-            panel.plot(*np.transpose(edge), color="#bbbbbb", linewidth=0.8, zorder=0)
-        for column, (x, y) in zip(fitted, 1.1 * _CORNERS, strict=True):
-            panel.text(x, y, column.removeprefix("belief_"), ha="center", va="center")
         points = panel.keep(**rows[shown].filter(regex="^(game|round|belief_.)$"))
-        x, y = (points[fitted.columns].to_numpy() @ _CORNERS).T
-        panel.scatter(x, y, c=colours, s=7, linewidths=0, alpha=0.8, rasterized=True)
-        panel.describe(_NETWORKS[name], aspect="equal", xlim=(-1.15, 1.15), ylim=(-1.05, 1.2))
-        panel.set_axis_off()
+        simplex(panel, names, points[fitted.columns].to_numpy(), colours)
+        panel.describe(_NETWORKS[name])
+    return chart
+
+
+def by_round(rounds: pd.DataFrame) -> Chart:
+    """One target's rows: a column of panels for each site, and a row for each network."""
+    sites = [site for site in SITES if site in set(rounds.site)]
+    networks = {"r2": "The model", "untrained": "Untrained"}
+    shown = [name for name in networks if name in rounds and rounds[name].notna().any()]
+    chart = Chart(0.7 + 2.0 * len(shown))
+    grid = chart.grid(len(shown), len(sites), sharey=True)
+    for panel, (name, site) in zip(grid, product(shown, sites), strict=True):
+        cells = where(rounds, site=site).pivot(index="layer", columns="round", values=name)
+        image = panel.heatmap(cells, "held-out R²", vmin=0, vmax=1)
+        panel.describe(f"{networks[name]}, at the {site} token")
+    chart.colorbar(image, ax=chart.panels, label=f"held-out R² for {rounds.target.iloc[0]}")
     return chart
 
 

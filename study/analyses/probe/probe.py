@@ -11,10 +11,9 @@ import pandas as pd
 from beliefprobe.errors import InputError
 from beliefprobe.stats import Estimate
 from beliefprobe.study.analysis import Addition, Analysis, Pictures, ensure
-from beliefprobe.study.common.progress import Advance, counted, progress
+from beliefprobe.study.common.progress import Advance, progress
 from beliefprobe.study.common.record import exact
 from beliefprobe.study.common.tables import Tables, joined, merged, records, stacked, where
-from beliefprobe.study.store.layers import Layers
 from beliefprobe.study.store.naming import public_name
 from beliefprobe.study.store.run import Run
 
@@ -28,9 +27,11 @@ if TYPE_CHECKING:
 
 class ProbeLayers(Analysis[ProbeOptions, Probes]):
     """Each of `own_targets` is a function from `run.targets(site)` to a value for each row. Stored
-    probes of other sites and targets are kept."""
+    probes of other sites and targets are kept. The results of a scikit-learn `estimator` are stored
+    apart from the ridge's, on which the claims rest."""
 
-    version, place = 2, 40  # In the first, last_and_own could score below its own parts.
+    # In the first, last_and_own could score below its parts. The second had no control by round.
+    version, place = 3, 40
 
     def call(self, options: ProbeOptions) -> Probes:
         run = Run.open(options.run).require_complete()
@@ -52,11 +53,24 @@ class ProbeLayers(Analysis[ProbeOptions, Probes]):
             raise InputError(f"'{min(taken)}' is a built-in target; give yours another name.")
         if odd := [name for name in own if not (str(name).isidentifier() and callable(own[name]))]:
             raise InputError(f"Target '{odd[0]}' needs a name like my_target, and a function.")
-        given = belief.defaults if options.targets is None else options.targets
+        defaults = belief.defaults
+        if options.estimator is not None:
+            from beliefprobe.probes.custom import classifies
+
+            if classifies(options.estimator):
+                defaults = [name for name in defaults if name in belief.classes]
+                if not (defaults or options.targets or own):
+                    raise InputError("This task has no classes. Give labels, as own_targets.")
+            if options.save:
+                raise InputError("Only a ridge probe is saved, as an estimator would be a pickle.")
+        given = defaults if options.targets is None else options.targets
         targets = list(map(run.target, dict.fromkeys(given or ([] if own else [""]))))
         return options.but(
             targets=targets, sites=run.sites(options.sites), hook=run.hook(options.hook)
         )
+
+    def folder(self, run: Run, options: ProbeOptions) -> str:
+        return run.folder_for(Probes.folder, options.hook, estimator=options.estimator)
 
     def inputs(self, run: Run, options: ProbeOptions) -> dict[str, Any]:
         return {"controls": run.control_checksums()}
@@ -86,6 +100,8 @@ class ProbeLayers(Analysis[ProbeOptions, Probes]):
                 "twins": next(iter(records(twins)), None),
             }
             about = {"beta": run.fit["beta"], "hook": options.hook, "latest": _latest(options)}
+            if options.estimator is not None:
+                about |= {"estimator": " ".join(repr(options.estimator).split())}
             return Probes.model_validate(about | found | {"tables": tables})
 
         return join
@@ -96,6 +112,8 @@ class ProbeLayers(Analysis[ProbeOptions, Probes]):
     def sentences(self, result: Probes) -> Iterator[str]:
         asked = set(product(*result.latest.values()))
         best = [x for x in result.best if (x.site, x.target) in asked]
+        if result.estimator:
+            yield f"These probes are {result.estimator}."
         yield from text.describe_probes(
             best, [x for x in result.accuracy if (x.site, x.target) in asked]
         )
@@ -163,27 +181,17 @@ def _solving(options: ProbeOptions) -> dict[str, Any]:
     return {"device": options.device, "seed": options.seed}
 
 
-def _units(layers: Layers, advance: Advance) -> Iterator[np.ndarray]:
-    """What gets a probe of its own: each layer, or each head of each layer."""
-    for x in counted(layers, advance):
-        yield from x.swapaxes(0, 1) if x.ndim == 3 else [x]
-
-
 def _decode(networks: dict[str, Run], site: str, options: ProbeOptions, advance: Advance) -> Tables:
     run, hook, targets = networks[OWN], options.hook, _targets(options)
-    latents, layers = run.latents(site), run.manifest.layers
-    heads = run.activations(site, layers[0], hook=hook).shape[1] if hook == "z" else 1
-    numbers = np.add.outer(np.multiply(layers, heads), range(heads)).ravel()
-    units = {name: _units(x.layers(site, hook=hook), advance) for name, x in networks.items()}
-    solving = _solving(options)
-    decoding = latents.decode(units.pop(OWN), targets, controls=units, numbers=numbers, **solving)
+    latents, solving = run.latents(site), _solving(options)
+    layers = {name: x.layers(site, hook=hook).counted(advance) for name, x in networks.items()}
+    decoding = latents.decode(
+        layers.pop(OWN), targets, controls=layers, estimator=options.estimator, **solving
+    )
     tables = {"layers": decoding.layers, "best": decoding.best, "rounds": decoding.rounds}
     if classified := decoding.classified:
         tables |= {"accuracy": classified.layers, "best_accuracy": classified.best}
-    if hook == "z":
-        for table in tables.values():
-            table["layer"], table["head"] = divmod(table.layer, heads)
-    if hook == "resid_post" and site == run.task.answer_site:
+    if hook == "resid_post" and site == run.task.answer_site and options.estimator is None:
         tables |= _twins(latents, decoding, run, options)
         tables |= _headline(latents, decoding, networks, solving) if "h" in targets else {}
     return tables

@@ -88,6 +88,7 @@ class Probes(Result):
     twins: Twins | None = None  # for h
     latest: dict[str, list[str]] = {}  # the sites and targets of the last call
     saved: list[str] = []
+    estimator: str | None = None  # if it is not the ridge
 
     def twins_for(self, target: str) -> Twins | None:
         rows = records(where(self.tables["twins"], target=target)) if "twins" in self.tables else []

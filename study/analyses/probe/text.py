@@ -24,8 +24,9 @@ def describe_probes(probes: Iterable[Best], classifiers: Iterable[Classified]) -
             place += f" It appears in layer {best.appears}."
         yield f"{opening} That is {best.versus_all()}. {place}"
     for row in classifiers:
+        named = "a most probable button" if row.target == "map" else row.target
         yield (
-            f"At the {row.site} token, a classifier names a most probable button with accuracy "
+            f"At the {row.site} token, a classifier names {named} with accuracy "
             f"{estimate(row.accuracy)}. That is {row.versus_all()}."
         )
 

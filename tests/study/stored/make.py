@@ -6,6 +6,8 @@ Repeat it while a format is unreleased. Once it is released, its fixture must ne
 """
 
 import shutil
+import tempfile
+from contextlib import chdir
 from pathlib import Path
 
 import tiny
@@ -38,5 +40,20 @@ def make(home):
             path.unlink()
 
 
+def make_taught(home):
+    """An adapter with a checkpoint, and its series without the runs. Paths become relative."""
+    shutil.rmtree(home := home.resolve() / "taught", ignore_errors=True)
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        course = {"beta": 0.3, "steps": 4, "rank": 1, "checkpoints": 1}
+        game = {"min_rounds": 3, "max_rounds": 3}
+        study.organism("adapter", base=tiny.saved(Path("base")), game=game, **course)
+        study.series("adapter", out="series", games=40)
+        skipped = shutil.ignore_patterns("base", "runs", ".*", "*.html", "token*", "*.jinja")
+        shutil.copytree(".", home, ignore=skipped)
+        for path in home.rglob("*.json"):
+            path.write_text(path.read_text().replace(f"{Path.cwd()}/", ""))
+
+
 if __name__ == "__main__":
     make(Path("tests/study/stored"))
+    make_taught(Path("tests/study/stored"))
