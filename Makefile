@@ -30,9 +30,9 @@ installs: install
 notebooks: install
 	$(BIN)/python notebooks/execute.py notebooks/*.ipynb
 
-# The first two share a model, and the others take the second core.
+# The first two share a model, and the others take whichever core is free.
 small-notebooks: install
-	printf '%s\n' "layers.ipynb kernels.ipynb" "anchors.ipynb own_task.ipynb" | \
+	printf '%s\n' "layers.ipynb kernels.ipynb" "anchors.ipynb own_task.ipynb" teaching.ipynb | \
 		(cd notebooks && OMP_NUM_THREADS=1 xargs -L 1 -P 2 ../$(BIN)/python execute.py --small)
 
 .venv/.peers: .venv/.installed

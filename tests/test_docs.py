@@ -52,6 +52,8 @@ SMALLER = {
     r"--reasoning \w+": r"\g<0> --budget 2 --stages 1",
     r"^beliefprobe (organism|ppo)": r"\g<0> --steps 2",
     r"^beliefprobe (simulate|recover|steer|erase|knockout)": rf"\g<0> --games {GAMES}",
+    r"--checkpoints \d+": "--checkpoints 1",
+    r"^beliefprobe series": r"\g<0> --games 40",
     r"^beliefprobe recover": r"\g<0> --repeats 1 --no-models",
     r"^beliefprobe steer": r"\g<0> --dose 1",
     r"^beliefprobe patch": r"\g<0> --pairs 10 --layers 1 --site answer",
@@ -97,6 +99,7 @@ GIVEN = {
     "probes.md": {"organism": ["runs/organism"], "run": ["runs/mine"]},
     "reading.md": {"organism": ["runs/organism"]},
     "run-folder.md": {"run": ["runs/SmolLM2-135M-Instruct"]},
+    "views.md": {"organism": ["runs/organism"]},
     "switching.md": {"run": ["runs/mine"], "table": ["games.csv"], "motion": ["estimates.csv"]},
 }
 
