@@ -61,8 +61,9 @@ class Lessons(ABC):
         found = self._spread(centred(self.taught(range(_SURVEYED), 0)[1]))
         return found.clip(min=1e-4 * found.max() if found.max() > 1e-12 else 1)
 
+    @abstractmethod
     def _spread(self, logits: np.ndarray) -> np.ndarray:
-        return np.square(logits).mean((0, 2))
+        """(reply,). An answer's is about its mean, so that a bias alone earns no fidelity."""
 
 
 class PlayLessons(Lessons):
@@ -96,6 +97,10 @@ class PlayLessons(Lessons):
                 so_far = np.concatenate([so_far, round])
                 answers.append(np.concatenate([so_far, question]))
             yield presses + answers
+
+    def _spread(self, logits: np.ndarray) -> np.ndarray:
+        presses, answers = np.split(logits, 2, axis=1)
+        return np.append(np.square(presses).mean((0, 2)), answers.var(0).mean(1))
 
     def _tokenise(self, done: int, *facts: int) -> list[np.ndarray]:
         """What follows so many rounds: up to the next press, that whole round, and the question."""
@@ -141,7 +146,6 @@ class LogLessons(Lessons):
             yield [np.concatenate([log, cue]) for log in logs for cue in self._texts.cues]
 
     def _spread(self, logits: np.ndarray) -> np.ndarray:
-        """A prediction's mean is not 0, and is no part of what there is to learn."""
         cues = len(self._texts.cues)
         return logits.var(0).reshape(-1, cues * logits.shape[2]).mean(1).repeat(cues)
 

@@ -16,11 +16,12 @@ import pandas as pd
 from beliefprobe.experiments.patching import COMPLEMENT, LATER, PATCHES, PERMUTED, Cell
 from beliefprobe.stats import Estimate, flatten
 from beliefprobe.stats.bootstrap import shared_resamples, with_interval
+from beliefprobe.tasks.episodes import MIN_TESTED
 
 Place = tuple[str, int]  # site and layer
 Patcher = Callable[[np.ndarray, Sequence[Cell]], pd.DataFrame]  # from games and cells to rows
 _CELL = list(Cell._fields)
-_MIN_PAIRS, _MIN_FOR_INTERVAL = 20, 5
+_MIN_FOR_INTERVAL = 5
 _LEAST_CHANGE = 0.01  # of the typical predicted one. Less has no slope, as after lag 0 at β = 1.
 _GATHERED = 0.05  # the whole residual's slope, beyond which the evidence has reached a token
 _DOMINANT = 0.5  # of the variance
@@ -108,7 +109,7 @@ class Mediation:
         # The decision token has no lag 0, so its slopes are of another mix. The span includes it.
         early = rows.layer.lt(self._last_layer).fillna(False)
         swept = rows[early & rows.patch.isin(PATCHES) & (rows.site != "decision")]
-        if self.table.game.nunique() < _MIN_PAIRS or swept.empty:
+        if self.table.game.nunique() < MIN_TESTED or swept.empty:
             return None
         chosen = slopes(swept, _CELL, seed=self._seed)
         own = chosen[chosen.patch == "subspace"].set_index(["site", "layer"]).slope

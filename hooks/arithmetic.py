@@ -126,6 +126,9 @@ def _converted(conversions: Sequence[_Conversion], buffers: _Buffers) -> Iterato
         for i, ((owner, name, dtype), weight) in enumerate(
             zip(conversions, originals, strict=True)
         ):
+            if torch.is_grad_enabled() and weight.requires_grad and not weight.is_meta:
+                vars(owner)[name] = weight.to(dtype)  # Unlike a parameter, it passes gradients on.
+                continue
             held = buffers.get(i)
             if held is None or (held.shape, held.dtype, held.device) != (
                 weight.shape,
@@ -137,6 +140,7 @@ def _converted(conversions: Sequence[_Conversion], buffers: _Buffers) -> Iterato
         yield
     finally:
         for (owner, name, _), weight in zip(conversions, originals, strict=True):
+            vars(owner).pop(name, None)
             setattr(owner, name, weight)
 
 

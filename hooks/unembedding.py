@@ -35,6 +35,11 @@ def scoring(
             logits = state.float() @ head.weight[tokens].to(state.device).float().T
             return logits if head.bias is None else logits + head.bias[tokens].to(logits)
 
+    def refine(_head: nn.Module, inputs: tuple[Tensor], logits: Tensor) -> Tensor:
+        """In 16 bits, a logit near 100 is rounded to a half."""
+        index = torch.as_tensor(tokens, device=logits.device)
+        return logits.float().index_copy(-1, index, narrowly(inputs[0]).to(logits.device))
+
     def score(inputs: dict[str, Any], ends: np.ndarray) -> Tensor:
         logits = network.model(**inputs).logits.flatten(0, 1).float()
         chosen = logits[ends[:, None], columns]
@@ -44,6 +49,8 @@ def scoring(
         if relative and network.head_is_plain:
             columns = among
             stack.enter_context(standing_in({head: narrowly}))
+        elif network.head_is_plain:
+            stack.enter_context(head.register_forward_hook(refine))
         if rows is not None:
             stack.enter_context(head.register_forward_pre_hook(lambda _, x: x[0][:, rows]))
         yield score

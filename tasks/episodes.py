@@ -10,7 +10,7 @@ import pandas as pd
 from beliefprobe.errors import InputError
 from beliefprobe.stats import stream
 
-MIN_PAIRS = 5
+MIN_PAIRS, MIN_TESTED = 5, 20  # pairs of games: for any patch, and for a test that rests on patches
 
 
 class NoPairsError(InputError):

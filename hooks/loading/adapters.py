@@ -66,6 +66,6 @@ def _adapting(name: str) -> Iterator[None]:
             raise
         reason = " ".join(str(error).split()).removesuffix(".")
         raise InputError(
-            f"peft cannot put LoRA on the matrices of {name}: {reason}. Choose another model; or "
-            "train this one yourself, on the games of `simulate --transcripts`."
+            f"peft cannot put LoRA on the matrices of {name}: {reason}. Choose another model. To "
+            "train this one yourself, `simulate --transcripts` writes games of the buttons."
         ) from error

@@ -303,7 +303,7 @@ def causally_used(
         return Claim("fail", f"This rung needs {need}.")
     if mediation is None:
         return Claim("not_run", _UNPATCHED)
-    tested, needs = patch_test(mediation, h), {need: footing, f"{h} to be decodable": decodable}
+    tested, needs = _patched(mediation, h), {need: footing, f"{h} to be decodable": decodable}
     claim = resting_on(replace(tested, finding=""), needs | (further or {}))
     if claim.verdict == "underpowered" and not claim.finding:
         claim = replace(claim, finding=" More games count only with more `patch --pairs`.")
@@ -312,7 +312,7 @@ def causally_used(
     return replace(claim, finding=finding)
 
 
-def patch_test(mediation: Mediated, h: str) -> Claim:
+def _patched(mediation: Mediated, h: str) -> Claim:
     """The permutation test; or, where h is most of what varies, the test of the complement."""
     games = 4 * mediation.pairs  # Half a run's games are paired, and half the pairs measure.
     claim = judge(games, (mediation.lead, MIN_LEAD), (mediation.margin, 0))

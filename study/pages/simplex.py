@@ -32,6 +32,7 @@ def simplex(
         panel.plot(*np.transpose(edge), color="#bbbbbb", linewidth=0.8, zorder=0)
     for name, (x, y) in zip(names, 1.12 * corners, strict=True):
         panel.text(x, y, literal(name), ha="center", va="center")
-    panel.scatter(*(beliefs @ corners).T, c=colours, s=size, **DOTS)
+    x, y = (beliefs @ corners).T
+    panel.scatter(x, y, c=colours, s=size, **DOTS)
     panel.set(aspect="equal", xlim=(-1.2, 1.2), ylim=(-1.15, 1.25), xticks=[], yticks=[])
     panel.set_frame_on(False)

@@ -121,7 +121,7 @@ def untrained_engine(run: Run, options: Reloading) -> "Engine":
     if not _is_of(run.part("untrained").path, twin):
         raise AnotherTwinError(
             "The run's untrained control was drawn on another kind of device, or by another "
-            "version of torch. To draw it again, delete the folders controls/untrained and lens."
+            "version of torch. To draw it again, delete the folder controls/untrained."
         )
     return twin
 

@@ -82,6 +82,7 @@ def staged(path: Path, files: Mapping[str, Content]) -> Iterator[None]:
     with _undone_on_failure(path, lambda: shutil.rmtree(partial, ignore_errors=True)):
         partial.mkdir(parents=True)
         for name, content in files.items():
+            (partial / name).parent.mkdir(exist_ok=True)
             _write(partial / name, content)
         yield
         partial.rename(path)

@@ -18,7 +18,7 @@ from beliefprobe.tasks.catalogue import OF_BUTTONS
 CHECKPOINTS = "checkpoints"
 _UNFINISHED, _STATE = ".partial-organism", ".partial-training.safetensors"
 _CONFIGS = ("config.json", "adapter_config.json")  # Without one, a folder cannot be loaded.
-_OUTCOMES = ("fidelity", "step", "revision")  # in a card's record, beside the recipe
+_OUTCOMES = ("fidelity", "step", "revision", "precision")  # in a card's record, beside the recipe
 
 
 @dataclass(frozen=True)
@@ -33,14 +33,20 @@ class OrganismFolder:
         unfinished = (mark := self.path / _UNFINISHED).exists()
         if unfinished and not mark.stat().st_size:  # An earlier release left it, and cannot resume.
             return None
-        if not (unfinished or self.path.is_file() or contents(self.path)):
+        if not ((self.path / _STATE).exists() or self.path.is_file() or contents(self.path)):
             return None
         with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
             stored = read_json(mark if unfinished else self.path / CARD)
             if _recipe(stored) == _recipe(self.card):
                 return None if unfinished else stored["organism"]
-        held = "an unfinished training of another" if unfinished else "something other than this"
-        raise FileExistsError(f"{self.path} holds {held} organism. Choose another.")
+        if unfinished:
+            raise FileExistsError(
+                f"{self.path} holds an unfinished training of another organism. Repeat that "
+                "command to finish it, delete the folder, or choose another."
+            )
+        raise FileExistsError(
+            f"{self.path} holds something other than this organism. Choose another."
+        )
 
     def begin(self, start: str) -> None:
         """`start` is a hash of the weights before any training."""
@@ -88,7 +94,8 @@ class OrganismFolder:
                     "there, or set TMPDIR, and repeat the command."
                 ) from error
             Path(scratch, "README.md").unlink(missing_ok=True)  # peft's is an empty form.
-            saved = {path.name: path.read_bytes() for path in Path(scratch).iterdir()}
+            paths = filter(Path.is_file, Path(scratch).rglob("*"))
+            saved = {str(path.relative_to(scratch)): path.read_bytes() for path in paths}
         return {CARD: as_json(card)} | self.beside | saved
 
 

@@ -229,7 +229,7 @@ class Run:
 
     def subspace(self, site: str, layer: int, *, target: str = "h") -> np.ndarray:
         """(column, d_model): the directions that `patch` swaps. Each row is how that layer moves
-        with one column of the target, in every other game. They need not be independent."""
+        with one column of the target, in half of the games. They need not be independent."""
         from beliefprobe.experiments.directions import subspaces_of
 
         site, layer = one_of("site", site, [*self.task.sites, "span"]), self.layer(layer)

@@ -130,6 +130,7 @@ def _folder(options: OrganismOptions, task: Task, teacher: Teacher) -> OrganismF
     if options.base:
         recipe |= {"base": name_of(options.base), "adapter_rank": options.rank}
         recipe |= {"chat": options.chat, "prompt_hash": task.prompt.digest}
+        recipe |= {} if options.dtype == "auto" else {"dtype": options.dtype}
         if task.name in OF_BUTTONS:  # A built-in wording may change, and a file may move.
             prompt, beside = _WORDING, {_WORDING: task.prompt.as_toml().encode()}
     card = {"task": task.name, "prompt": prompt, "game": settings_of(task.game), "organism": recipe}
@@ -154,10 +155,15 @@ def _teach(
     from beliefprobe.hooks.loading.identity import weights_sample
 
     pupil, parts = _pupil(options, task, teacher, processes)
-    facts: dict[str, Any] = {"revision": pupil.engine.revision} if options.base else {}
+    engine = pupil.engine
+    facts: dict[str, Any] = (
+        {"revision": engine.revision, "precision": engine.precision} if options.base else {}
+    )
     kept, leads = folder.card["organism"].get("kept_steps", ()), processes.leads
-    start = weights_sample(pupil.engine.model)
-    processes.gather(None)  # Nobody is still looking at the folder as it was.
+    start = weights_sample(engine.model)
+    # After this, nobody is still looking at the folder as it was.
+    if len(chosen := set(processes.gather(engine.precision))) > 1:
+        raise InputError(f"The processes chose {with_and(sorted(chosen))}. Name one with --dtype.")
     folder.path.mkdir(parents=True, exist_ok=True)
     with locked(folder.path) if leads else nullcontext():
         if record := folder.finished():  # Another command may have been there meanwhile.
@@ -170,7 +176,7 @@ def _teach(
         if leads:
             folder.begin(start)
         with (
-            processes.adding_up(pupil.engine.device) as add_up,
+            processes.adding_up(engine.device) as add_up,
             progress("Teaching", pupil.course.steps, done=pupil.step) as advance,
         ):
             saved, training = (

@@ -91,15 +91,26 @@ def test_a_shared_state_of_a_frozen_model_gets_the_gradient_of_all_its_texts(hoo
     assert distance(ours.flatten(), plain.flatten()) < 1e-5
 
 
-def test_mixed_arithmetic_has_the_gradients_of_float32():
+@pytest.mark.parametrize(
+    ("stored", "dtype", "error"),
+    [(torch.bfloat16, "mixed-float32", 0.01), (torch.float32, "mixed-bfloat16", 0.1)],
+)
+def test_mixed_arithmetic_has_the_gradients_of_float32(stored, dtype, error):
     def of(model, **options):
-        graph = hooks.load(model, tiny.tokenizer(), **options).differentiate(
-            branching(0), [5, 7], hooks=["resid_post"]
-        )
-        return torch.autograd.grad(graph.logprobs.sum(), graph.points["resid_post"][0])[0].flatten()
+        model.transformer.h[1:].requires_grad_(False)
+        engine = hooks.load(model, tiny.tokenizer(), **options)
+        return gradients(model, engine.differentiate(branching(0), [5, 7]).logprobs)
 
-    narrow = tiny.model("gpt2", num_hidden_layers=3).bfloat16()
-    assert distance(of(narrow, dtype="mixed-float32"), of(narrow.float())) < 1e-5
+    model = tiny.model("gpt2", num_hidden_layers=3).to(stored)
+    assert distance(of(model, dtype=dtype), of(model.float())) < error
+
+
+def test_large_logits_keep_their_differences_in_16_bits():
+    model = tiny.model("gptj").bfloat16()
+    model.lm_head.bias.data -= 100
+    engine = hooks.load(model, tiny.tokenizer())
+    whole, among = (engine.differentiate([[4, 5]], range(9), relative=x).logprobs for x in (0, 1))
+    assert whole.log_softmax(1).allclose(among, atol=1e-4)
 
 
 @pytest.mark.parametrize("family", ["llama", "gpt2"])

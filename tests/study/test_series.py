@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import tiny
 import torch
@@ -13,6 +14,9 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from beliefprobe import study
 from beliefprobe.errors import InputError
+from beliefprobe.stats import Estimate
+from beliefprobe.study.analyses.patch.result import Patches, Slope
+from beliefprobe.study.sweeps.series.measuring import _used
 from beliefprobe.study.sweeps.series.members import members_of
 
 
@@ -38,7 +42,9 @@ def stages(organism, once):
         torch.manual_seed(0)
         blank = altered(organism["model"], folder / "step-0", scramble)
         mute = altered(organism["model"], folder / "step-7", lambda x: x.lm_head.weight.mul_(0.01))
-        return drawing()(study.series)(organism["model"], mute, blank, out=folder / "series")
+        whole = altered(organism["model"], folder / "step-400", lambda unchanged: None)
+        options = {"out": folder / "series", "prompt": "terse", "game": tiny.RECIPE["game"]}
+        return drawing()(study.series)(whole, mute, blank, **options)
 
     folder, text = once("stages", make)
     return folder, json.loads(text)
@@ -103,6 +109,18 @@ def test_revisions_are_put_in_the_order_of_their_steps():
     named = members_of(["lab/model@step1000", "lab/model@stage1-step64-tokens1B"], None)
     assert [x.step for x in named] == [64, 1000]
     assert [x.name for x in members_of(["lab/b", "lab/a@step1"], None)] == ["b", "a@step1"]
+    assert [x.step for x in members_of(["lab/b@step9", "lab/a@step1"], None)] == [None, None]
+
+
+@pytest.mark.parametrize(
+    ("last_layer", "text", "used"), [(0, 0, False), (1, 1, None), (0, 1, None), (-1, 0, None)]
+)
+def test_a_model_whose_answers_move_is_never_said_not_to_use_its_belief(last_layer, text, used):
+    slopes = np.array([0, last_layer])
+    layers = pd.DataFrame({"patch": "subspace", "low": slopes - 0.01, "high": slopes + 0.01})
+    response = Slope(slope=Estimate(text, text - 0.01, text + 0.01))
+    patches = Patches.model_construct(tables={"layers": layers}, text=response, mediation=None)
+    assert _used(patches, passes=False) is used
 
 
 def test_a_series_that_cannot_be_made_is_refused(organism, finished, tmp_path):

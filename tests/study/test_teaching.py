@@ -77,6 +77,14 @@ def test_checkpoints_start_with_the_untaught_model_and_play_as_they_were_taught(
     assert (settings.game, settings.prompt) == (GAME, Prompt.load("bare"))
 
 
+def test_a_tokenizers_named_templates_are_saved_too(model_folder, tmp_path):
+    tokenizer = tiny.tokenizer(template={"default": tiny.CHAT, "thinking": tiny.THINKING})
+    taught = study.organism(
+        tmp_path, base=model_folder, tokenizer=tokenizer, checkpoints=1, **RECIPE
+    )
+    assert hooks.load(*taught["checkpoints"]).tokenizer.chat_template == tokenizer.chat_template
+
+
 def test_a_prompt_and_no_chat_stay_with_the_adapter(model_folder, tmp_path):
     prompt = Prompt.load("terse").model_copy(update={"rules": 'Say "é" \\ $$\n😀 $buttons'})
     options = RECIPE | {"prompt": prompt, "chat": False, "steps": 1}
@@ -95,10 +103,9 @@ def test_any_task_and_agent_is_taught(options, model_folder, tmp_path):
 
 
 @pytest.mark.parametrize("adapted", [True, False])
-def test_a_killed_training_goes_on_to_the_same_weights(
-    adapted, model_folder, tmp_path, monkeypatch
-):
-    recipe = RECIPE | {"checkpoints": 3} | ({"base": model_folder} if adapted else {"rank": None})
+def test_a_killed_training_goes_on_to_the_same_weights(adapted, tmp_path, monkeypatch):
+    base = tiny.saved(tmp_path / "base")
+    recipe = RECIPE | {"checkpoints": 3} | ({"base": base} if adapted else {"rank": None})
     study.organism(whole := tmp_path / "whole", **recipe)
     learn, steps = Pupil._learn, []
 
@@ -117,8 +124,10 @@ def test_a_killed_training_goes_on_to_the_same_weights(
     with pytest.raises(FileExistsError, match="unfinished training of another"):
         study.organism(out, **recipe | {"beta": 0.2})
     if adapted:
-        with pytest.raises(FileExistsError, match="other weights, or in another dtype"):
-            study.organism(out, **recipe | {"dtype": "float16"})
+        tiny.saved(base, seed=1)
+        with pytest.raises(FileExistsError, match="began with other weights"):
+            study.organism(out, **recipe)
+        tiny.saved(base)
     study.organism(out, **recipe)
     assert steps == [0, 1, 2, 3, 3, 4, 5]
     files = [
@@ -152,7 +161,13 @@ def test_two_launched_processes_teach_what_one_does(taught, model_folder, tmp_pa
 def test_the_same_call_keeps_the_folder_and_any_other_is_refused(taught, model_folder):
     same = RECIPE | {"base": model_folder, "checkpoints": 2}
     assert study.organism(taught["model"], **same) == taught | {"seconds": 0}
-    for change in ({"rank": 4}, {"prompt": "terse"}, {"base": None, "rank": None}, {"chat": False}):
+    for change in (
+        {"rank": 4},
+        {"prompt": "terse"},
+        {"base": None, "rank": None},
+        {"chat": False},
+        {"dtype": "4bit"},
+    ):
         with pytest.raises(FileExistsError):
             study.organism(taught["model"], **same | change)
 

@@ -49,6 +49,8 @@ def test_a_control_that_cannot_be_made_again_is_not_read_through_another_head(ru
     result = study.lens(run)
     assert set(result.tables["layers"].network) == {"activations"}
     assert "another kind of device" in result.text and run.control("untrained")
+    shutil.rmtree(run.path / "controls/untrained")
+    assert study.lens(run)["uncontrolled"] is None
 
 
 @drawing("geometry", "lens")

@@ -15,7 +15,7 @@ from beliefprobe.study.common.progress import counted, progress
 from beliefprobe.study.record.loading import reload, seat
 from beliefprobe.study.store import earlier
 from beliefprobe.study.store.run import Run
-from beliefprobe.tasks.episodes import NoPairsError
+from beliefprobe.tasks.episodes import MIN_TESTED, NoPairsError
 
 from . import ContestOptions
 from .result import Contested, Judged, Used
@@ -23,8 +23,6 @@ from .text import describe_contest
 
 if TYPE_CHECKING:
     from beliefprobe.experiments.contest import Parts, Rivals
-
-MIN_PAIRS = 20
 
 
 class Contest(Analysis[ContestOptions, Contested]):
@@ -40,7 +38,7 @@ class Contest(Analysis[ContestOptions, Contested]):
     def prepare(self, run: Run, options: ContestOptions) -> ContestOptions:
         if not len(set(options.latents)) == len(options.latents) == 2:
             raise InputError("Give two different latents: --latent A --latent B.")
-        limits.check_count("pairs", options.pairs, MIN_PAIRS, limits.GAMES)
+        limits.check_count("pairs", options.pairs, MIN_TESTED, limits.GAMES)
         layer = None if options.layer is None else run.layer(options.layer)
         return options.but(layer=layer)
 
@@ -116,8 +114,8 @@ def _used(run: Run, options: ContestOptions, rivals: "Rivals", layer: int) -> Us
     if layer == run.manifest.subject.layers - 1:
         raise NoPairsError("A patch of the last layer would prove nothing.")
     (training, held_out), task, seed = run.halves, run.task, run.seed(options.seed)
-    if len(held_out.games) < MIN_PAIRS:
-        raise NoPairsError(f"They need a run of {2 * MIN_PAIRS} games.")
+    if len(held_out.games) < MIN_TESTED:
+        raise NoPairsError(f"They need a run of {2 * MIN_TESTED} games.")
     player = seat(run, reload(run, options), batch_size=options.batch_size)
     how = {"lag": task.game.max_rounds - 1, "swap": not player.transcripts.aligned(), "seed": seed}
     pool = run.task.pairs(held_out, 2 * options.pairs, **how)

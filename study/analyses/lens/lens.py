@@ -7,7 +7,7 @@ import pandas as pd
 
 from beliefprobe.stats import Estimate
 from beliefprobe.study.analyses.probe.result import OWN
-from beliefprobe.study.analysis import Analysis, Pictures
+from beliefprobe.study.analysis import Analysis, Pictures, Update
 from beliefprobe.study.common.progress import counted, progress
 from beliefprobe.study.common.record import exact
 from beliefprobe.study.common.tables import records, stacked
@@ -33,6 +33,15 @@ class LogitLens(Analysis[LensOptions, Lensed]):
         result = self.ensure(run := Run.open(options.run).require_complete(), options)
         earlier.ask_for_report(run.path)
         return result
+
+    def ensure(self, run: Run, options: LensOptions, *, keep: bool = False) -> Lensed:
+        """A result that lacks its control is tried again: this machine may be able to make it."""
+        stored = (update := Update(self, run, options, keep)).current()
+        return (
+            stored
+            if stored and not stored.uncontrolled
+            else update.store(self.compute(run, update.options))
+        )
 
     def prepare(self, run: Run, options: LensOptions) -> LensOptions:
         run.require_direct()

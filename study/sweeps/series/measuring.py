@@ -2,19 +2,19 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from beliefprobe.study.analyses.patch import PatchOptions
 from beliefprobe.study.analyses.patch.patch import USED, Patch
 from beliefprobe.study.analyses.patch.result import Patches
+from beliefprobe.study.analyses.probe.probe import ProbeLayers
 from beliefprobe.study.analyses.probe.result import Decoded, appearance
 from beliefprobe.study.analysis import Analysis
 from beliefprobe.study.common.progress import progress
 from beliefprobe.study.common.tables import records, where
-from beliefprobe.study.ladder.claims import Subject, patch_test, probe_rungs
+from beliefprobe.study.ladder.claims import Subject, causally_used, probe_rungs, vouching
 from beliefprobe.study.options import AnalysisOptions, Reloading, flag, free
-from beliefprobe.study.record import ControlsOptions
-from beliefprobe.study.record.controls import Controls
 from beliefprobe.study.record.loading import reload
 from beliefprobe.study.store.run import Run
 from beliefprobe.study.sweeps.series.result import Measured
@@ -22,7 +22,7 @@ from beliefprobe.study.sweeps.series.result import Measured
 
 class MemberOptions(AnalysisOptions, Reloading):
     reference: Any = free(..., None)  # the run whose fit gives the target
-    twin: Any = free(..., None)  # a run of this architecture, which holds the untrained control
+    untrained: Any = free(..., None)  # the control of a run of this architecture and these games
     target: str = flag(..., None)
     pairs: int = flag(..., None)
 
@@ -33,19 +33,22 @@ class Measure(Analysis[MemberOptions, Measured]):
     needs = ()
 
     def inputs(self, run: Run, options: MemberOptions) -> dict[str, Any]:
-        reference = options.reference
-        return {"reference": [reference.fingerprint, reference.fit], "patches": Patch.version}
+        return {
+            "reference": [options.reference.fingerprint, options.reference.fit],
+            "untrained": options.untrained.shards.checksum,
+            "versions": [Patch.version, ProbeLayers.version],
+        }
 
     def compute(self, run: Run, options: MemberOptions) -> Measured:
         options.model.engine = reload(run, options)
-        view, loading = run.measured_as(options.reference), options.those_of(Reloading)
-        patches = _patches(view, options)
-        if options.twin is run:
-            Controls().call(ControlsOptions(run=run, only=["untrained"], **loading))
+        patches = _patches(view := run.measured_as(options.reference), options)
         options.model.engine = None
         best, layers = _probes(view, options)
-        subject = Subject(options.target, run.task.answer_site)
-        rungs = probe_rungs(view.fitted, best, None, subject)
+        fit, subject = view.fitted, Subject(options.target, run.task.answer_site)
+        rungs = probe_rungs(fit, best, None, subject)
+        # The fit vouches only for the last member's answers.
+        needs = vouching(fit, rungs["beyond_baselines"], patches.agreement)
+        used = causally_used(fit, patches.mediation, rungs["decodable"], subject, needs)
         found = {
             "beta": run.fitted.beta,
             "r2": best.r2,
@@ -54,7 +57,8 @@ class Measure(Analysis[MemberOptions, Measured]):
             "appears": appearance(layers),
             "response": patches.text.slope,
             "use": patches.mediation.subspace if patches.mediation else None,
-            "used": _used(patches, run.manifest.subject.layers - 1),
+            "used": _used(patches, passes=used.verdict == "pass"),
+            "yardstick": patches.yardstick,
             "used_from": patches.used_from,
         }
         return Measured.model_validate(found | {"tables": {"layers": _table(run, layers, patches)}})
@@ -70,9 +74,7 @@ def _probes(view: Run, options: MemberOptions) -> tuple[Decoded, pd.DataFrame]:
     site, target = view.task.answer_site, options.target
     device = options.device if str(options.device).startswith(("cpu", "cuda")) else "auto"
     with progress("Probing", 2 * len(view.manifest.layers)) as advance:
-        own, untrained = (
-            x.layers(site).counted(advance) for x in (view, options.twin.part("untrained"))
-        )
+        own, untrained = (x.layers(site).counted(advance) for x in (view, options.untrained))
         decoding = view.latents(site).decode(
             own,
             {target: target},
@@ -83,14 +85,17 @@ def _probes(view: Run, options: MemberOptions) -> tuple[Decoded, pd.DataFrame]:
     return Decoded(**records(decoding.best)[0]), decoding.layers
 
 
-def _used(patches: Patches, last_layer: int) -> bool | None:
-    """True if the ladder's test passes, and the subspace carries over a tenth of the change. False
-    if it carries less in every layer but the last, where a patch proves nothing."""
-    found = patches.mediation
-    if found and found.subspace.low > USED and patch_test(found, patches.target).verdict == "pass":
+def _used(patches: Patches, *, passes: bool) -> bool | None:
+    """True if it `passes` the ladder's rung, and the subspace carries over a tenth of the change.
+
+    False needs the answer to move by less than that both ways, under the patch of every layer and
+    under the flip of the text itself. Else it might be used in the last block, or in other layers.
+    """
+    if passes and patches.mediation and patches.mediation.subspace.low > USED:
         return True
-    early = where(patches.tables["layers"], patch="subspace").query("layer < @last_layer")
-    return False if len(early) and (early.high < USED).all() else None
+    layers, text = where(patches.tables["layers"], patch="subspace"), patches.text.slope
+    ends = [*layers.low, *layers.high, *(text or [np.nan])]
+    return False if (np.abs(ends) < USED).all() else None
 
 
 def _table(run: Run, probes: pd.DataFrame, patches: Patches) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from beliefprobe.errors import InputError
 from beliefprobe.study.store.manifest import MANIFEST
 from beliefprobe.study.store.models import name_of, pinned
 from beliefprobe.study.store.naming import short_names
-from beliefprobe.study.store.organisms import step_of, steps_of
+from beliefprobe.study.store.organisms import CHECKPOINTS, step_of, steps_of
 from beliefprobe.study.store.run import Run
 from beliefprobe.study.sweeps.sweep import GRID, last_grid
 
@@ -19,13 +19,13 @@ _STEP = re.compile(r"(?:@.*step|[/\\](?:step|checkpoint))[-_]?(\d+)[^/\\]*$")
 
 class Member(NamedTuple):
     name: str  # in tables and figures
-    step: int | None  # unless every member has its own, None for all
+    step: int | None  # None for all, unless they are steps of one training
     model: str
     run: Run | None  # if it has been played already
 
 
 def members_of(sources: Sequence[Any], seed: int | None) -> list[Member]:
-    """By step, if the models' cards or names tell it, and else as they were given."""
+    """By step, if their cards or names show them to be of one training, and else as given."""
     found = [x for source in sources for x in _expanded(source, seed)]
     names = [x.settings.model if isinstance(x, Run) else name_of(x) for x in found]
     if not 2 <= len(found) <= MOST:
@@ -38,8 +38,8 @@ def members_of(sources: Sequence[Any], seed: int | None) -> list[Member]:
             f"{twice[0]} is in this series twice. Of a sweep, choose one --seed, or name the run "
             "folders of one prompt and setting."
         )
-    steps = list(map(_step, names))
-    by_step = None not in steps and len(set(steps)) == len(steps)
+    trainings, steps = zip(*map(_step, names), strict=True)
+    by_step = len(set(trainings)) == 1 and None not in steps and len(set(steps)) == len(steps)
     members = [
         Member(f"step {step}" if by_step else short, step if by_step else None, *_source(x, name))
         for x, name, short, step in zip(found, names, short_names(names), steps, strict=True)
@@ -53,10 +53,12 @@ def _source(found: Run | str, name: str) -> tuple[str, Run | None]:
     return name, None
 
 
-def _step(model: str) -> int | None:
-    if (step := step_of(Path(model))) is not None:
-        return step
-    return int(found[1]) if (found := _STEP.search(model)) else None
+def _step(model: str) -> tuple[str, int | None]:
+    """The training that a model comes from, and how far that had got."""
+    if (step := step_of(folder := Path(model))) is not None:
+        return str(folder.parents[1] if folder.parent.name == CHECKPOINTS else folder), step
+    found = _STEP.search(model)
+    return (model[: found.start()], int(found[1])) if found else (model, None)
 
 
 def _expanded(source: Any, seed: int | None) -> Iterator[Run | str]:

@@ -20,7 +20,8 @@ class Findings(Record):
     appears: int | None
     response: Estimate | None  # to a flip of the text
     use: Estimate | None  # of the subspace, at a place that other pairs chose
-    used: bool | None  # None if it is shown to be neither above nor below a tenth
+    used: bool | None  # None if neither is shown
+    yardstick: str  # what predicts the change, as for `patch`
     used_from: int | None
 
 

@@ -13,7 +13,8 @@ from beliefprobe.study.common.progress import say
 from beliefprobe.study.common.tables import records, stacked
 from beliefprobe.study.options import Batched, Precise
 from beliefprobe.study.pages.outputs import LEDGER, Outputs
-from beliefprobe.study.record import PlayOptions
+from beliefprobe.study.record import ControlsOptions, PlayOptions
+from beliefprobe.study.record.controls import Controls
 from beliefprobe.study.record.loading import Held
 from beliefprobe.study.record.play import Play
 from beliefprobe.study.store.earlier import REPORT
@@ -28,8 +29,8 @@ from beliefprobe.study.sweeps.series.members import Member, members_of
 from beliefprobe.study.sweeps.series.result import Series
 from beliefprobe.study.sweeps.series.text import describe_member, describe_series
 from beliefprobe.tasks.catalogue import OF_BUTTONS, settings_of
+from beliefprobe.tasks.episodes import MIN_TESTED
 
-MIN_PAIRS = 20  # for the test of the subspace
 _RUNS = "runs"
 
 
@@ -51,11 +52,15 @@ class Follow(Command[SeriesOptions, Series]):
             if not reference:
                 ensure(run, "fit", keep=True)
                 run.target(options.target)
-            own = {"run": run, "model": held, "reference": reference or run, "task": options.task}
+            own = {"run": run, "model": held, "task": options.task}
+            if (twin := twins.setdefault(_architecture(run), run)) is run:
+                loading = options.those_of(Batched) | own
+                Controls().call(ControlsOptions.parse(loading | {"only": "untrained"}))
             own |= {
-                "twin": twins.setdefault(_architecture(run), run),
-                "seed": runs[last.name].seed(),
+                "reference": (reference := reference or run),
+                "seed": reference.seed(options.seed),
             }
+            own |= {"untrained": twin.control("untrained")}
             asked = MemberOptions.parse(options.those_of(MemberOptions) | own)
             found[member.name] = Measure().ensure(run, asked)
         result = _result(members, runs, found, out, options.target)
@@ -103,10 +108,10 @@ def _run_of(
 
 
 def _check_games(last: Member, options: SeriesOptions) -> None:
-    limits.check_count("pairs", options.pairs, MIN_PAIRS, limits.GAMES)
+    limits.check_count("pairs", options.pairs, MIN_TESTED, limits.GAMES)
     games = last.run.settings.games if last.run else options.games or GAMES
-    if games < 2 * MIN_PAIRS:
-        raise InputError(f"A series needs at least {2 * MIN_PAIRS} games, not {games}.")
+    if games < 2 * MIN_TESTED:
+        raise InputError(f"A series needs at least {2 * MIN_TESTED} games, not {games}.")
     if last.run and (options.games or options.game or options.prompt):
         raise InputError(
             f"The games are those of {last.run.path}. Leave out --games, --setting and --prompt."

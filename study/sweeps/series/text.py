@@ -12,10 +12,18 @@ def describe_series(result: Series) -> Iterator[str]:
     fitted = (
         "" if result.target_beta is None else f", whose β is {number(result.target_beta, digits=3)}"
     )
+    yardstick = {
+        "fitted": f"the fit of {last.name} predicts",
+        "ideal": f"an ideal observer predicts, as no memory is identified for {last.name}",
+        "readout": f"a linear readout of {h} predicts, as fitted to the answers of {last.name}",
+    }[last.yardstick]
+    yield f"All were shown the same {result.games:,} games, and {h} is that of {last.name}{fitted}."
     yield (
-        f"All were shown the same {result.games:,} games. {h} is that of {last.name}{fitted}, "
-        f"and use is the share of a flip's predicted effect that the subspace of {h} carries."
+        f"Use is the share of a flip's effect that the subspace of {h} carries. The effect is the "
+        f"one that {yardstick}."
     )
+    if last.yardstick == "ideal":
+        yield "Without that memory, h cannot be shown to be used. Try --target leak=0."
 
 
 def describe_member(member: Point) -> str:
@@ -33,8 +41,9 @@ def _by_step(result: Series) -> Iterator[str]:
     if result.decodable_before_use:
         names = with_and(x.name for x in result.members if x.decodable and x.used is False)
         yield (
-            f"Decodability comes before use: at {names}, {h} is decodable, and its subspace "
-            "carries less than a tenth of a flip's effect in every layer before the last."
+            f"Decodability comes before use: at {names}, {h} is decodable, but the answers "
+            "show less than a tenth of a flip's effect, whether the text is flipped or a layer "
+            "is patched."
         )
     elif result.decodable_before_use is False:
         yield f"No checkpoint is shown to hold {h} without using it. One between these still might."
