@@ -17,7 +17,7 @@ from hostile import BLIND, COUNTERS, MISSHAPEN, ORDERLESS
 from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 
 from beliefprobe import study
-from beliefprobe.experiments.organism import Organism
+from beliefprobe.experiments.organism import newborn
 from beliefprobe.probes.design import other_games
 from beliefprobe.probes.directions import Subspace
 from beliefprobe.study.analyses.probe.result import headline
@@ -25,7 +25,7 @@ from beliefprobe.tasks import Agent, Game
 from beliefprobe.tasks.buttons.history import GREEN, RED
 from beliefprobe.tasks.buttons.memories import evidence
 from beliefprobe.tasks.buttons.prompts import ORGANISM_PROMPT
-from beliefprobe.tasks.buttons.task import Buttons
+from beliefprobe.tasks.catalogue import load_task
 
 Rows = Iterator[dict[str, object]]
 GATING = ("shuffled", "last_observation", "own_choices", "last_and_own", "untrained")
@@ -84,14 +84,9 @@ def planted(home: Path) -> Rows:
 def hostile(home: Path) -> Rows:
     """Networks that were taught to play as agents without a leaky memory do, and as counters."""
     for name, seed in TAUGHT:
-        if not (folder := home / "models" / f"{name} {seed}").exists():
-            pupil = Organism(
-                (BLIND | COUNTERS | ORDERLESS | MISSHAPEN)[name], Buttons(Game()), seed=seed
-            )
-            list(pupil.train(400))
-            pupil.model.save_pretrained(folder)
-            pupil.tokenizer.save_pretrained(folder)
-        result = study.run(folder, home / "runs" / folder.name, prompt=ORGANISM_PROMPT, seed=seed)
+        folder, agent = home / "models" / f"{name} {seed}", BLIND | COUNTERS | ORDERLESS | MISSHAPEN
+        study.organism(folder, agent=agent[name], steps=400, seed=seed)
+        result = study.run(folder, home / "runs" / folder.name, seed=seed)
         [fit] = result["fit"]["agents"].values()
         yield {
             "agent": name,
@@ -139,11 +134,9 @@ def untrained(home: Path) -> Rows:
             config = LlamaConfig(vocab_size=len(tokenizer), num_attention_heads=4, **sizes)
             model, options = LlamaForCausalLM(config), {"tokenizer": tokenizer}
         else:
-            pupil = Organism(
-                Agent(0, 0, 0, (0.5, 0.5), (0.5, 0.5)), Buttons(TWO_BUTTONS), seed=seed
-            )
-            model = pupil.model
-            options = {"tokenizer": pupil.tokenizer, "prompt": ORGANISM_PROMPT, "game": TWO_BUTTONS}
+            small = newborn(load_task("buttons", TWO_BUTTONS, ORGANISM_PROMPT), seed=seed + 2**63)
+            model = small.model
+            options = {"tokenizer": small.tokenizer, "prompt": ORGANISM_PROMPT, "game": TWO_BUTTONS}
         folder = home / "runs" / f"untrained {seed}"
         study.play(model, folder, seed=seed, sites=["answer"], attention=False, **options)
         study.controls(folder, only=["untrained"], model=model, tokenizer=options["tokenizer"])

@@ -20,11 +20,10 @@ def save_model(folder: Path, layers: int, d_model: int) -> None:
     """Random weights, and a tokenizer with few tokens to a round: much to store, little to run."""
     from transformers import LlamaForCausalLM
 
-    from beliefprobe.experiments.organism import Organism
-    from beliefprobe.tasks import Agent, Game
-    from beliefprobe.tasks.buttons.task import Buttons
+    from beliefprobe.experiments.organism import newborn
+    from beliefprobe.tasks.catalogue import load_task
 
-    small = Organism(Agent(0, 1, 1), Buttons(Game()), seed=0)
+    small = newborn(load_task("buttons", prompt="terse"), seed=0)
     config = small.model.config
     config.update({"num_hidden_layers": layers, "hidden_size": d_model})
     LlamaForCausalLM(config).save_pretrained(folder)

@@ -102,6 +102,7 @@ class Analysis(Reported[O, R]):
     needs: ClassVar[tuple[str, ...]] = ("fit",)
     tasks: ClassVar[tuple[str, ...]] = ()  # the only ones that it suits; by default, it suits all
     parts_agree: ClassVar[bool] = False  # whether calls add up only if they were made alike
+    writes_report: ClassVar[bool] = False  # even for a run that has none yet
 
     def suits(self, run: Run) -> bool:
         return not self.tasks or run.settings.task in self.tasks
@@ -139,7 +140,10 @@ class Analysis(Reported[O, R]):
         return self.Result.of(run)
 
     def call(self, options: Any) -> R:
-        return self.ensure(Run.open(options.run).require_complete(), options)
+        result = self.ensure(run := Run.open(options.run).require_complete(), options)
+        if self.writes_report:
+            earlier.ask_for_report(run.path)
+        return result
 
     def ensure(self, run: Run, options: O, *, keep: bool = False) -> R:
         update = Update(self, run, options, keep=keep)

@@ -19,6 +19,8 @@ from beliefprobe import probes, study
 from beliefprobe.errors import InputError
 from beliefprobe.experiments import patching
 from beliefprobe.probes.directions import within
+from beliefprobe.study.analyses.patch.patch import Patch
+from beliefprobe.study.analyses.patch.result import Patches
 
 RUNS = {"games": 30, "game": {"min_rounds": 4, "max_rounds": 4}}
 
@@ -108,6 +110,7 @@ def test_the_subspace_is_the_one_that_patch_swaps(run, monkeypatch):
     study.patch(run, layers=1, sites="answer", pairs=5, target="p")
     for site in ("answer", "span"):
         assert np.array_equal(run.subspace(site, 1, target="p"), used[site, 1].directions)
+    assert set(Patch().measures(Patches.of(run, target="p"), run)) == {"used_from.p", "kept.p"}
     assert run.subspace("outcome", 0).shape == (4, 64)
     with pytest.raises(InputError, match="layer"):
         run.subspace("answer", 3)

@@ -13,7 +13,6 @@ from beliefprobe.study.analysis import Analysis, Pictures
 from beliefprobe.study.common import limits
 from beliefprobe.study.common.progress import counted, progress
 from beliefprobe.study.record.loading import reload, seat
-from beliefprobe.study.store import earlier
 from beliefprobe.study.store.run import Run
 from beliefprobe.tasks.episodes import MIN_TESTED, NoPairsError
 
@@ -29,11 +28,7 @@ class Contest(Analysis[ContestOptions, Contested]):
     """It is held at the site of the answer. A run stores its latest contest."""
 
     place = 62
-
-    def call(self, options: ContestOptions) -> Contested:
-        result = self.ensure(run := Run.open(options.run).require_complete(), options)
-        earlier.ask_for_report(run.path)
-        return result
+    writes_report = True
 
     def prepare(self, run: Run, options: ContestOptions) -> ContestOptions:
         if not len(set(options.latents)) == len(options.latents) == 2:

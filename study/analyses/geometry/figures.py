@@ -57,7 +57,7 @@ def beliefs(table: pd.DataFrame) -> Chart:
 
 def layers(result: Shaped) -> Chart:
     chart, table = Chart(2.8), result.tables["layers"]
-    leading, whole, variance = chart.grid(1, 3, whole_x=True, sharey=True)
+    leading, whole, variance = chart.grid(1, 3, whole_x=True)
     first = f"the first {result.components} components"
     for network, rows in table.groupby("network", sort=False):
         label, colour = _NETWORKS[network]
@@ -65,9 +65,11 @@ def layers(result: Shaped) -> Chart:
             named = rows.rename(columns={f"{key}_low": "low", f"{key}_high": "high"})
             panel.band(named, "layer", key, color=colour, label=label)
         variance.curve(rows.layer, rows.variance, ".-", color=colour, label=label)
-    leading.describe(f"{result.target} from {first}", "layer", HELD_OUT_R2, ylim=(-0.1, 1.03))
+    leading.describe(f"{result.target} from {first}", "layer", HELD_OUT_R2)
     whole.describe(f"{result.target} from the whole layer", "layer", HELD_OUT_R2)
     variance.describe(f"Variance in {first}", "layer", "share")
+    for panel in chart.panels:
+        panel.set_ylim(min(-0.1, table.r2.min(), table.r2_components.min()), 1.03)
     chart.shared_legend("upper center", 2)
     return chart
 

@@ -8,7 +8,6 @@ from beliefprobe.study.analyses.probe.result import OWN
 from beliefprobe.study.analysis import Analysis, Pictures
 from beliefprobe.study.common.progress import counted, progress
 from beliefprobe.study.common.tables import joined, records
-from beliefprobe.study.store import earlier
 from beliefprobe.study.store.run import Run
 
 from . import GeometryOptions
@@ -20,11 +19,7 @@ class Shapes(Analysis[GeometryOptions, Shaped]):
     """It needs no model. A run stores its latest geometry."""
 
     place = 42
-
-    def call(self, options: GeometryOptions) -> Shaped:
-        result = self.ensure(run := Run.open(options.run).require_complete(), options)
-        earlier.ask_for_report(run.path)
-        return result
+    writes_report = True
 
     def prepare(self, run: Run, options: GeometryOptions) -> GeometryOptions:
         if options.components > (width := run.manifest.subject.d_model):

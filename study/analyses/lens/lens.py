@@ -13,7 +13,6 @@ from beliefprobe.study.common.record import exact
 from beliefprobe.study.common.tables import records, stacked
 from beliefprobe.study.record.controls import AnotherTwinError, untrained_engine
 from beliefprobe.study.record.loading import Held, reload
-from beliefprobe.study.store import earlier
 from beliefprobe.study.store.run import Run
 
 from . import LensOptions
@@ -28,11 +27,7 @@ class LogitLens(Analysis[LensOptions, Lensed]):
     """It needs the model, and records the untrained control if the run lacks it."""
 
     needs, place = (), 44
-
-    def call(self, options: LensOptions) -> Lensed:
-        result = self.ensure(run := Run.open(options.run).require_complete(), options)
-        earlier.ask_for_report(run.path)
-        return result
+    writes_report = True
 
     def ensure(self, run: Run, options: LensOptions, *, keep: bool = False) -> Lensed:
         """A result that lacks its control is tried again: this machine may be able to make it."""
@@ -71,6 +66,7 @@ class LogitLens(Analysis[LensOptions, Lensed]):
         both = stacked("network", tables)
         return Lensed.model_validate(
             {"site": site, "settles": min(settled, default=None), "uncontrolled": uncontrolled}
+            | {"last_layer": run.manifest.subject.layers - 1}
             | {"layers": records(both), "tables": {"layers": both}}
         )
 

@@ -20,4 +20,5 @@ class Lensed(Result):
     site: str
     layers: list[Layer]
     settles: int | None  # the layer from which on the correlation is clearly above SETTLED
+    last_layer: int  # the model's, in which the lens is the answer itself
     uncontrolled: str | None = None  # why there is no untrained network

@@ -14,6 +14,8 @@ def describe_lens(result: Lensed) -> Iterator[str]:
     lens, mark = f"the lens at the {result.site} token", f"at a correlation above {SETTLED}"
     if result.settles is None:
         yield f"In no stored layer is {lens} shown to settle on the model's final answer, {mark}."
+    elif result.settles == result.last_layer:
+        yield f"Before the last layer, {lens} is not shown to give the final answer, {mark}."
     else:
         yield f"From layer {result.settles} on, {lens} gives the model's final answer, {mark}."
     best = max(own, key=lambda x: x.r_ideal.value)

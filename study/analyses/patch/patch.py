@@ -142,9 +142,10 @@ class Patch(Analysis[PatchOptions, Patches]):
 
     def measures(self, result: Patches, run: Run) -> dict[str, Estimate | None]:
         used, kept = result.used_from, result.keeping
+        of = "" if result.target == "h" else f".{result.target}"
         return {
-            "used_from": None if used is None else exact(used),
-            "kept": kept.share if kept else None,
+            f"used_from{of}": None if used is None else exact(used),
+            f"kept{of}": kept.share if kept else None,
         }
 
     def methods(self, result: Patches, run: Run) -> Iterator[str]:

@@ -11,7 +11,6 @@ from beliefprobe.study.common.choosing import several_of
 from beliefprobe.study.common.progress import Advance, progress
 from beliefprobe.study.common.tables import Tables, joined, merged, records, stacked
 from beliefprobe.study.record.replies import Replies
-from beliefprobe.study.store import earlier
 from beliefprobe.study.store.run import Run
 from beliefprobe.tasks.buttons.targets import CHOOSING
 
@@ -25,11 +24,7 @@ class FollowTraces(Analysis[TraceOptions, Traced]):
     """Every layer is probed for h and p at each stage. Other stored sites are kept."""
 
     place, parts_agree, tasks = 10, True, ("buttons",)
-
-    def call(self, options: TraceOptions) -> Traced:
-        result = self.ensure(run := Run.open(options.run).require_complete(), options)
-        earlier.ask_for_report(run.path)
-        return result
+    writes_report = True
 
     def prepare(self, run: Run, options: TraceOptions) -> TraceOptions:
         sites = several_of("site", options.sites, CHOOSING)
