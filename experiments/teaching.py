@@ -25,7 +25,7 @@ class Course:
     games: int  # new ones in each step
     rate: float
     seed: int
-    presses: float = 1  # the weight of a press's error, beside an answer's
+    press_weight: float = 1  # of a press's error, beside an answer's
 
     def rate_at(self, step: int) -> float:
         warm_up = min(_WARM_UP, 1 + self.steps // 10)
@@ -60,7 +60,7 @@ class Pupil:
             [{"params": others}], betas=(0.9, 0.98), weight_decay=0, fused=bool(others)
         )
         self._variance = torch.tensor(lessons.variance, dtype=torch.float32)
-        self._variance[: lessons.answers.start or 0] /= course.presses
+        self._variance[: lessons.answers.start or 0] /= course.press_weight
         [first] = lessons.of(range(1), seed=course.deals)
         engine.verify(longest := max(first.texts, key=len))
         held = sum(map(len, first.texts)) if engine.plain_reason(len(longest)) else len(longest)

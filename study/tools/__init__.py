@@ -17,8 +17,8 @@ from beliefprobe.study.options import (
 )
 
 # The defaults of `organism`: for a new small model, and with --from.
-SMALL_COURSE = {"steps": 1000, "batch": 16, "rate": 0.015}
-ADAPTER_COURSE = {"steps": 200, "batch": 4, "rate": 0.008}
+SMALL_COURSE = {"steps": 1000, "batch": 16, "rate": 0.015, "press_weight": 1}
+ADAPTER_COURSE = {"steps": 200, "batch": 4, "rate": 0.008, "press_weight": 1.5}
 RANK = 16
 
 
@@ -49,6 +49,9 @@ class OrganismOptions(TaskOptions, Prompted, Precise):
     steps: int | None = flag(None, f"Of training.  {_defaults('steps')}")
     batch: int | None = flag(None, f"New games in each step.  {_defaults('batch')}")
     rate: float | None = flag(None, f"The learning rate.  {_defaults('rate')}", gt=0, le=1)
+    press_weight: float | None = flag(
+        None, f"Of a press's error, beside an answer's.  {_defaults('press_weight')}", gt=0, le=1000
+    )
     rank: int | None = flag(None, f"Of the adapter.  [default: {RANK}]", ge=1, le=1024)
     checkpoints: int = flag(0, "Also keep the model at so many earlier steps, for `series`.")
     chat: bool | None = flag(

@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from contextlib import nullcontext
 from copy import deepcopy
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -30,7 +29,6 @@ if TYPE_CHECKING:
 MAX_BUTTONS, MAX_ROUNDS = 6, 30  # of a small organism, in which each set of buttons is a token
 FAITHFUL = 0.99
 _TESTED, _TESTED_ADAPTED = 500, 100  # games
-_PRESSES = 1 / 3  # An adapter has few steps, and the claims rest on the answers.
 _KEEP_SECONDS = 30  # of training, which a kill can lose
 _FOR_ADAPTERS = ("prompt", "chat", "rank", "dtype", "trust_remote_code", "tokenizer")
 _WORDING = "prompt.toml"
@@ -121,7 +119,7 @@ def _folder(options: OrganismOptions, task: Task, teacher: Teacher) -> OrganismF
     recipe: dict[str, Any] = {"agent": teacher.record, "steps": options.steps, "seed": options.seed}
     recipe |= {
         name: x
-        for name in ("batch", "rate")
+        for name in ("batch", "rate", "press_weight")
         if (x := getattr(options, name)) != SMALL_COURSE[name] or options.base
     }
     if options.checkpoints:
@@ -205,13 +203,13 @@ def _pupil(
     from beliefprobe.hooks import Dialogue
     from beliefprobe.hooks.loading.adapters import check_adaptable, with_adapter
 
-    course = Course(options.steps, options.batch, options.rate, options.seed)
+    course = Course(options.steps, options.batch, options.rate, options.seed, options.press_weight)
     if not options.base:
         engine = newborn(task, seed=course.deals)
         lessons = lessons_of(teacher.agent, task, Dialogue(engine.tokenizer))
         save = engine.model.save_pretrained
     else:
-        source, course = str(options.base), replace(course, presses=_PRESSES)
+        source = str(options.base)
         how = {"rank": options.rank, "trust_remote_code": options.trust_remote_code}
         checkpoint = check_adaptable(source, **how)
         tokenizer = options.tokenizer or checkpoint.tokenizer()

@@ -10,7 +10,7 @@ from beliefprobe.tasks.buttons.prompts import Script
 STANDARD = (files("beliefprobe.tasks.buttons") / "wordings/standard.toml").read_text()
 
 
-@pytest.mark.parametrize("name", Prompt.names())
+@pytest.mark.parametrize("name", sorted({*Prompt.names()} - {"bare"}))  # which tells no rules
 def test_the_rules_state_the_games_settings(name):
     rules = Script(Prompt.load(name), Game(buttons=3, biased_rate=0.8, fair_rate=0.35)).rules
     assert all(fact in rules for fact in ("3", "A, B, C", "80%", "35%"))
