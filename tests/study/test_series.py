@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import tiny
 import torch
+from coin import Coin
 from drawing import drawing
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -16,7 +17,7 @@ from beliefprobe import study
 from beliefprobe.errors import InputError
 from beliefprobe.stats import Estimate
 from beliefprobe.study.analyses.patch.result import Patches, Slope
-from beliefprobe.study.sweeps.series.measuring import _used
+from beliefprobe.study.sweeps.series.measuring import Measure, _used
 from beliefprobe.study.sweeps.series.members import members_of
 
 
@@ -103,6 +104,16 @@ def test_a_sweep_of_models_of_two_depths_is_replayed_and_drawn_by_relative_depth
     r2 = result.tables["layers"].query("name == 'size2'").r2
     assert set(cells.y_name) == {"relative depth"}
     assert list(cells.value[:4]) == pytest.approx(list(r2.repeat(2)))
+
+
+@pytest.mark.parametrize(("task", "target"), [("watch", "leak=0"), (Coin, "h")])
+def test_a_series_of_readers_resumes_without_measuring_again(task, target, tmp_path, monkeypatch):
+    models = [tiny.saved(tmp_path / f"checkpoint-{i}", seed=i) for i in (1, 2)]
+    options = {"task": task, "target": target, "games": 40, "out": tmp_path / "series"}
+    first = study.series(*models, game={"min_rounds": 3, "max_rounds": 3}, **options)
+    assert first["by"] == "step" and first["used_from"] is first["decodable_before_use"] is None
+    monkeypatch.delattr(Measure, "compute")
+    assert study.series(*models, game={"min_rounds": 3, "max_rounds": 3}, **options) == first
 
 
 def test_revisions_are_put_in_the_order_of_their_steps():
