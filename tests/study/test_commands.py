@@ -92,7 +92,7 @@ def test_probing_more_keeps_the_stored_probes(finished, copy):
         (["play", "m", "--replay", "absent.csv"], "no run or games table"),
         (["organism", "--out", "o"], "Give --beta"),
         (["organism", "--out", "o", "--beta", 2], "beta: Input should be less"),
-        (["organism", "--out", "o", "--agent", "optimal"], "an agent with a β"),
+        (["organism", "--out", "o", "--agent", "optimal", "--task", "watch"], "needs a β"),
         (["organism", "--out", "o", "--beta", 0, "--setting", "buttons=9"], "up to 6 buttons"),
         (["recover", "--repeats", 10**9], "at most 1,000,"),
         (["recover", "--games", 10**9], "at most 100,000,"),

@@ -48,7 +48,7 @@ class Series(Result):
     target_beta: float | None
     games: int
     members: list[Point]
-    decodable_from: str | None  # the name of the first member from which on that is shown
+    decodable_from: str | None  # the name of the first member in which that is shown
     used_from: str | None
     decodable_before_use: bool | None  # None unless these are steps, and it is used in the end
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -155,8 +154,7 @@ def _result(
     reference, ordered = runs[members[-1].name], {x.name: found[x.name] for x in members}
 
     def onset(key: str) -> str | None:
-        lasting = list(takewhile(lambda name: getattr(ordered[name], key), reversed(ordered)))
-        return lasting[-1] if lasting else None
+        return next((name for name, x in ordered.items() if getattr(x, key)), None)
 
     by_step = members[0].step is not None
     earlier = any(x.decodable and x.used is False for x in ordered.values())
@@ -179,7 +177,7 @@ def _result(
             "layers": records(layers),
             "decodable_from": onset("decodable"),
             "used_from": onset("used"),
-            "decodable_before_use": earlier if by_step and onset("used") else None,
+            "decodable_before_use": earlier if by_step and found[members[-1].name].used else None,
             "report": str(out / REPORT),
             "tables": {"layers": layers},
         }

@@ -34,7 +34,9 @@ def describe_member(member: Point) -> str:
 def _by_step(result: Series) -> Iterator[str]:
     h = result.target
     decodable, used = (
-        f"is shown to be {what} from {name} on" if name else f"is not shown to be {what} in the end"
+        f"is first shown to be {what} at {name}"
+        if name
+        else f"is not shown to be {what} at any step"
         for what, name in (("decodable", result.decodable_from), ("used", result.used_from))
     )
     yield f"Beyond its baselines, {h} {decodable}. It {used}."
