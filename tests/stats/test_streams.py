@@ -11,6 +11,7 @@ PUBLISHED = {
     "moves": ([8], [4, 8, 1]),
     "sequence": ([8], [5, 8, 1]),
     "memories": ([], [7, 0, 1]),
+    "tied labels": ([], [8, 0, 1]),
     "interchange pairs": ([], [3]),
     "refits": ([], [1]),
     "shortfall": ([], [2]),
