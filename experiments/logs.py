@@ -71,12 +71,8 @@ class LogTexts:
         others = max(every, key=lambda i: len(self._lines[i]))
         yield from self.question(self.places([first, *[others] * (last - 1)]), last).forks
 
-    def aligned(self) -> bool:
-        lengths = [
-            len({len(self.places([i, i]).tokens) for i in alike})
-            for alike in self._task.interchangeable
-        ]
-        return max(lengths) == 1
+    def variants(self) -> list[list[Places]]:
+        return [[self.places([i, i]) for i in alike] for alike in self._task.interchangeable]
 
     def digest(self) -> str:
         return hashed(self._head(0)[0], *self._lines, *self.cues, np.array(self.answer_tokens))

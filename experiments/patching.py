@@ -6,7 +6,7 @@ The slope of the observed change on that one is the share that passes through th
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import groupby, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +27,7 @@ PATCHES = ("whole", "subspace", "random", "shuffled")  # A sweep makes these at 
 PERMUTED = tuple(f"permuted {number}" for number in range(1, PERMUTATIONS + 1))
 COMPLEMENT = "complement"
 LATER = "later rounds"  # They are patched whole, in every layer at once.
+HEAD = "head "  # and its number: a patch of z
 _NOISE_EVERY = 10  # pairs
 
 
@@ -70,7 +71,8 @@ class _Pair:
     real: Sequence[Places]
     other: Sequence[Places]
     at: list[dict[str, np.ndarray]]  # by fork and site
-    # By "real" or "other", fork and position: (layer, d_model)
+    hook: str
+    # By "real" or "other", fork and position: (layer, ...)
     states: dict[tuple[str, int, int], torch.Tensor] = field(default_factory=dict)
     clean: list[Reading] = field(default_factory=list)
     source: list[Reading] = field(default_factory=list)
@@ -83,6 +85,8 @@ class _Pair:
 
     def patched(self, cell: Cell, subspaces: Subspaces, seed: int) -> list[Query]:
         takes: list[tuple[str, np.ndarray | None]] = [("other", None)]
+        if cell.patch.startswith(HEAD):
+            return self.taking(cell.site, [cell.layer], takes, int(cell.patch.removeprefix(HEAD)))
         if cell.patch == COMPLEMENT:
             takes.append(("real", subspaces[cell[:2]].directions))
         elif cell.patch != "whole":
@@ -90,7 +94,11 @@ class _Pair:
         return self.taking(cell.site, [cell.layer], takes)
 
     def taking(
-        self, site: str, layers: Sequence[int], takes: list[tuple[str, np.ndarray | None]]
+        self,
+        site: str,
+        layers: Sequence[int],
+        takes: list[tuple[str, np.ndarray | None]],
+        head: int | None = None,
     ) -> list[Query]:
         """Each fork, with the states of some games in some subspaces. The tokens that the forks
         share get an edit of their own, and so are computed once."""
@@ -100,7 +108,9 @@ class _Pair:
             parts = [x for x in np.split(every, [every.searchsorted(self._shared)]) if len(x)]
             for at, layer, (game, subspace) in product(parts, layers, takes):
                 values = [self.states[self.key(game, text.fork, x)][layer] for x in at.tolist()]
-                yield Replace(layer=layer, at=at, values=torch.stack(values), subspace=subspace)
+                own = torch.stack(values) if head is None else torch.stack(values)[:, head]
+                place: dict[str, Any] = {"layer": layer, "at": at, "hook": self.hook, "heads": head}
+                yield Replace(**place, values=own, subspace=subspace)
 
         return [text.query(lambda x: list(edits(x)), relative=True) for text in self.real]
 
@@ -124,12 +134,19 @@ def grid(
     return [x for x in cells if (x.site, x.patch) != ("span", "whole")]
 
 
+def part_grid(sites: Sequence[str], layers: Sequence[int], heads: int) -> list[Cell]:
+    """Inside a block: each of so many heads, or with none the whole output of a sublayer."""
+    patches = [f"{HEAD}{head}" for head in range(heads)] or ["whole"]
+    return [Cell(*x) for x in product(sites, layers, patches)]
+
+
 def patch_cells(
     player: Seat,
     pairs: Pairs,
     subspaces: Subspaces,
     cells: Sequence[Cell],
     *,
+    hook: str = "resid_post",
     later: bool = False,
     seed: int,
 ) -> Iterator[list[Change]]:
@@ -140,8 +157,14 @@ def patch_cells(
     """
     sites = {cell.site for cell in cells} | ({LATER} if later else set())
     games = ["other", "real"] if any(x.patch == COMPLEMENT for x in cells) else ["other"]
-    every = [_pair(player, pairs, i, sites) for i in range(len(pairs.rounds))]
+    every = [_pair(player, pairs, i, sites, hook) for i in range(len(pairs.rounds))]
     reader = player.engine.reader(longest=player.longest, patching=True, frozen=True)
+    # A reader that skips blocks cannot look inside them.
+    inner = (
+        reader
+        if hook == "resid_post"
+        else player.engine.reader(longest=player.longest, hooks=[hook])
+    )
     shaken, layers = nudge(player.engine.network.dtype), range(len(player.engine.network.blocks))
 
     def change(pair: _Pair, cell: tuple[Any, ...], readings: Sequence[Reading]) -> Change:
@@ -155,7 +178,7 @@ def patch_cells(
 
     for indices in player.patching_batches(len(every)):
         batch, every = every[: len(indices)], every[len(indices) :]
-        _read_pairs(reader, batch, games)
+        _read_pairs(reader, inner, batch, games)
         rows = [change(x, (None, None, "text"), x.source) for x in batch]
         noisy = [x for x in batch if x.index % _NOISE_EVERY == 0]
         rows += changes(
@@ -168,15 +191,23 @@ def patch_cells(
         rows += changes(
             [(x, (None, None, LATER), x.taking(LATER, layers, [("other", None)])) for x in reaching]
         )
-        for layer in sorted({cell.layer for cell in cells}):
-            own = product(batch, [cell for cell in cells if cell.layer == layer])
+        for _, together in groupby(sorted(cells, key=_turn), _turn):
+            own = product(batch, together)
             rows += changes(
                 [(x, y, x.patched(y, subspaces, seed)) for x, y in own if y.site in x.at[0]]
             )
         yield rows
 
 
-def _pair(player: Seat, pairs: Pairs, index: int, sites: set[str]) -> _Pair:
+def _turn(cell: Cell) -> tuple[int, str]:
+    """A layer's patches are in the tree together, but its heads take turns."""
+    return cell.layer, cell.patch if cell.patch.startswith(HEAD) else ""
+
+
+def aligned_forks(
+    player: Seat, pairs: Pairs, index: int
+) -> tuple[Sequence[Places], Sequence[Places]]:
+    """The texts of a pair's question: in the real game, and in its counterfactual."""
     real, other = (player.transcripts.last_question(x, index).forks for x in pairs[:2])
     round, (one, two) = int(pairs.rounds[index]), (x[0].tokens for x in (real, other))
     if len(one) != len(two) or (one != two)[real[0].outcome[round - 1] + 1 :].any():
@@ -185,11 +216,16 @@ def _pair(player: Seat, pairs: Pairs, index: int, sites: set[str]) -> _Pair:
             f"{round}: they take {len(one)} and {len(two)} tokens. Use colours, or symbols, that "
             "have equally many tokens."
         )
-    found = (positions(text, round, player.task) for text in real)
-    return _Pair(index, real, other, [{k: x[k] for k in sites if len(x[k])} for x in found])
+    return real, other
 
 
-def _read_pairs(reader: Reader, batch: list[_Pair], games: Sequence[str]) -> None:
+def _pair(player: Seat, pairs: Pairs, index: int, sites: set[str], hook: str) -> _Pair:
+    real, other = aligned_forks(player, pairs, index)
+    found = (positions(text, int(pairs.rounds[index]), player.task) for text in real)
+    return _Pair(index, real, other, [{k: x[k] for k in sites if len(x[k])} for x in found], hook)
+
+
+def _read_pairs(reader: Reader, inner: Reader, batch: list[_Pair], games: Sequence[str]) -> None:
     """Both games' answers, and the states of `games` at the places to patch."""
     wanted = [
         (pair, key)
@@ -204,8 +240,11 @@ def _read_pairs(reader: Reader, batch: list[_Pair], games: Sequence[str]) -> Non
     texts = ((getattr(pair, game)[fork], at + 1) for pair, (game, fork, at) in wanted)
     inside = [Query(text.tokens[:end], spans=text.spans[:end]) for text, end in texts]
     whole = [text.query(relative=True) for pair in batch for text in (*pair.real, *pair.other)]
-    readings = iter(reader.read(whole + inside))
+    both = (
+        reader.read(whole + inside) if inner is reader else reader.read(whole) + inner.read(inside)
+    )
+    readings = iter(both)
     for pair in batch:
         pair.clean, pair.source = ([next(readings) for _ in pair.real] for _ in range(2))
     for (pair, key), reading in zip(wanted, readings, strict=True):
-        pair.states[key] = reading.resid
+        pair.states[key] = reading.points[pair.hook]

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -12,7 +13,7 @@ from beliefprobe.experiments.places import Edits, Places, Question
 from beliefprobe.hooks import Dialogue, Engine, Reader, Reading
 from beliefprobe.hooks.loading.rounding import Contrasts
 from beliefprobe.tasks.buttons.reasoning import Trace
-from beliefprobe.tasks.protocol import Task
+from beliefprobe.tasks.protocol import LogTask, Task
 
 TRIAL_GAMES, TRIAL_ROUNDS = 3, 6  # of `contrasts`
 
@@ -62,8 +63,8 @@ class Texts(Protocol):
     def longest_games(self) -> Iterator[Places]:
         """No query has more tokens than the longest of these."""
 
-    def aligned(self) -> bool:
-        """Whether a flip leaves the number of tokens as it is."""
+    def variants(self) -> list[list[Places]]:
+        """For each button, if there are any: short games that differ only in what was observed."""
 
     def digest(self) -> str:
         """A hash of a sample game's tokens, which changes with the tokenizer or its template."""
@@ -128,6 +129,20 @@ class Seat(ABC):
 
     @abstractmethod
     def _transcribe(self, edits: Edits | None) -> Texts: ...
+
+    @cached_property
+    def scoring(self) -> np.ndarray:
+        """(fork, scored token, answer): an answer's logits are linear in the log-probabilities."""
+        task, count = self.task, len(self.transcripts.answer_tokens)
+        if not isinstance(task, LogTask):
+            return np.eye(count)[None]
+        units = np.eye((forks := len(task.page.cues)) * count).reshape(-1, forks, count)
+        return np.array(list(map(task.logits, units))).reshape(forks, count, -1)
+
+    @property
+    def aligned(self) -> bool:
+        """Whether a flip leaves the number of tokens as it is."""
+        return all(len({len(x.tokens) for x in own}) == 1 for own in self.transcripts.variants())
 
     @property
     def held(self) -> int:

@@ -55,14 +55,11 @@ class Transcripts:
             if history.asked[game, done]:
                 yield Question("answer", done + 1, [self.places(past[: done + 1])])
 
-    def aligned(self) -> bool:
-        """Whether RED and GREEN take equally many tokens."""
-        buttons = range(self._game.buttons)
-        lengths = [
-            [len(self.places([self.round(1, self._everything, b, colour)]).tokens) for b in buttons]
-            for colour in (RED, GREEN)
+    def variants(self) -> list[list[Places]]:
+        return [
+            [self.places([self.round(1, self._everything, b, colour)]) for colour in (RED, GREEN)]
+            for b in range(self._game.buttons)
         ]
-        return lengths[0] == lengths[1]
 
     def longest_games(self) -> Iterator[Places]:
         last = self._game.max_rounds

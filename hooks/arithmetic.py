@@ -7,7 +7,7 @@ Without it a model computes in its own dtype, except that attention scores are n
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -70,6 +70,10 @@ class Mixed:
             }
             stack.enter_context(standing_in(converting))
             yield
+
+    def converted(self, block: nn.Module) -> AbstractContextManager[None]:
+        """Its weights as they are during its forward pass, for calling a module inside it."""
+        return _converted(self._conversions.get(block, []), {})
 
     def _needed(self, modules: Sequence[nn.Module]) -> list[_Conversion]:
         found = []

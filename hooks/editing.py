@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from beliefprobe.errors import InputError
 from beliefprobe.hooks.edits import Block, Change, Edit, Positions, whole_numbers
@@ -108,24 +108,17 @@ def changing(work: Iterable[EditRows], taps: Callable[[str], Sequence[Tap]]) -> 
                 by_tap[taps(part.edit.hook)[layer]].append(part)
     with ExitStack() as hooks:
         for tap, own in by_tap.items():
-            module, hook = tap.module, partial(_change, tap, own)
-            register = (
-                module.register_forward_pre_hook if tap.at_input else module.register_forward_hook
-            )
-            hooks.enter_context(register(hook))
+            hooks.enter_context(tap.rewrite(partial(_change, own, tap.heads or 1)))
         yield
 
 
-def _change(
-    tap: Tap, work: list[EditRows], _module: nn.Module, inputs: Any, output: Any = None
-) -> Any:
-    state = tap.read(inputs, output).clone(memory_format=torch.contiguous_format)
-    by_head = state.view(state.shape[:-1].numel(), tap.heads or 1, -1)
+def _change(work: list[EditRows], count: int, state: Tensor) -> Tensor:
+    state = state.clone(memory_format=torch.contiguous_format)
+    by_head = state.view(state.shape[:-1].numel(), count, -1)
     for edit, rows, index in work:
         assert isinstance(edit, Change)
         part, heads = by_head[rows], chosen_heads(edit)
         before = part[:, heads]
         part[:, heads] = edit(before.flatten(1).float(), index).to(part).reshape(before.shape)
         by_head[rows] = part
-    whole = inputs if tap.at_input else output
-    return state if isinstance(whole, Tensor) else (state, *whole[1:])
+    return state

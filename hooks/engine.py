@@ -1,6 +1,6 @@
 """A loaded, checked model, and the readers that run it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -13,6 +13,8 @@ from beliefprobe.errors import InputError
 from beliefprobe.hooks import gradients, profiles, scoring
 from beliefprobe.hooks.anatomy import Anatomy
 from beliefprobe.hooks.checks import selfcheck
+from beliefprobe.hooks.circuits import direct
+from beliefprobe.hooks.circuits.interchange import Interchange, Pair, batched
 from beliefprobe.hooks.devices import Limits, free_memory
 from beliefprobe.hooks.dialogue import opening_of
 from beliefprobe.hooks.edits import Edit
@@ -22,7 +24,7 @@ from beliefprobe.hooks.network import Network
 from beliefprobe.hooks.plain import Plain
 from beliefprobe.hooks.pool import Task, pooled
 from beliefprobe.hooks.precision import Precision, Rounding, name_of
-from beliefprobe.hooks.queries import Query, Reader, Reading
+from beliefprobe.hooks.queries import Query, Reader, Reading, Rows
 from beliefprobe.hooks.tree.reader import Tree
 from beliefprobe.hooks.unembedding import unembedded
 
@@ -183,17 +185,56 @@ class Engine:
             raise InputError(f"Gradients at hooks need the token tree, but {reason}.")
         return gradients.one_by_one(self.network, tokens, wanted, relative)
 
+    def interchanges(self, pairs: Iterable[Pair], most: int | None = None) -> Iterator[Interchange]:
+        """The pairs in batches of `most`, or else of as many as a pass with gradients has room for.
+
+        A batch holds its states, so let go of it before asking for the next.
+        """
+        for batch in batched(pairs, self._gradient_rows(), most):
+            texts = [text for pair in batch for text in (*pair.real, *pair.other)]
+            self.network.check_length(longest := max(map(len, texts)), "A text")
+            self._foreign.refuse_if_changed()
+            if reason := self.plain_reason(longest):
+                raise InputError(f"Circuits need the token tree, but {reason}.")
+            yield Interchange(self.anatomy, self.limits, batch, can_skip=self._can_skip)
+
+    def heads_per_key(self) -> list[int]:
+        """By layer: how many neighbouring heads share their keys and values."""
+        groups: dict[int, int] = {}
+
+        def note(rows: Rows) -> None:
+            groups[rows.layer] = len(rows.weights if rows.values is None else rows.values)
+
+        self.reader(longest=1).watch(self._tokens[:1], note)
+        return [self.anatomy.heads // count for count in groups.values()]
+
+    def _gradient_rows(self) -> int:
+        """A token's part of torch's graph is some forty times its residual stream in float32."""
+        free = min(map(free_memory, set(self.network.devices)))
+        return min(self.limits.pack_tokens // 4, free // 2 // (40 * 4 * self.sample.resid.numel()))
+
+    def direct_effects(
+        self, real: Sequence[Query], other: Sequence[Query], weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """How much more `other` has of `weights` (text, candidate) times the log-probabilities,
+        (text,); and each part's direct share of that, (text, part). They need not be aligned."""
+        self._require_unembedding()
+        readings = self.read(
+            [replace(x, relative=True) for x in (*real, *other)], hooks=direct.HOOKS
+        )
+        both = readings[: len(real)], readings[len(real) :]
+        before, after = (np.array([x.logprobs.numpy() for x in own], float) for own in both)
+        parts = direct.direct_effects(self.anatomy, *both, real[0].candidates, weights)
+        return np.vecdot(after - before, weights), parts
+
     def unembed(self, states: Any, candidates: Sequence[int]) -> np.ndarray:
         """The logit lens: (row, d_model) states of any layer go through the model's final norm and
         head. Gives log-probabilities among the candidates, (row, candidate)."""
-        states, width = torch.as_tensor(states), self.anatomy.width("resid_post")
+        states, width = torch.as_tensor(states).detach(), self.anatomy.width("resid_post")
         if states.shape[1:] != (width,):
             raise InputError(f"The states must be (row, {width}), not {tuple(states.shape)}.")
         self.network.check_ids(tokens := np.array(candidates))
-        if not self._can_unembed:
-            raise InputError(
-                "This model's logits do not follow from its last block's output alone."
-            )
+        self._require_unembedding()
         parts = states.split(self.limits.pack_tokens)
         return torch.cat([unembedded(self.network, x, tokens) for x in parts]).double().numpy()
 
@@ -256,6 +297,12 @@ class Engine:
         """The size of one token's activations."""
         layers, size = len(self.network.blocks), self.sample.resid.element_size()
         return layers * size * sum(map(self.anatomy.width, {"resid_post", *hooks}))
+
+    def _require_unembedding(self) -> None:
+        if not self._can_unembed:
+            raise InputError(
+                "This model's logits do not follow from its last block's output alone."
+            )
 
     @cached_property
     def _can_unembed(self) -> bool:

@@ -35,7 +35,7 @@ def on_the_tree(
     tree, blocks = DepthFirst(texts), network.blocks
     length, (read, own) = len(tree.tokens), np.unique(tree.ends, return_inverse=True)
     step = attention.Step(tree, Cache(), capacity=length, n_spans=0, observer=None)
-    with step.active(), _noting(network, taps) as points, ExitStack() as stack:
+    with step.active(), noting(network, taps) as points, ExitStack() as stack:
         stack.enter_context(standins.standing_in(standins.fused(network.model, network.dtype)))
         if len(read) < length / 2 and not taps:
             stack.enter_context(
@@ -61,7 +61,7 @@ def one_by_one(
 
 
 @contextmanager
-def _noting(network: Network, taps: Taps) -> Iterator[dict[str, list[Tensor]]]:
+def noting(network: Network, taps: Taps) -> Iterator[dict[str, list[Tensor]]]:
     """The states get gradients even if all weights are frozen."""
     points: dict[str, list[Tensor]] = {name: [] for name in taps}
 

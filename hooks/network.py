@@ -215,6 +215,20 @@ class Network:
             for module in training:
                 module.training = True
 
+    def weights_of(self, layer: int) -> AbstractContextManager[None]:
+        """Within `inference`, lets a module of that block be called on its own."""
+        return self.mixed.converted(self.blocks[layer]) if self.mixed else nullcontext()
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """For gradients of states alone. Otherwise every product would keep its input."""
+        with ExitStack() as stack:
+            for weight in self.model.parameters():
+                if weight.requires_grad:
+                    stack.callback(weight.requires_grad_, True)
+                    weight.requires_grad_(False)
+            yield
+
     def _arithmetic(self, attention: str) -> AbstractContextManager[None]:
         if self.mixed:
             return self.mixed.active()

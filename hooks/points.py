@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
 
 from beliefprobe.errors import InputError
 
@@ -30,6 +31,17 @@ class Tap(NamedTuple):
     def read(self, inputs: Sequence[Any], output: Any) -> Any:
         value = inputs if self.at_input else output
         return value[0] if isinstance(value, tuple | list) and value else value
+
+    def rewrite(self, change: Callable[[Tensor], Tensor]) -> RemovableHandle:
+        """Until the handle is removed, the model goes on from the changed state."""
+
+        def hook(_module: nn.Module, inputs: Any, output: Any = None) -> Any:
+            whole, state = inputs if self.at_input else output, change(self.read(inputs, output))
+            return state if isinstance(whole, Tensor) else (state, *whole[1:])
+
+        if self.at_input:
+            return self.module.register_forward_pre_hook(hook)
+        return self.module.register_forward_hook(hook)
 
 
 class _Call(NamedTuple):

@@ -13,6 +13,7 @@ from accelerate.utils import align_module_device
 from torch import Tensor, nn
 
 from beliefprobe.hooks.network import Network
+from beliefprobe.hooks.points import Tap
 from beliefprobe.hooks.standins import standing_in
 
 Score = Callable[[dict[str, Any], np.ndarray], Tensor]
@@ -56,19 +57,14 @@ def scoring(
         yield score
 
 
-@torch.inference_mode()
 def unembedded(network: Network, states: Tensor, candidates: np.ndarray) -> Tensor:
     """(row, d_model) -> (row, candidate), as if the last block had given these states."""
 
-    def replace(_block: nn.Module, _inputs: Any, output: Any) -> Any:
-        own = output if isinstance(output, Tensor) else output[0]
-        given = states.to(own)[:, None]
-        return given if own is output else (given, *output[1:])
-
     wanted = np.tile(candidates, (len(states), 1))
     with (
+        torch.set_grad_enabled(states.requires_grad),
         network.inference("eager"),
-        network.blocks[-1].register_forward_hook(replace),
+        Tap(network.blocks[-1]).rewrite(lambda own: states.to(own)[:, None]),
         scoring(network, wanted, relative=True) as score,
     ):
         return score(network.inputs(candidates[:1]), np.arange(len(states))).cpu()

@@ -14,6 +14,8 @@ _KEYS: dict[str, tuple[int | str, ...]] = {
     "sequence": (5, "game", 1),
     "memories": (7, 0, 1),
     "tied labels": (8, 0, 1),
+    "colours": (9, "game", 1),
+    "random circuits": (10, "size", 1),
     "interchange pairs": (3,),
     "refits": (1,),
     "shortfall": (2,),

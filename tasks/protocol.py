@@ -57,6 +57,10 @@ class Task(ABC):
         """A game for each place, with that observation changed, asked from that round on."""
 
     @abstractmethod
+    def flip_direction(self, real: Any, flips: Any, columns: np.ndarray) -> np.ndarray:
+        """(flip, answer): a flip's effect is this times the change in the answer's logits."""
+
+    @abstractmethod
     def flip_effects(self, real: Any, flips: Any, columns: np.ndarray) -> pd.DataFrame:
         """game, flipped, round and effect, from games and their answered flips."""
 

@@ -118,7 +118,7 @@ def case(timed: TimedModel, count: int, prompt: str = "standard") -> Case:
     player = Player(
         engine, Buttons(game, Prompt.load(prompt)), chat=None, forks=False, attention=False
     )
-    history, swap = simulate(AGENT, game, games=100 + count), not player.transcripts.aligned()
+    history, swap = simulate(AGENT, game, games=100 + count), not player.aligned
     chosen = interchange_pairs(
         history, count, lag=PatchOptions.model_fields["lag"].default, swap=swap, seed=0
     )

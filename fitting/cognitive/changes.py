@@ -1,11 +1,14 @@
 """What an edit, or reasoning, does to an agent: the same games, fitted before and after."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from beliefprobe.fitting.cognitive.fit import MIN_GAMES
+from beliefprobe.fitting.cognitive.fit import MAX_WIDTH, MIN_GAMES
+from beliefprobe.fitting.cognitive.gate import weigh_evidence
+from beliefprobe.fitting.cognitive.memories import Candidate
 from beliefprobe.fitting.cognitive.result import Fit
 from beliefprobe.fitting.likelihood.choices import Choices
 from beliefprobe.fitting.likelihood.models import own_choices, weight_name, weight_per_lag
@@ -63,6 +66,20 @@ def changes(before: Fit, after: Fit) -> dict[str, Any]:
         value, samples = change(name)
         found |= {name: value.tolist(), f"{name}_interval": interval(samples).tolist()}
     return found
+
+
+@one_thread()
+def leak_of_answers(
+    history: History, game: Game, memory: Any, *, saturating: bool, seed: int, floor: float
+) -> np.ndarray | None:
+    """(1 + resample,): the β of that memory which best sums up the answers, whether or not a rival
+    is better. None if they do not use the evidence, or leave β wide open."""
+    choices = Choices.of(replace(history, sample_probs=history.one_hot(history.choices)), game)
+    if not weigh_evidence(choices, choices.answers, floor=floor, seed=seed).passed:
+        return None
+    fit = Candidate(choices, memory, saturating=saturating).refitted(seed=seed, resamples=RESAMPLES)
+    beta = fit.estimate("beta")
+    return np.append(beta.value, fit.samples["beta"]) if beta.high - beta.low <= MAX_WIDTH else None
 
 
 def success_change(before: History, after: History, *, seed: int) -> dict[str, Estimate | None]:

@@ -91,7 +91,7 @@ class Step:
             v = values.index_select(0, tile.keys).view(batch, n_keys, -1)
             # In 16 bits, a score of 1,000 would be off by up to 2, and its weight sevenfold.
             scores = torch.bmm(q, k.float().mT).view(tile.shape)
-            weights = _weights(scores, tile, self.layer, softcap, s_aux)
+            weights = self._weights(scores, tile, softcap, s_aux)
             outputs.append(torch.bmm(weights.view(batch, -1, n_keys).to(v.dtype), v))
             if self._n_spans:
                 by_span.append(torch.bmm(weights.view(bundles, -1, n_keys), tile.member))
@@ -103,20 +103,22 @@ class Step:
         self.layer += 1
         return layout.unpad(outputs)
 
-
-def _weights(
-    scores: Tensor, tile: TileLayout, layer: int, softcap: float | None, sinks: Tensor | None
-) -> Tensor:
-    if softcap:
-        scores = softcap * scores.div_(softcap).tanh_()
-    scores[..., tile.history :].add_(tile.bias)
-    if (knockouts := tile.knockouts(layer)) is not None:
-        scores.masked_fill_(knockouts, -torch.inf)
-    if sinks is None:
+    def softmax(self, scores: Tensor) -> Tensor:
         return torch.softmax(scores, -1, out=None if scores.requires_grad else scores)
-    # A sink is one more logit with no value behind it, so these rows sum to less than 1.
-    sinks = sinks.to(scores).view(1, -1, 1, 1).expand(*scores.shape[:-1], 1)
-    return torch.cat([scores, sinks], -1).softmax(-1)[..., :-1].contiguous()
+
+    def _weights(
+        self, scores: Tensor, tile: TileLayout, softcap: float | None, sinks: Tensor | None
+    ) -> Tensor:
+        if softcap:
+            scores = softcap * scores.div_(softcap).tanh_()
+        scores[..., tile.history :].add_(tile.bias)
+        if (knockouts := tile.knockouts(self.layer)) is not None:
+            scores.masked_fill_(knockouts, -torch.inf)
+        if sinks is None:
+            return self.softmax(scores)
+        # A sink is one more logit with no value behind it, so these rows sum to less than 1.
+        sinks = sinks.to(scores).view(1, -1, 1, 1).expand(*scores.shape[:-1], 1)
+        return self.softmax(torch.cat([scores, sinks], -1))[..., :-1].contiguous()
 
 
 def _attention(

@@ -430,7 +430,7 @@ class Run:
         self, name: str, hook: str | None = None, target: str = "h", estimator: Any = None
     ) -> str:
         """The folder of an analysis that is stored apart for each hook, target or estimator."""
-        parts = [x for x in (self.hook(hook or HOOKS[0]), target) if x not in (HOOKS[0], "h")]
+        parts = [x for x in (hook_named(hook or HOOKS[0]), target) if x not in (HOOKS[0], "h")]
         if estimator is not None:
             parts += [type(estimator).__name__, checksum(repr(estimator).encode())[:8]]
         return "-".join([name, *parts])

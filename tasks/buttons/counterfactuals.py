@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from beliefprobe.errors import InputError
+from beliefprobe.stats import stream
 from beliefprobe.tasks.buttons.game import Deal, Game, deal
 from beliefprobe.tasks.buttons.history import GREEN, MISSING, RED, History
 from beliefprobe.tasks.episodes import Pairs, hashed, pair_places
@@ -68,6 +69,13 @@ def flipped(history: History, games: np.ndarray, columns: np.ndarray) -> History
     copies = history.take(games)
     copies.outcomes[np.arange(len(games)), columns] ^= RED ^ GREEN
     return _unanswered(copies, np.arange(copies.asked.shape[1]) >= columns[:, None])
+
+
+def recoloured(history: History, *, seed: int) -> History:
+    """The same presses, with each colour drawn afresh by a fair coin."""
+    draws = [stream(seed, "colours", n).random(history.shown.shape[1]) for n in history.games]
+    colours = np.where(np.array(draws) < 0.5, RED, GREEN)
+    return replace(history, outcomes=np.where(history.shown, colours, history.outcomes))
 
 
 def order_twins(history: History) -> History:

@@ -42,14 +42,17 @@ class OfButtons(Task):
     def flipped(self, episodes: History, games: np.ndarray, columns: np.ndarray) -> History:
         return counterfactuals.flipped(episodes, games, columns)
 
-    def flip_effects(self, real: History, flips: History, columns: np.ndarray) -> pd.DataFrame:
+    def flip_direction(self, real: History, flips: History, columns: np.ndarray) -> np.ndarray:
         """The effect is the change, from GREEN to RED, in the pressed button's logit less the mean
         of the others'."""
         at = (np.arange(len(columns)), columns)
-        change = np.log(flips.answer_probs) - np.log(real.answer_probs)
         contrast = (real.buttons * real.one_hot(real.choices[at]) - 1) / (real.buttons - 1)
-        contrast *= np.where(flips.outcomes[at] == RED, 1, -1)[:, None]
-        return along_flips(flips, columns, effect=np.vecdot(change, contrast[:, None]))
+        return contrast * np.where(flips.outcomes[at] == RED, 1, -1)[:, None]
+
+    def flip_effects(self, real: History, flips: History, columns: np.ndarray) -> pd.DataFrame:
+        change = np.log(flips.answer_probs) - np.log(real.answer_probs)
+        along = self.flip_direction(real, flips, columns)[:, None]
+        return along_flips(flips, columns, effect=np.vecdot(change, along))
 
     def twins(self, episodes: History) -> History:
         return counterfactuals.order_twins(episodes)

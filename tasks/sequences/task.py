@@ -138,11 +138,14 @@ class Symbols(LogTask):
         copies.seen[at] = (copies.seen[at] + 1) % len(self.prompt.symbols)
         return copies.unanswered(np.arange(copies.asked.shape[1]) >= columns[:, None])
 
+    def flip_direction(self, real: Sequences, flips: Sequences, columns: np.ndarray) -> np.ndarray:
+        return _at_once(real, self.replayed(flips), columns)
+
     def flip_effects(self, real: Sequences, flips: Sequences, columns: np.ndarray) -> pd.DataFrame:
         """Along the direction in which the ideal logits move at once. With two answers, it is the
         change of the log-odds. `ideal` is the same for the ideal observer."""
         ideal = centred(np.log(flips.ideal) - np.log(real.ideal))
-        along = np.sqrt(2) * _unit(ideal[np.arange(len(columns)), columns])[:, None]
+        along = _at_once(real, flips, columns)[:, None]
         changes = {"effect": np.log(flips.answer_probs) - np.log(real.answer_probs), "ideal": ideal}
         return along_flips(flips, columns, **{k: np.vecdot(x, along) for k, x in changes.items()})
 
@@ -198,5 +201,8 @@ class Symbols(LogTask):
         return Sequences(games, rounds, seen, asked, ideal * np.nan, ideal, side_by_side)
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-12)
+def _at_once(real: Sequences, flips: Sequences, columns: np.ndarray) -> np.ndarray:
+    """(flip, answer): where the ideal logits move in the flipped round, at a length of √2."""
+    at = np.arange(len(columns)), columns
+    moves = centred(np.log(flips.ideal[at]) - np.log(real.ideal[at]))
+    return np.sqrt(2) * moves / np.linalg.norm(moves, axis=-1, keepdims=True).clip(min=1e-12)

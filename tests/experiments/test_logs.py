@@ -65,7 +65,8 @@ def test_gpt2_gets_its_bos_which_its_tokenizer_does_not_add():
     )
     texts = LogTexts(hooks.Dialogue(tokenizer), task)
     fork = texts.last_question(task.deal([0], seed=0), 0).forks[1]
-    assert tokenizer.decode(fork.tokens).startswith("<|endoftext|>") and texts.aligned()
+    assert tokenizer.decode(fork.tokens).startswith("<|endoftext|>")
+    assert len({len(x.tokens) for alike in texts.variants() for x in alike}) == 1
     assert fork.spans.tolist() == [0, 1, 1, *np.repeat([2, 3, 4], 3), 5, 5]
     glued = type("Glued", (Coin,), {"symbols": ("a", "n"), "__module__": __name__})
     with pytest.raises(InputError, match="merges"):

@@ -12,6 +12,8 @@ PUBLISHED = {
     "sequence": ([8], [5, 8, 1]),
     "memories": ([], [7, 0, 1]),
     "tied labels": ([], [8, 0, 1]),
+    "colours": ([8], [9, 8, 1]),
+    "random circuits": ([8], [10, 8, 1]),
     "interchange pairs": ([], [3]),
     "refits": ([], [1]),
     "shortfall": ([], [2]),

@@ -112,7 +112,7 @@ def _used(run: Run, options: ContestOptions, rivals: "Rivals", layer: int) -> Us
     if len(held_out.games) < MIN_TESTED:
         raise NoPairsError(f"They need a run of {2 * MIN_TESTED} games.")
     player = seat(run, reload(run, options), batch_size=options.batch_size)
-    how = {"lag": task.game.max_rounds - 1, "swap": not player.transcripts.aligned(), "seed": seed}
+    how = {"lag": task.game.max_rounds - 1, "swap": not player.aligned, "seed": seed}
     pool = run.task.pairs(held_out, 2 * options.pairs, **how)
     expected = [readout_change(run.belief, pool, name, training) for name in options.latents]
     chosen = np.sort(np.argsort(-contest.disagreement(*expected))[: options.pairs])

@@ -98,13 +98,18 @@ def feeds_logits(run: Run, layers: Sequence[int], sites: Sequence[str]) -> bool:
     return last in layers and list(sites) != ["outcome"]
 
 
+def new_games(run: Run, count: int, seed: int) -> Any:
+    """A deal that follows the run's own games, as those have chosen what is edited."""
+    first = int(run.history.games.max()) + 1
+    return run.task.deal(range(first, first + count), seed=seed)
+
+
 def _refitted(run: Run, design: Conditions, options: RefitOptions) -> Intervention:
     from beliefprobe.experiments.interventions import reached
 
     seed, edits = run.seed(options.seed), [x.edits for x in design.conditions]
-    first = int(run.history.games.max()) + 1  # The run's own games chose the layer and directions.
     seated = partial(seat, run, reload(run, options), batch_size=options.batch_size)
-    dealt = run.task.deal(range(first, first + options.games), seed=seed)
+    dealt = new_games(run, options.games, seed)
     clean, noisy, *edited = _histories(seated, dealt, edits, free=options.free)
     refit = partial(belief_model(run.settings.as_task()).fit, seed=seed, floor=run.fitted.floor)
     before = refit(clean)
@@ -146,21 +151,21 @@ def _histories(seated: Any, dealt: Any, conditions: list["Edits"], *, free: bool
     player: Seat = seated()
     for edits in conditions:
         player.check(edits)
-    clean = _play(player, dealt)
+    clean = played(player, dealt)
     replayed = [nudge(player.engine.network.dtype), *([] if free else conditions)]
     parts = []
     with progress("Intervening", len(dealt.games)) as advance:
         for part in replay_under(player, clean, replayed):
             parts.append(part)
             advance(len(part[0].games))
-    played = [_play(seated(edits=edits), dealt) for edits in conditions if free]
-    return [clean, *map(clean.join, zip(*parts, strict=True)), *played]
+    freely = [played(seated(edits=edits), dealt) for edits in conditions if free]
+    return [clean, *map(clean.join, zip(*parts, strict=True)), *freely]
 
 
-def _play(player: "Seat", dealt: Any) -> Any:
+def played(player: "Seat", dealt: Any) -> Any:
     histories = []
     with progress("Playing", len(dealt.games)) as advance:
         for finished in player.play(dealt):
-            histories += [played.history for played in finished]
+            histories += [game.history for game in finished]
             advance(len(finished))
     return histories[0].join(sorted(histories, key=lambda history: history.games[0]))

@@ -34,6 +34,43 @@ def pictures(result: Patches) -> dict[str, Picture]:
     return found
 
 
+def inner_picture(result: Patches) -> Picture:
+    return Picture(_inner_maps, result, name=f"causal-{result.name}")
+
+
+def _inner_maps(result: Patches) -> Chart:
+    """For each site: by layer and head, above the strongest heads by lag; or by layer and lag."""
+    pooled, lags = (result.tables[x].astype({"layer": int}) for x in ("layers", "lags"))
+    sites = _sites(pooled)
+    if result.hook == "z":
+        pooled, lags = (
+            x.assign(part=x.layer.astype(str) + "." + x["head"].astype(str)) for x in (pooled, lags)
+        )
+        maps = [
+            where(pooled, site=x).pivot(index="layer", columns="head", values="slope")
+            for x in sites
+        ]
+        for site in sites:
+            top = (
+                where(pooled, site=site)
+                .sort_values("slope", key=np.abs, na_position="first")
+                .part[-6:]
+            )
+            by_lag = where(lags, site=site).pivot(index="part", columns="lag", values="slope")
+            maps.append(by_lag.loc[top].rename_axis("layer.head"))
+    else:
+        maps = [
+            where(lags, site=x).pivot(index="layer", columns="lag", values="slope") for x in sites
+        ]
+    rows, most = len(maps) // len(sites), np.nanmax([0.01, *(x.abs().max(axis=None) for x in maps)])
+    grid = (chart := Chart(2.8 * rows)).grid(rows, len(sites))
+    for panel, cells, site in zip(grid, maps, sites * rows, strict=True):
+        image = panel.heatmap(cells, _SHARE, vmin=-most, vmax=most, cmap="RdBu_r")
+        panel.describe(site)
+    chart.colorbar(image, ax=grid, label=_SHARE)
+    return chart
+
+
 def _sites(table: pd.DataFrame) -> list[str]:
     return [site for site in PATCHED if site in set(table.site)]
 

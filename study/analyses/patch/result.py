@@ -65,10 +65,16 @@ class Keeping(Record):
     verdict: Literal["kept", "looked up", "both"] | None
 
 
+class PartSlope(Place, Slope):
+    head: int | None = None
+
+
 class Patches(Result):
     folder = "patch"
     beta: float | None
     target: str = "h"
+    hook: str = "resid_post"
+    strongest: list[PartSlope] = []  # inside the blocks: the largest few at each site
     yardstick: Literal["fitted", "ideal", "readout"] | None = None  # what predicts the changes
     delayed: bool = False  # whether answers are read a round after the last token that is patched
     used_from: int | None = None  # the first layer whose subspace clearly carries over a tenth
@@ -81,3 +87,8 @@ class Patches(Result):
     calibration: Calibration | None
     mediation: Mediated | None
     untested: Place | None = None  # the choice of a release that had no permutation test
+
+    @property
+    def name(self) -> str:
+        """Of its figure, if it is of heads or sublayers."""
+        return f"patch_{self.hook}" + ("" if self.target == "h" else f"_{self.target}")

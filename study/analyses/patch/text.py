@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
-from beliefprobe.study.common.text import capitalised, estimate, number, percent
+from beliefprobe.study.common.record import matching
+from beliefprobe.study.common.text import capitalised, estimate, number, percent, with_and
 
 from .result import PATCHED, Dominant, Mediated, Patches, Place, Slope, Tested
 
 _CHANGES = {"flip": "one outcome flipped", "swap": "two outcomes' colours swapped"}
+_PARTS = {"z": "head {}.{}", "attn_out": "the attention of layer {}", "mlp_out": "MLP {}"}
 _CARRIED = 0.05  # a slope below which no lag is said to be carried
 
 
@@ -26,6 +28,7 @@ def describe_patches(result: Patches) -> Iterator[str]:
             "Each answer is read one round after the last token that is patched, since a patch of "
             "the token that predicts would only swap one prediction for another."
         )
+    yield from describe_inner(result)
     if last := result.calibration:
         yield (
             f"Patching the whole last layer at the {last.site} token gives {_share(last)}. "
@@ -38,6 +41,20 @@ def describe_patches(result: Patches) -> Iterator[str]:
         if result.mediation.dominant:
             yield describe_dominant(result.mediation.dominant, result.target)
     yield from filter(None, [describe_onset(result), describe_keeping(result)])
+
+
+def describe_inner(result: Patches) -> Iterator[str]:
+    """A sentence for each site at which heads or sublayers were patched."""
+    for site, place in PATCHED.items():
+        shares = [
+            f"{_PARTS[result.hook].format(x.layer, x.head)} gives {_share(x)}"
+            for x in matching(result.strongest, site=site)
+        ]
+        if shares:
+            yield (
+                f"Patched alone {place}, {with_and(shares)} of the predicted change. These are the "
+                "largest in those same games."
+            )
 
 
 def describe_onset(result: Patches) -> str:

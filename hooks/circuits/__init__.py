@@ -1,0 +1,1 @@
+"""Heads and MLPs between a text and its counterfactual: exact patches, estimates, direct parts."""
