@@ -32,7 +32,7 @@ notebooks: install
 
 # The first two share a model, and the others take whichever core is free.
 small-notebooks: install
-	printf '%s\n' "layers.ipynb kernels.ipynb" "anchors.ipynb own_task.ipynb" teaching.ipynb | \
+	printf '%s\n' "layers.ipynb kernels.ipynb" "anchors.ipynb own_task.ipynb" teaching.ipynb circuits.ipynb | \
 		(cd notebooks && OMP_NUM_THREADS=1 xargs -L 1 -P 2 ../$(BIN)/python execute.py --small)
 
 .venv/.peers: .venv/.installed
@@ -44,5 +44,5 @@ bench: .venv/.peers
 
 gpu: .venv/.peers
 	$(BIN)/pytest -m cuda
-	$(BIN)/python benchmarks/speed play watch generate patch logprobs positions attention teach sweep \
+	$(BIN)/python benchmarks/speed play watch generate patch circuit logprobs positions attention teach sweep \
 		--models llama-8b --device cuda $(ARGS)

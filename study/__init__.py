@@ -21,6 +21,7 @@ _HOMES = {
     "Result": "analysis",
     "Run": "notebook",
     "ensure": "analysis",
+    "pairs_to_lens": "tools.transformer_lens",
     "pictures": "notebook",
     "to_lens": "tools.transformer_lens",
 }

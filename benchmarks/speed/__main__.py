@@ -17,7 +17,17 @@ from timing import HEADER
 from beliefprobe.hooks.devices import pick_device
 from beliefprobe.hooks.precision import name_of, usual_dtype
 
-WITH_MODEL = ("play", "watch", "generate", "patch", "logprobs", "positions", "attention", "teach")
+WITH_MODEL = (
+    "play",
+    "watch",
+    "generate",
+    "patch",
+    "circuit",
+    "logprobs",
+    "positions",
+    "attention",
+    "teach",
+)
 WITHOUT = ("sweep", "fit", "switching")
 MODELS = f"hub names, folders, or of {', '.join(SHAPES)}"
 SIZES = ("small", "large")

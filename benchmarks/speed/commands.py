@@ -45,6 +45,7 @@ def with_model(scale: int) -> Iterator[Call]:
         yield name, ["base"], {}
     yield "transfer", ["base"], {"across": "layers"}
     yield "patch", ["base"], {"pairs": 5 * scale}
+    yield "circuit", ["base"], {"pairs": 5 * scale, **few}
     yield "contest", ["base"], {"latents": ["h", "leak=0.5"]}
     for name in ("steer", "erase", "knockout"):
         yield name, ["base"], few | ({"round": 1} if name == "knockout" else {})

@@ -87,14 +87,16 @@ class Direct:
         terms = [self.effects, place * within(self.effects, rounds), place**2]
         direct, cross, spread = (resampled_means(x, games, self.seed) for x in terms)
         tilt, mean = cross / spread.clip(min=1e-12), self.rows.effect.mean()
-        least = np.maximum(
-            ndtri(1 - 0.025 / len(self.parts)) * tilt[1:].std(0), LEAST_TILT * abs(mean)
-        )
+        # A few games weigh heavily, so the bootstrap's spread is too small this far out in the tail.
+        # The games' own squares bound it as the null would have it.
+        scores = pd.DataFrame(terms[1]).groupby(games).sum().to_numpy()
+        clear = abs(scores.sum(0)) > ndtri(1 - 0.025 / len(self.parts)) * np.linalg.norm(scores, axis=0)
+        named = clear & (abs(tilt[0]) > LEAST_TILT * abs(mean))
         favours = np.where(tilt[0] * mean > 0, "late", "early")
         return labelled(self.parts).assign(
             **columns(["direct", "direct_low", "direct_high"], direct),
             **columns(["tilt", "tilt_low", "tilt_high"], tilt),
-            favours=pd.Series(favours, dtype=object).where(abs(tilt[0]) > least, None),
+            favours=pd.Series(favours, dtype=object).where(named, None),
         )
 
 

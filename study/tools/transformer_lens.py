@@ -1,5 +1,6 @@
-"""`to_lens`: a stored game in TransformerLens, which is imported nowhere else."""
+"""A stored game, or pairs of games, in TransformerLens, which is imported nowhere else."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,18 +10,30 @@ import pandas as pd
 
 from beliefprobe.errors import InputError
 from beliefprobe.study.options import Reloading
-from beliefprobe.study.record.loading import reload
+from beliefprobe.study.record.loading import reload, seat
 from beliefprobe.study.store.run import Run
 from beliefprobe.tasks.buttons.targets import CHOOSING
+from beliefprobe.tasks.episodes import MIN_PAIRS
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+    from beliefprobe.hooks import Engine
 
 
 class Lens(NamedTuple):
     bridge: Any  # a TransformerBridge
     tokens: "Tensor"  # (1, pos), with any BOS that the model was given
     positions: pd.DataFrame  # site, round, position; and stage, along a trace
+
+
+class LensPairs(NamedTuple):
+    bridge: Any
+    base: "Tensor"  # (row, pos): the real games, padded on the right
+    source: "Tensor"  # the same with one outcome flipped
+    positions: "Tensor"  # (row,): of the token at which the answer is read
+    targets: "Tensor"  # (row,): which of the scored tokens the fitted belief favours in the source
+    logits: Callable[["Tensor"], "Tensor"]  # from such rows to the scored tokens' logits
 
 
 def to_lens(
@@ -54,15 +67,63 @@ def to_lens(
         ]
     import torch
 
-    bridge = _bridge(run, loading) if bridge is None else bridge
+    bridge = (
+        _bridge(run, reload(run, Reloading.parse(loading)), loading) if bridge is None else bridge
+    )
     positions = pd.DataFrame(rows).sort_values("position", kind="stable", ignore_index=True)
     return Lens(bridge, torch.tensor([tokens], device=bridge.cfg.device), positions)
 
 
-def _bridge(run: Run, loading: dict[str, Any]) -> Any:
+def pairs_to_lens(
+    run: str | Path | Run, *, pairs: int = 100, lag: int = 3, **loading: Any
+) -> LensPairs:
+    """The pairs of games that `patch` takes, with a row for each fork of their questions.
+
+    A row is left out if the belief favours none of its scored tokens over the others.
+    """
+    import torch
+
+    from beliefprobe.experiments.patching import aligned_forks
+
+    run = Run.open(run).require_complete().require_direct()
+    player = seat(run, reload(run, Reloading.parse(loading)))
+    count = min(pairs, max(MIN_PAIRS, run.settings.games // 2))
+    chosen = run.task.pairs(run.halves[1], count, lag=lag, swap=not player.aligned, seed=run.seed())
+    texts = [
+        [torch.tensor(fork.tokens) for fork in both]
+        for i in range(len(chosen.rounds))
+        for both in zip(*aligned_forks(player, chosen, i), strict=True)
+    ]
+    believed = run.belief.logits(chosen.other)[range(len(chosen.rounds)), chosen.other.rounds - 1]
+    scores = np.concatenate(np.einsum("fca,pa->pfc", player.scoring, believed))
+    clear = np.isclose(scores, scores.max(1, keepdims=True)).sum(1) == 1
+    bridge, answers = (
+        _bridge(run, player.engine, loading).eval(),
+        list(player.transcripts.answer_tokens),
+    )
+    padding = min(
+        set(range(player.engine.network.vocabulary))
+        - {int(x) for both in texts for x in torch.cat(both)}
+    )
+    base, source = (
+        torch.nn.utils.rnn.pad_sequence(list(own), True, padding)[clear].to(bridge.cfg.device)
+        for own in zip(*texts, strict=True)
+    )
+
+    def last(tokens: "Tensor") -> "Tensor":
+        return (tokens != padding).sum(1) - 1
+
+    def logits(tokens: "Tensor") -> "Tensor":
+        return bridge(tokens)[range(len(tokens)), last(tokens)][:, answers]
+
+    return LensPairs(
+        bridge, base, source, last(base), torch.tensor(scores.argmax(1)[clear]), logits
+    )
+
+
+def _bridge(run: Run, engine: "Engine", loading: dict[str, Any]) -> Any:
     from transformer_lens.model_bridge.sources import build_bridge_from_module
 
-    engine = reload(run, Reloading.parse(loading))
     # TransformerLens changes what it is given, and a model in memory is the user's.
     ours = isinstance(loading.get("model"), str | Path | None)
     model = engine.model if ours else deepcopy(engine.model)

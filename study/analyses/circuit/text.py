@@ -80,17 +80,19 @@ def _kernels(found: HeadKernels) -> Iterator[str]:
 
 
 def _tilt(part: Tilted) -> str:
-    attention = f" Its attention's tilt is {percent(part.attention)}." if part.attention else ""
-    return (
-        f"The tilt of {part.name}, which is its effect for the last round less that for the first, "
-        f"is {estimate(part.tilt, 3)} logits.{attention}"
+    found = (
+        f"For {part.name}, the last round's direct effect less the first's is "
+        f"{estimate(part.tilt, 3)} logits"
     )
+    if not part.attention:
+        return f"{found}."
+    return f"{found}, and the same difference in its attention is {percent(part.attention)}."
 
 
 def _refits(found: Refits) -> Iterator[str]:
     yield (
-        f"In {found.games} new games, the answers give β = {estimate(found.beta, 3)}. Here and "
-        "below, β only sums up how the rounds are weighed, and is not tested against rivals."
+        f"In {found.games} new games, the answers give β = {estimate(found.beta, 3)}. In these "
+        "refits, β only sums up how the rounds are weighed, and is not tested against rivals."
     )
     for row in found.removals:
         subject = f"Without {_names(row.heads)}" if row.heads else "With only the circuit intact"
@@ -104,9 +106,10 @@ def _refits(found: Refits) -> Iterator[str]:
 def _verdict(row: Removal) -> str:
     if not row.surprise:
         return "The direct kernels predict that no β is left."
-    predicted = f"The direct kernels predict {estimate(row.predicted, 3)}"
-    shown = "" if row.surprise.low * row.surprise.high > 0 else ", which may be chance"
-    return f"{predicted}; the difference is {estimate(row.surprise, 3)}{shown}."
+    return (
+        f"The direct kernels predict a change of {estimate(row.predicted, 3)}, which leaves "
+        f"{estimate(row.surprise, 3)} unexplained."
+    )
 
 
 def _names(parts: Sequence[Part]) -> str:

@@ -11,6 +11,7 @@ from contextlib import chdir
 from pathlib import Path
 
 import tiny
+import wired
 from coin import Coin
 
 from beliefprobe import study
@@ -54,6 +55,19 @@ def make_taught(home):
             path.write_text(path.read_text().replace(f"{Path.cwd()}/", ""))
 
 
+def make_circuits(home):
+    """The results alone."""
+    shutil.rmtree(home := home / "circuits", ignore_errors=True)
+    model = {"model": wired.model(), "tokenizer": wired.tokenizer()}
+    with tempfile.TemporaryDirectory() as run:
+        study.play(out=run, task="watch", games=80, game=wired.GAME, **model)
+        study.circuit(run, **model)
+        study.patch(run, hook="z", pairs=10, sites="prediction", **model)
+        for name in ("circuit", "patch-z"):
+            shutil.copytree(Path(run, name), home / name)
+
+
 if __name__ == "__main__":
     make(Path("tests/study/stored"))
     make_taught(Path("tests/study/stored"))
+    make_circuits(Path("tests/study/stored"))
