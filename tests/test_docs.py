@@ -57,6 +57,8 @@ SMALLER = {
     r"^beliefprobe recover": r"\g<0> --repeats 1 --no-models",
     r"^beliefprobe steer": r"\g<0> --dose 1",
     r"^beliefprobe patch": r"\g<0> --pairs 10 --layers 1 --site answer",
+    r"^beliefprobe circuit": r"\g<0> --pairs 5 --flips 1",
+    r"epochs=20": "epochs=1",
     r"^beliefprobe contest": r"\g<0> --pairs 20",
     r"^beliefprobe order(?!.*--lists)": r"\g<0> --games 2 --rounds 2",
     r"^beliefprobe anchor(?!.*--items)": r"\g<0> --items item.csv",
@@ -91,6 +93,7 @@ GIVEN = {
     },
     "behaviour.md": {"run": ["runs/mine"], "table": ["games.csv"], "people": ["people.csv"]}
     | {"logs": ["logs"]},
+    "circuits.md": {"organism": ["runs/organism"]},
     "contest.md": {"organism": ["runs/organism"]},
     "interventions.md": {"organism": ["runs/organism"]},
     "kernels.md": {"organism": ["runs/organism"], "run": ["runs/SmolLM2-135M-Instruct"]},

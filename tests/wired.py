@@ -92,7 +92,9 @@ def model():
     same = [(30 * _unit(_OWN + b), _unit(_PRESSED + b)) for b in range(4)]
     summing = [*same, (one, _vector(start=34))]  # Each match gets e⁻⁴ of the start token's weight.
     _wire(second, 0, summing, [(_vector(passed=1), _vector(out=FLAT / 2 * np.e**4))])
-    evidence = _vector(red=np.log(9) / 2, colour=np.log(0.36) / 2)  # log 1.8 for red, log 0.2 for green
+    evidence = _vector(
+        red=np.log(9) / 2, colour=np.log(0.36) / 2
+    )  # log 1.8 for red, log 0.2 for green
     _wire(second, 3, summing, [(evidence, _vector(unread=np.e**4))])
     latest = [*same, *_back(2, 60), (one, _vector(flag=60, start=75 + 60 / (1 - np.cos(_TURN))))]
     _wire(second, 1, latest, [(_vector(colour=1), _vector(out=LAST))])

@@ -90,7 +90,9 @@ class Direct:
         # A few games weigh heavily, so the bootstrap's spread is too small this far out in the tail.
         # The games' own squares bound it as the null would have it.
         scores = pd.DataFrame(terms[1]).groupby(games).sum().to_numpy()
-        clear = abs(scores.sum(0)) > ndtri(1 - 0.025 / len(self.parts)) * np.linalg.norm(scores, axis=0)
+        clear = abs(scores.sum(0)) > ndtri(1 - 0.025 / len(self.parts)) * np.linalg.norm(
+            scores, axis=0
+        )
         named = clear & (abs(tilt[0]) > LEAST_TILT * abs(mean))
         favours = np.where(tilt[0] * mean > 0, "late", "early")
         return labelled(self.parts).assign(

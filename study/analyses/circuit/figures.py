@@ -1,11 +1,13 @@
 """Figures of a circuit."""
 
 from collections.abc import Iterable
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
+from matplotlib.colors import PowerNorm
 
 from beliefprobe.study.common.tables import where
 from beliefprobe.study.pages.figures import GREY, INK, ORANGE, Chart, Panel, literal
@@ -44,8 +46,10 @@ def _colours(*tables: pd.DataFrame) -> dict[str, Any]:
 
 
 def _label(panel: Panel, names: Iterable[str], xs: Any, ys: Any) -> None:
-    for name, x, y in zip(names, xs, ys, strict=True):
-        panel.annotate(name, (x, y), (4, 3), textcoords="offset points", fontsize=8)
+    """Neighbours take opposite sides."""
+    for (name, x, y), side in zip(zip(names, xs, ys, strict=True), cycle([-1, 1])):
+        place: dict[str, Any] = {"ha": "left" if side > 0 else "right", "va": "center"}
+        panel.annotate(name, (x, y), (6 * side, 0), textcoords="offset points", fontsize=8, **place)
 
 
 def head_map(parts: pd.DataFrame) -> Chart:
@@ -94,9 +98,8 @@ def attention(table: pd.DataFrame) -> Chart:
     chart = Chart(1.5 + 0.22 * len(heads))
     [panel] = chart.grid(1, 1)
     image = panel.heatmap(
-        cells.loc[heads.part], "attention", vmin=0, vmax=1, cmap="Blues", norm="asinh"
+        cells.loc[heads.part], "attention", cmap="Blues", norm=PowerNorm(0.5, 0, 1)
     )
-    image.norm.linear_width = 0.05  # type: ignore[attr-defined]
     tokens = [
         x.encode("unicode_escape").decode()[:12] for x in rows.groupby("position").token.last()
     ]
@@ -105,9 +108,7 @@ def attention(table: pd.DataFrame) -> Chart:
     panel.set_yticks(range(len(heads)), heads.part + ", from " + heads.role)
     panel.plot(heads["query"] - cells.columns[0], range(len(heads)), ".", color=ORANGE)
     panel.describe(x="token", y="head")
-    chart.colorbar(
-        image, ax=panel, label="attention", ticks=[0, 0.1, 0.3, 1], format="%g", pad=0.01
-    )
+    chart.colorbar(image, ax=panel, label="attention", ticks=[0, 0.1, 0.3, 1], pad=0.01)
     return chart
 
 
