@@ -77,10 +77,8 @@ def main() -> None:
     options = parser.parse_args()
     print(HEADER)
     for run in map(study.Run.open, options.runs):
-        player, lag = seat(run, reload(run, Reloading())), run.settings.game.max_rounds
-        pairs = run.task.pairs(
-            run.halves[0], options.pairs, lag=lag, swap=not player.aligned, seed=0
-        )
+        player, lag = seat(run, reload(run, Reloading())), run.settings.game.max_rounds // 2
+        pairs = run.task.pairs(run.halves[1], options.pairs, lag=lag, swap=False, seed=0)
         cells, heads = correlations(flips := Flips(player, run.belief, pairs))
         print(f"| {run.settings.model} | {run.task.name} | {len(heads)} | {len(flips)} | ", end="")
         print(" | ".join(cells), end=" | ", flush=True)

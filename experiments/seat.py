@@ -131,13 +131,17 @@ class Seat(ABC):
     def _transcribe(self, edits: Edits | None) -> Texts: ...
 
     @cached_property
-    def scoring(self) -> np.ndarray:
+    def readout(self) -> np.ndarray:
         """(fork, scored token, answer): an answer's logits are linear in the log-probabilities."""
         task, count = self.task, len(self.transcripts.answer_tokens)
         if not isinstance(task, LogTask):
             return np.eye(count)[None]
         units = np.eye((forks := len(task.page.cues)) * count).reshape(-1, forks, count)
         return np.array(list(map(task.logits, units))).reshape(forks, count, -1)
+
+    def token_weights(self, directions: np.ndarray) -> np.ndarray:
+        """(..., answer) weights of an answer's logits -> (..., fork, scored token)."""
+        return np.einsum("fta,...a->...ft", self.readout, directions)
 
     @property
     def aligned(self) -> bool:

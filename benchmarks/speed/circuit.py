@@ -68,7 +68,7 @@ def case(timed: TimedModel, name: str, count: int) -> Case:
     task = load_task(name, {})
     player = seated(timed.engine, task, chat=False, forks=False, attention=False)
     pairs = task.pairs(
-        task.deal(range(count), seed=0), count, lag=task.game.max_rounds, swap=False, seed=0
+        task.deal(range(count), seed=0), count, lag=task.game.max_rounds // 2, swap=False, seed=0
     )
     flips = Flips(player, belief_model(task).ideal(), pairs)
     heads = np.flatnonzero([x.head is not None for x in flips.parts])

@@ -85,7 +85,7 @@ class Flips:
     @cached_property
     def weights(self) -> np.ndarray:
         """(pair, fork, candidate): the directions, as weights of log-probabilities."""
-        return np.einsum("fca,pa->pfc", self.player.scoring, self.directions)
+        return self.player.token_weights(self.directions)
 
     def each(self, label: str, measure: Callable[[Batch], np.ndarray]) -> np.ndarray:
         """(pair, ...): a measure of every batch. Only one is in memory at a time."""

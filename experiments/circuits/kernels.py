@@ -3,7 +3,6 @@
 These parts write the order effect into the answer. It may arise upstream of them.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -44,9 +43,7 @@ class Direct:
         chosen, changed = flip_places(games, flips, seed=seed)
         real, other = games.take(chosen), task.flipped(games, chosen, changed)
         real.asked[:] = other.asked
-        weights = np.einsum(
-            "fca,pa->pfc", player.scoring, task.flip_direction(real, other, changed)
-        )
+        weights = player.token_weights(task.flip_direction(real, other, changed))
         counts, forks = other.asked.sum(1), weights.shape[1]
         room = min(engine.limits.pack_tokens // 4, _BYTES // engine.reading_bytes(HOOKS))
         batch, found = (counts.cumsum() - counts) * forks // max(room, 1), []
@@ -78,34 +75,46 @@ class Direct:
         return parts.reset_index(drop=True), whole.assign(sum=sum(x.value for x in tables))
 
     def tilts(self) -> pd.DataFrame:
-        """For each part: its mean `direct` effect; its `tilt`, which is how much more a straight
-        line gives the last round than the first, among answers after the same round; and which
-        rounds it `favours`, if its tilt is not small and survives Bonferroni's correction."""
-        rounds, games = self.rows["round"].to_numpy(), self.rows.game.to_numpy()
-        place = (self.rows.flipped.to_numpy() - 1) / (rounds - 1).clip(min=1)
-        place = within(place[:, None].astype(float), rounds)
-        terms = [self.effects, place * within(self.effects, rounds), place**2]
-        direct, cross, spread = (resampled_means(x, games, self.seed) for x in terms)
-        tilt, mean = cross / spread.clip(min=1e-12), self.rows.effect.mean()
-        # A few games weigh heavily, so the bootstrap's spread is too small this far out in the tail.
-        # The games' own squares bound it as the null would have it.
-        scores = pd.DataFrame(terms[1]).groupby(games).sum().to_numpy()
-        clear = abs(scores.sum(0)) > ndtri(1 - 0.025 / len(self.parts)) * np.linalg.norm(
-            scores, axis=0
+        """For each part: its mean `direct` effect; how much more of it the `early` third of the
+        rounds gets than the middle third, and the `late` third; and whether it `favours_` them.
+
+        A slope over all rounds would miss a head that favours both ends.
+        """
+        direct = resampled_means(self.effects, self.rows.game.to_numpy(), self.seed)
+        table = labelled(self.parts).assign(
+            **columns(["direct", "direct_low", "direct_high"], direct)
         )
-        named = clear & (abs(tilt[0]) > LEAST_TILT * abs(mean))
-        favours = np.where(tilt[0] * mean > 0, "late", "early")
-        return labelled(self.parts).assign(
-            **columns(["direct", "direct_low", "direct_high"], direct),
-            **columns(["tilt", "tilt_low", "tilt_high"], tilt),
-            favours=pd.Series(favours, dtype=object).where(named, None),
-        )
+        before, length = self.rows.flipped.to_numpy() - 1, self.rows["round"].to_numpy() - 1
+        early, late = 3 * before < length, 3 * before > 2 * length
+        return table.assign(**self._lead("early", early, ~late), **self._lead("late", late, ~early))
+
+    def _lead(self, name: str, third: np.ndarray, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """Of that third over the rest of those rows, among answers after the same round. It counts
+        if it strengthens the model's own effect, is not small, and survives Bonferroni's rule."""
+        rounds, games = (self.rows[x].to_numpy()[rows] for x in ("round", "game"))
+        marks, mean = within(third[rows, None], rounds), self.rows.effect.mean()
+        products = marks * within(self.effects[rows], rounds)
+        cross, spread = (resampled_means(x, games, self.seed) for x in (products, marks**2))
+        lead = cross / spread.clip(min=1e-12)
+        # A few games weigh heavily, so this far out in the tail a bootstrap's spread is too small.
+        scores = pd.DataFrame(products).groupby(games).sum().to_numpy()
+        bound = ndtri(1 - 0.025 / len(self.parts)) * np.linalg.norm(scores, axis=0)
+        shown = (np.sign(mean) * scores.sum(0) > bound) & (abs(lead[0]) > LEAST_TILT * abs(mean))
+        return columns([name, f"{name}_low", f"{name}_high"], lead) | {f"favours_{name}": shown}
 
 
-def to_remove(tilts: pd.DataFrame, favours: str) -> Iterator[int]:
-    """The heads that favour those rounds most, as long as they write under half of the effect
-    together. With all of them gone, a model might have no β left to measure."""
-    heads = tilts[tilts["head"].notna() & (tilts.favours == favours)]
-    heads = heads.sort_values("tilt", key=np.abs, ascending=False)
-    shares = (heads.direct / tilts.direct.sum()).cumsum().cummax()
-    return (i for rank, (i, share) in enumerate(shares.items()) if share < 0.5 or not rank)
+def to_remove(tilts: pd.DataFrame) -> dict[str, list[int]]:
+    """The heads that favour `late` rounds most, and `early` ones; and as a `control` for the first,
+    as many of the other heads that write most.
+
+    Heads are taken while they write under half of the effect together, and at least one. With all
+    of them gone, a model might have no β left to measure.
+    """
+    heads, found = tilts[tilts["head"].notna()], {}
+    for rounds in ("late", "early"):
+        own = heads[heads[f"favours_{rounds}"]].sort_values(rounds, key=np.abs, ascending=False)
+        shares = (own.direct / tilts.direct.sum()).cumsum().cummax()
+        found[rounds] = own.index[: max(1, (shares < 0.5).sum())].tolist()
+    others = heads[~heads.favours_late & ~heads.favours_early].direct.abs()
+    found["control"] = others.nlargest(len(found["late"])).index.tolist()
+    return {name: own for name, own in found.items() if own}

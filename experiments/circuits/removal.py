@@ -37,11 +37,11 @@ def answers_without(
     found, pairs = [], map(pair, range(len(real.games)))
     with progress("Removing parts", len(real.games)) as advance:
         for batch in player.engine.interchanges(pairs, batch_size):
-            found.append([batch.patched(mask).double().cpu().numpy() for mask in removed])
+            found.append([batch.patched(mask).cpu().double().numpy() for mask in removed])
             advance(len(batch.pairs))
             del batch
-    scoring = np.concatenate(player.scoring)
-    logits = np.concatenate(found, 1).reshape(len(removed), -1, len(scoring)) @ scoring
+    readout = np.concatenate(player.readout)
+    logits = np.concatenate(found, 1).reshape(len(removed), -1, len(readout)) @ readout
     histories = [deepcopy(real) for _ in removed]
     for history, own in zip(histories, logits, strict=True):
         history.answer_probs[real.asked] = softmax(own, 1)

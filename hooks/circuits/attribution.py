@@ -33,7 +33,7 @@ class Attribution:
 
         One port is in memory at a time, and its rows are summed at once.
         """
-        points, inputs = self._pass.points, self._pass.step.inputs
+        points, inputs = self._pass.points, self._pass.ports
         at_ports = [inputs[port.layer, port.kind] for port in ports]
         *gradients, last = self._gradients([*at_ports, points["resid_post"][-1]])
         found = []

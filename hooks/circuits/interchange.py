@@ -19,7 +19,8 @@ from torch import Tensor
 from beliefprobe.hooks import standins
 from beliefprobe.hooks.anatomy import Anatomy
 from beliefprobe.hooks.circuits.parts import TOKENS, Part, Port, parts_of, written
-from beliefprobe.hooks.circuits.secant import OpenStep
+from beliefprobe.hooks.circuits.ports import OpenStep
+from beliefprobe.hooks.circuits.secant import Secants
 from beliefprobe.hooks.devices import Limits
 from beliefprobe.hooks.gradients import noting
 from beliefprobe.hooks.points import Tap
@@ -59,7 +60,7 @@ class Pair:
 class Pass(NamedTuple):
     logprobs: Tensor  # (text, candidate), among the candidates
     points: Points
-    step: OpenStep
+    ports: dict[tuple[int, str], Tensor]  # if it has a graph: see `OpenStep.inputs`
 
 
 class Interchange:
@@ -98,17 +99,20 @@ class Interchange:
 
     @cached_property
     def other(self) -> Pass:
-        (step := self._step()).logs = []
         with torch.no_grad():
-            return self._noted(self._others, step)
+            return self._noted(self._others, self._step())
 
     def differentiable(self, *, secant: bool = True) -> Pass:
         """The real texts with torch's graph, which leads back to the states of the rows."""
-        (step := self._step()).far = [*(self.other.step.logs or ())] if secant else []
-        with torch.enable_grad(), self._network.frozen():
-            found = self._noted(self._pack.tokens, step, "attn_out", "resid_post")
+        secants = Secants(self._network.model) if secant else None
+        with standins.standing_in(secants.norms if secants else {}), self._network.frozen():
+            with torch.no_grad():
+                self.other = self._noted(self._others, self._step(secants=secants))
+            with torch.enable_grad():
+                step = self._step(secants=secants)
+                found = self._noted(self._pack.tokens, step, "attn_out", "resid_post")
         states = {hook: [x.detach() for x in found.points[hook]] for hook in self._taps}
-        self.real = Pass(found.logprobs.detach(), states, self._step())
+        self.real = Pass(found.logprobs.detach(), states, {})
         return found
 
     def change(self, hook: str, layer: int) -> Tensor:
@@ -166,11 +170,11 @@ class Interchange:
             )
         return after.float() - before
 
-    def _step(self, pack: Pack | None = None) -> OpenStep:
+    def _step(self, pack: Pack | None = None, secants: Secants | None = None) -> OpenStep:
         """Each pass writes over the rows' keys and values, and must not tie them to its graph."""
         for store in (self._cache.keys, self._cache.values):
             store.layers = {layer: x.detach() for layer, x in store.layers.items()}
-        return OpenStep(pack or self._pack, self._cache, capacity=self._capacity)
+        return OpenStep(pack or self._pack, self._cache, self._capacity, secants)
 
     @torch.no_grad()
     def _compute(self, starts: Sequence[Context], computed: np.ndarray, limits: Limits) -> None:
@@ -185,9 +189,7 @@ class Interchange:
         taps = self._taps | {hook: self.anatomy.taps(hook) for hook in more}
         with noting(self._network, taps) as points:
             logprobs = self._score(tokens, step, whole=True)
-        if not torch.is_grad_enabled():
-            step.inputs.clear()
-        return Pass(logprobs, points, step)
+        return Pass(logprobs, points, step.inputs if torch.is_grad_enabled() else {})
 
     def _skipping(self, step: OpenStep, first: int) -> standins.Forwards:
         """Stand-ins for the blocks below that layer, in a pass that leaves them as they are."""

@@ -1,25 +1,32 @@
-"""Attention whose gradient does not vanish where its softmax is saturated.
+"""Gradients that do not vanish where a softmax or a norm is saturated.
 
 If a head attends fully to one token in a text, and fully to another in the counterfactual, the
-softmax is flat at both ends, and a gradient says that its queries and keys do not matter. So the
-backward pass takes the secant between the two ends in place of the tangent. With weights p and p′,
-and their logarithmic mean m = (p′ − p) / (log p′ − log p),
+softmax is flat at both ends, and a gradient says that its queries and keys do not matter. Likewise,
+if a state turns right round, a norm sees only a change of length, which it takes out. So for both,
+the backward pass takes the secant between the two ends in place of the tangent.
 
-    p′ − p = (diag m − m mᵀ / Σ m) (scores′ − scores).
-
-That holds exactly, however sharp the attention, and is the usual Jacobian where p′ = p.
+MLPs keep their tangents. With secants there too, a taught model's heads were estimated worse.
 """
 
+from collections import deque
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from beliefprobe.hooks.circuits.parts import KINDS, Port
-from beliefprobe.hooks.tree.attention import Step
+from beliefprobe.hooks.standins import Forwards
 
 
 class SecantSoftmax(torch.autograd.Function):
+    """With weights p and p′, and their logarithmic mean m = (p′ − p) / (log p′ − log p),
+
+        p′ − p = (diag m − m mᵀ / Σ m) (scores′ − scores).
+
+    That holds exactly, however sharp the attention, and is the usual Jacobian where p′ = p.
+    """
+
     @staticmethod
     def forward(context: Any, scores: Tensor, far: Tensor) -> Tensor:
         """`far` is log p′."""
@@ -35,30 +42,47 @@ class SecantSoftmax(torch.autograd.Function):
         return mean * (gradient - centre), None
 
 
-class OpenStep(Step):
-    """A step that shows its queries, keys and values, and can take one of them from elsewhere."""
+class SecantNorm(torch.autograd.Function):
+    """Broyden's update: the least change to the Jacobian J that makes it take Δx to Δy,
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options, n_spans=0, observer=None)
-        self.inputs: dict[tuple[int, str], Tensor] = {}  # by layer and kind: (row, head, d_head)
-        self.grafts: dict[Port, Tensor] = {}  # (row, d_head)
-        self.logs: list[Tensor] | None = None  # if it is a list, gains each tile's log-weights
-        self.far: list[Tensor] = []  # the counterfactual's `logs`, for the secants
+    J + (Δy − J Δx) Δxᵀ / |Δx|².
+    """
 
-    def attend(
-        self, query: Tensor, key: Tensor, value: Tensor, *rest: Any, **options: Any
+    @staticmethod
+    def forward(
+        context: Any, x: Tensor, norm: Callable[[Tensor], Tensor], far_x: Tensor, far_y: Tensor
     ) -> Tensor:
-        given = dict(zip(KINDS, (query, key, value), strict=True))
-        for (layer, kind, head), graft in self.grafts.items():
-            if layer == self.layer:
-                given[kind] = given[kind].clone()
-                given[kind][:, head] = graft
-        self.inputs |= {(self.layer, kind): x for kind, x in given.items()}
-        return super().attend(given["q"], given["k"], given["v"], *rest, **options)
+        with torch.enable_grad():
+            y = norm(inner := x.detach().requires_grad_())
+        context.ends = inner, y, far_x.float() - x, far_y.float() - y
+        return y.detach()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
+        x, y, dx, dy = context.ends
+        [tangent] = torch.autograd.grad(y, x, gradient, retain_graph=True)
+        miss = (gradient * dy - tangent * dx).sum(-1, keepdim=True)
+        secant = tangent + dx * miss / dx.square().sum(-1, keepdim=True).clamp(min=1e-20)
+        return secant.to(tangent), None, None, None
+
+
+class Secants:
+    """For two passes over the same rows. The counterfactuals' comes first, without gradients, and
+    leaves the far end of each secant for the real texts' pass."""
+
+    def __init__(self, model: nn.Module) -> None:
+        self._far: deque[Any] = deque()
+        norms = (x for x in model.modules() if type(x).__name__.endswith("Norm"))
+        self.norms: Forwards = {x: partial(self._norm, x.forward) for x in norms}
 
     def softmax(self, scores: Tensor) -> Tensor:
-        if self.far:
-            return SecantSoftmax.apply(scores, self.far.pop(0))
-        if self.logs is not None:
-            self.logs.append(scores.log_softmax(-1))
-        return super().softmax(scores)
+        if torch.is_grad_enabled():
+            return SecantSoftmax.apply(scores, self._far.popleft())
+        self._far.append(scores.log_softmax(-1))
+        return self._far[-1].exp()
+
+    def _norm(self, norm: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        if torch.is_grad_enabled():
+            return SecantNorm.apply(x, norm, *self._far.popleft())
+        self._far.append((x, y := norm(x)))
+        return y

@@ -13,7 +13,7 @@ from beliefprobe.study.options import Reloading
 from beliefprobe.study.record.loading import reload, seat
 from beliefprobe.study.store.run import Run
 from beliefprobe.tasks.buttons.targets import CHOOSING
-from beliefprobe.tasks.episodes import MIN_PAIRS
+from beliefprobe.tasks.episodes import MIN_PAIRS, NoPairsError
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -32,7 +32,7 @@ class LensPairs(NamedTuple):
     base: "Tensor"  # (row, pos): the real games, padded on the right
     source: "Tensor"  # the same with one outcome flipped
     positions: "Tensor"  # (row,): of the token at which the answer is read
-    targets: "Tensor"  # (row,): which of the scored tokens the fitted belief favours in the source
+    targets: "Tensor"  # (row,): which of the scored tokens the model chooses in the source
     logits: Callable[["Tensor"], "Tensor"]  # from such rows to the scored tokens' logits
 
 
@@ -77,10 +77,8 @@ def to_lens(
 def pairs_to_lens(
     run: str | Path | Run, *, pairs: int = 100, lag: int = 3, **loading: Any
 ) -> LensPairs:
-    """The pairs of games that `patch` takes, with a row for each fork of their questions.
-
-    A row is left out if the belief favours none of its scored tokens over the others.
-    """
+    """The pairs of games that `patch` takes, with a row for each fork of their questions. Only rows
+    in which the flip changes the model's choice are kept, as DAS would get the others for free."""
     import torch
 
     from beliefprobe.experiments.patching import aligned_forks
@@ -89,14 +87,18 @@ def pairs_to_lens(
     player = seat(run, reload(run, Reloading.parse(loading)))
     count = min(pairs, max(MIN_PAIRS, run.settings.games // 2))
     chosen = run.task.pairs(run.halves[1], count, lag=lag, swap=not player.aligned, seed=run.seed())
-    texts = [
-        [torch.tensor(fork.tokens) for fork in both]
-        for i in range(len(chosen.rounds))
-        for both in zip(*aligned_forks(player, chosen, i), strict=True)
-    ]
-    believed = run.belief.logits(chosen.other)[range(len(chosen.rounds)), chosen.other.rounds - 1]
-    scores = np.concatenate(np.einsum("fca,pa->pfc", player.scoring, believed))
-    clear = np.isclose(scores, scores.max(1, keepdims=True)).sum(1) == 1
+    texts, targets, reader = [], [], player.reader()
+    for i in range(len(chosen.rounds)):
+        for both in zip(*aligned_forks(player, chosen, i), strict=True):
+            before, after = (
+                int(x.logprobs.argmax())
+                for x in reader.read([y.query(relative=True) for y in both])
+            )
+            if before != after:
+                texts.append([torch.tensor(fork.tokens) for fork in both])
+                targets.append(after)
+    if not texts:
+        raise NoPairsError("In none of these pairs does the flip change the model's choice.")
     bridge, answers = (
         _bridge(run, player.engine, loading).eval(),
         list(player.transcripts.answer_tokens),
@@ -106,7 +108,7 @@ def pairs_to_lens(
         - {int(x) for both in texts for x in torch.cat(both)}
     )
     base, source = (
-        torch.nn.utils.rnn.pad_sequence(list(own), True, padding)[clear].to(bridge.cfg.device)
+        torch.nn.utils.rnn.pad_sequence(list(own), True, padding).to(bridge.cfg.device)
         for own in zip(*texts, strict=True)
     )
 
@@ -116,9 +118,7 @@ def pairs_to_lens(
     def logits(tokens: "Tensor") -> "Tensor":
         return bridge(tokens)[range(len(tokens)), last(tokens)][:, answers]
 
-    return LensPairs(
-        bridge, base, source, last(base), torch.tensor(scores.argmax(1)[clear]), logits
-    )
+    return LensPairs(bridge, base, source, last(base), torch.tensor(targets), logits)
 
 
 def _bridge(run: Run, engine: "Engine", loading: dict[str, Any]) -> Any:

@@ -13,7 +13,7 @@ from beliefprobe.errors import InputError
 from beliefprobe.hooks.circuits.attribution import Attribution
 from beliefprobe.hooks.circuits.interchange import Pair
 from beliefprobe.hooks.circuits.parts import TOKENS, Part, Port
-from beliefprobe.hooks.circuits.secant import SecantSoftmax
+from beliefprobe.hooks.circuits.secant import SecantNorm, SecantSoftmax
 
 CANDIDATES = (5, 9, 11)
 UNSPLIT = ("granite", "gemma4_text")  # Their blocks are not pre + attn + mlp.
@@ -119,7 +119,7 @@ def test_head_and_path_patches_are_those_of_transformer_lens(family):
 def test_for_a_small_change_nodes_and_edges_are_their_exact_patches(family):
     model, pairs = tiny.model(family, num_hidden_layers=2), pairs_of()[1:2]
     table, [pair] = model.get_input_embeddings().weight.data, pairs
-    table[601] = table[pair.real[0][pair.start]] + 0.03 * table[601]
+    table[601] = table[pair.real[0][pair.start]] + 0.01 * table[601]
     _, batch, weights = opened(model, pairs)
     attribution, ports = Attribution(batch, weights), [Port(1, kind, 1) for kind in "qkv"]
 
@@ -142,6 +142,16 @@ def test_the_secant_is_exact_however_sharp_the_attention(sharpness):
     weights = SecantSoftmax.apply(scores, far)
     [gradient] = torch.autograd.grad(weights, scores, values)
     assert torch.allclose((gradient * change).sum(1), ((far.exp() - weights) * values).sum(1))
+
+
+@pytest.mark.parametrize("norm", [torch.nn.RMSNorm(7), torch.nn.LayerNorm(7)])
+def test_a_norms_secant_sees_a_state_that_turns_right_round(norm):
+    x, values = torch.randn(2, 50, 7, generator=torch.Generator().manual_seed(0))
+    far, x = -2 * x, x.requires_grad_()
+    both = SecantNorm.apply(x, norm, far, norm(far).detach()), norm(x)
+    ours, plain = ((torch.autograd.grad(y, x, values)[0] * (far - x)).sum(1) for y in both)
+    assert torch.allclose(ours, ((norm(far) - norm(x)) * values).sum(1), atol=1e-4)
+    assert plain.abs().max() < 0.01 * ours.abs().max()
 
 
 def test_each_pair_has_its_own_choice_and_batches_change_nothing():

@@ -38,7 +38,7 @@ def parts(rows):
 def planted(once):
     def make(folder):
         model, options = wired.saved(folder / "model"), {"game": wired.GAME, "dtype": "float32"}
-        study.play(model, folder / "run", task="watch", games=80, hooks=["z"], **options)
+        study.play(model, folder / "run", task="watch", games=90, hooks=["z"], **options)
         return study.circuit(folder / "run")
 
     folder, found = once("wired", make)
@@ -52,7 +52,7 @@ def run(planted, tmp_path):
 
 def flips_of(run, count=20):
     player = seat(run, reload(run, Reloading()))
-    pairs = run.task.pairs(run.halves[1], count, lag=3, swap=not player.aligned, seed=0)
+    pairs = run.task.pairs(run.halves[1], count, lag=3, swap=False, seed=0)
     return Flips(player, run.belief, pairs)
 
 
@@ -95,7 +95,7 @@ def test_a_plain_gradient_misses_the_head_behind_saturated_attention(run):
 def test_the_heads_kernels_are_the_planted_ones_and_add_up_to_the_behavioural_one(planted, run):
     found, tables = planted[1]["kernels"], run.analysis("circuit").tables
     assert (parts(found["late"]), parts(found["early"])) == ([wired.RECENCY], [wired.PRIMACY])
-    assert found["late"][0]["attention_low"] > 0 > found["early"][0]["attention_high"]
+    assert found["late"][0]["attention_late"] > 0.05 < found["early"][0]["attention_early"]
     by_lag = tables["kernels"].query("layer == 1").pivot_table("value", "lag", "head")
     assert_allclose(by_lag[1], [wired.LAST, 0, 0, 0, 0], atol=1e-3)
     assert_allclose(by_lag[0], wired.FLAT, rtol=0.1)
@@ -108,11 +108,13 @@ def test_the_heads_kernels_are_the_planted_ones_and_add_up_to_the_behavioural_on
 
 def test_removing_a_head_moves_beta_as_its_kernel_predicts(planted):
     removals = {x["removed"]: x for x in planted[1]["refits"]["removals"]}
-    assert abs(removals["outside"]["change"]) < 1e-3
+    assert abs(removals["outside"]["change"]) < 1e-3 and parts(removals["control"]["heads"]) == [
+        (1, 0)
+    ]
     assert (
         removals["late"]["change_interval"][1] < -0.3 < 0 < removals["early"]["change_interval"][0]
     )
-    assert all(abs(x["surprise"]) < 0.01 for x in removals.values())
+    assert all(abs(x["surprise"]) < 0.01 for x in removals.values() if x["beta"])
 
 
 def test_a_head_that_acts_through_another_is_not_explained_by_its_direct_kernel(run):
@@ -133,10 +135,10 @@ def test_a_head_that_acts_through_another_is_not_explained_by_its_direct_kernel(
     assert misses[0] < 1e-3 and misses[1] > 0.1
 
 
-@pytest.mark.parametrize(("tilt", "named"), [(0, 0), (0.5, 1)])
-def test_among_many_noisy_heads_only_one_with_a_tilt_is_named(tilt, named):
+@pytest.mark.parametrize(("early", "late"), [(0, 0), (0, 0.5), (0.5, 0.5)])
+def test_among_many_noisy_heads_only_one_that_favours_an_end_is_named(early, late):
     """Each game has one flip, whose noise is the same in all of its later answers."""
-    counts = []
+    wrong = 0
     for seed in range(10):
         rng = np.random.default_rng(seed)
         flips = pd.DataFrame({"game": range(120), "flipped": rng.integers(1, 9, 120)})
@@ -144,13 +146,14 @@ def test_among_many_noisy_heads_only_one_with_a_tilt_is_named(tilt, named):
             "round >= flipped"
         )
         effects = 0.01 + rng.normal(0, 0.1, (120, 101))[rows.game]
-        effects[:, 1] += tilt * (rows.flipped - 1) / (rows["round"] - 1).clip(lower=1)
+        place = (rows.flipped - 1) / (rows["round"] - 1)
+        effects[:, 1] += early * (place < 0.33) + late * (place > 0.67)
         every = [TOKENS, *(Part(0, head) for head in range(100))]
-        direct = kernels.Direct(every, rows.assign(effect=effects.sum(1)), effects, seed)
-        favours = direct.tilts().favours
-        assert (favours[1] == "late") == bool(named)
-        counts.append(favours.notna().sum() - named)
-    assert sum(counts) <= 2
+        tilts = kernels.Direct(every, rows.assign(effect=effects.sum(1)), effects, seed).tilts()
+        assert (tilts.favours_early[1], tilts.favours_late[1]) == (early > 0, late > 0)
+        assert_allclose([tilts.early[1], tilts.late[1]], [early, late], atol=0.1)
+        wrong += tilts.filter(like="favours").drop(1).any(axis=None)
+    assert wrong <= 2
 
 
 @drawing("circuit")
@@ -200,7 +203,15 @@ def test_patches_of_heads_and_sublayers_find_the_same_parts_by_site_and_lag(run)
 @pytest.mark.parametrize("task", ["buttons", "watch", "hmm"])
 def test_an_untrained_network_yields_no_circuit(task, model_folder, tmp_path):
     game = {"min_rounds": 4, "max_rounds": 4}
-    study.play(model_folder, tmp_path / "run", task=task, games=40, game=game, layers=[0])
+    study.play(
+        model_folder,
+        tmp_path / "run",
+        task=task,
+        games=40,
+        game=game,
+        layers=[0],
+        attention=task != "hmm",
+    )
     result = study.circuit(tmp_path / "run", flips=1)
     assert result["circuit"] is result["refits"] is None and result["faithfulness"] == []
     assert "not shown to use the evidence" in result.text and result["kernels"]["miss"] < 0.02
@@ -236,8 +247,8 @@ def test_pairs_reach_transformer_lens_with_their_answers(run):
 
     pairs, flips = study.pairs_to_lens(run, pairs=20), flips_of(run)
     assert ((pairs.base != pairs.source).sum(1) == 1).all()
-    odds = -pairs.logits(pairs.source).detach().diff().flatten()
-    assert odds[pairs.targets == 0].mean() > odds[pairs.targets == 1].mean() + 0.5
+    before, after = (-pairs.logits(x).detach().diff().flatten() for x in (pairs.base, pairs.source))
+    assert ((after - before > 0.3) == (pairs.targets == 0)).all() and len(pairs.targets) > 3
     texts = {tuple(fork.tokens) for real, _ in flips.forks for fork in real}
     assert {
         tuple(x[: end + 1].tolist()) for x, end in zip(pairs.base, pairs.positions, strict=True)
@@ -262,12 +273,21 @@ def test_what_cannot_be_done_is_refused_before_the_model_is_loaded(run, tmp_path
     study.play(
         tiny.model("gptj"),
         tmp_path / "plain",
-        games=10,
+        games=15,
         game=tiny.SHORT,
         tokenizer=tiny.tokenizer(),
     )
     with pytest.raises(InputError, match="token tree"):
         study.circuit(tmp_path / "plain")
+
+
+def test_colours_of_unequal_length_are_refused(model_folder, tmp_path):
+    (wording := tmp_path / "long.toml").write_text('green = "greenish yellow"')
+    study.play(
+        model_folder, tmp_path / "run", task="watch", prompt=wording, games=15, game=tiny.SHORT
+    )
+    with pytest.raises(InputError, match="unequal numbers of tokens"):
+        study.circuit(tmp_path / "run")
 
 
 @drawing("circuit", "causal", rendered=False)

@@ -7,8 +7,10 @@ class CircuitOptions(AnalysisOptions, Reloading):
     """Find the heads and MLPs that carry the evidence, and the rounds that each one weighs."""
 
     command = "circuit"
-    pairs: int = flag(60, "At most this many pairs of games choose, and as many others score.")
-    lag: int | None = flag(None, "Ask up to this many rounds after a flip.  [default: any]")
-    exact: int = flag(20, "Patch this many of the strongest heads exactly.", ge=20)
+    pairs: int = flag(60, "At most this many pairs of games in each of three steps.")
+    lag: int | None = flag(
+        None, "Ask up to this many rounds after a flip.  [default: half the longest game]"
+    )
+    exact: int = flag(20, "Patch this many of the strongest heads exactly, and MLPs.", ge=20)
     flips: int = flag(2, "Outcomes to flip in each game, for the heads' kernels.", ge=1)
     games: int = flag(60, "New games on which β is refitted, or 0 for none.")

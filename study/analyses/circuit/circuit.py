@@ -1,4 +1,4 @@
-"""`circuit`: half the games rank the parts, and the other half score sets of them."""
+"""`circuit`: a third of the games ranks the parts, a third sizes the circuit, a third scores it."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -18,7 +18,7 @@ from beliefprobe.study.common.tables import Tables, records
 from beliefprobe.study.record.loading import reload, seat
 from beliefprobe.study.store.run import Run
 from beliefprobe.tasks.buttons.game import MAX_ROUNDS
-from beliefprobe.tasks.episodes import MIN_PAIRS, MIN_TESTED
+from beliefprobe.tasks.episodes import MIN_PAIRS, NoPairsError
 
 from . import CircuitOptions
 from .order import order_effects
@@ -28,8 +28,9 @@ from .text import describe_circuit
 if TYPE_CHECKING:
     from beliefprobe.experiments.circuits.flips import Flips
     from beliefprobe.experiments.circuits.screening import Screened
+    from beliefprobe.experiments.seat import Seat
 
-_SCORED = r"^(layer|head|share|role)$|^attributed|^patched"  # the columns that the JSON has
+_STEPS = 3  # each with games of its own
 
 
 class FindCircuit(Analysis[CircuitOptions, Circuit]):
@@ -43,75 +44,67 @@ class FindCircuit(Analysis[CircuitOptions, Circuit]):
                 "`circuit` needs the token tree, and this run's model takes the plain path. "
                 "`patch --hook z` patches heads without it."
             )
-        lag = run.settings.game.max_rounds - 1 if options.lag is None else options.lag
-        limits.check_count("lag", lag, run.task.least_lag, MAX_ROUNDS)
+        least = run.task.least_lag
+        lag = max(least, run.settings.game.max_rounds // 2) if options.lag is None else options.lag
+        limits.check_count("lag", lag, least, MAX_ROUNDS)
         limits.check_count("pairs", options.pairs, MIN_PAIRS, limits.GAMES)
         if options.games:
             limits.check_count("games", options.games, MIN_GAMES, limits.NEW_GAMES)
-        pairs = min(options.pairs, max(MIN_PAIRS, run.settings.games // 2))
-        return options.but(lag=lag, pairs=pairs)
+        if run.settings.games < _STEPS * MIN_PAIRS:
+            raise InputError(
+                f"`circuit` needs {_STEPS * MIN_PAIRS} games; {run.path} has {run.settings.games}."
+            )
+        return options.but(lag=lag, pairs=min(options.pairs, -(-run.settings.games // _STEPS)))
 
     def inputs(self, run: Run, options: CircuitOptions) -> dict[str, Any]:
         return {"floor": run.fitted.floor}
 
     def compute(self, run: Run, options: CircuitOptions) -> Circuit:
         from beliefprobe.experiments.circuits import faithfulness, screening
-        from beliefprobe.experiments.circuits.flips import Flips
 
         player = seat(run, reload(run, options), batch_size=options.batch_size, mass=False)
-        seed, how = run.seed(options.seed), {"lag": options.lag, "swap": not player.aligned}
-
-        def flips(games: Any, seed: int) -> Flips:
-            pairs = run.task.pairs(games, options.pairs, seed=seed, **how)  # type: ignore[arg-type]
-            return Flips(player, run.belief, pairs, progress, options.batch_size)
-
-        first, second = run.halves
-        choosing, scoring, again = flips(first, seed), flips(second, seed), flips(second, seed + 1)
+        seed, (choosing, *held_out) = run.seed(options.seed), _thirds(run, player, options)
         screened = screening.screen(choosing)
-        effect, parts = (
-            mean_of_few(screened.whole, seed),
-            _parts(choosing, screened, options.exact, seed),
+        parts = _parts(choosing, screened, options.exact, seed)
+        best_known = parts.patched.fillna(parts.attributed).abs()
+        ranked = parts.loc[best_known.sort_values(ascending=False, kind="stable").index]
+        tables = _details(
+            choosing, screened, ranked.dropna(subset=["head", "patched"])[:SHOWN], seed
         )
-        reason = _obstacle(run, effect, len(scoring))
-        parts["share"] = np.nan if reason else parts.attributed / effect.value
-        heads = screening.strongest_first(parts[parts["head"].notna()])
-        tables = _details(choosing, screened, heads[:SHOWN], seed)
 
-        smallest = inside = None
-        if not reason:
-            ranking = (
-                parts.patched.fillna(parts.attributed)
-                .abs()
-                .sort_values(ascending=False, kind="stable")
-                .index
+        effect, smallest, inside = mean_of_few(screened.whole, seed), None, None
+        if not (reason := _why_no_circuit(run, effect, min(map(len, held_out)))):
+            sizing, scoring = (
+                faithfulness.Faithfulness(x, ranked.index.to_numpy(), seed) for x in held_out
             )
-            sets = [
-                faithfulness.Faithfulness(x, ranking.to_numpy(), seed) for x in (scoring, again)
-            ]
-            tables["faithfulness"] = curve = sets[0].curve(ENOUGH)
-            inside = ranking[: curve["size"][curve.carried >= ENOUGH].min()]
-            smallest = sets[1].score(len(inside)) | {
-                "parts": records(parts.loc[inside, ["layer", "head"]])
-            }
+            tables["faithfulness"] = curve = sizing.curve(ENOUGH)
+            inside = ranked.index[: curve["size"][curve.carried >= ENOUGH].min()]
+            members = records(parts.loc[inside, ["layer", "head"]])
+            smallest = scoring.score(len(inside)) | {"parts": members, "pairs": len(scoring.flips)}
+        parts["share"] = np.nan if reason else parts.attributed / effect.value
+        parts["in_circuit"] = parts.index.isin([] if inside is None else inside)
         order = order_effects(run, player, options, inside)
-        tables |= order.tables
-        parts["in_circuit"] = parts.index.isin(() if inside is None else inside)
-        tables["parts"] = parts.reset_index(drop=True)
 
-        patched = heads[heads.patched.notna()]
-        mlps = screening.strongest_first(parts[parts["head"].isna()])
-        return Circuit.model_validate(
-            {"pairs": len(choosing), "held_out": len(scoring), "lag": options.lag, "seed": seed}
-            | {"effect": effect, "noise": choosing.noise(), "tables": tables}
-            | {"correlation": faithfulness.correlation(patched.attributed, patched.patched)}
-            | {
-                "heads": records(heads.filter(regex=_SCORED)),
-                "mlps": records(mlps.filter(regex=_SCORED)),
-            }
-            | {"edges": records(tables["edges"].dropna(subset="patched"))}
-            | {"faithfulness": records(tables.get("faithfulness"))}
-            | {"circuit": smallest, "no_circuit": reason, **order.found}
-        )
+        listed = screening.strongest_first(parts.drop(columns="in_circuit"))
+        heads, mlps = listed[listed["head"].notna()], listed[listed["head"].isna()]
+        patched = heads.dropna(subset="patched")
+        found = {
+            "pairs": len(choosing),
+            "held_out": len(held_out[0]),
+            "lag": options.lag,
+            "seed": seed,
+            "effect": effect,
+            "noise": choosing.noise(),
+            "correlation": faithfulness.correlation(patched.attributed, patched.patched),
+            "heads": records(heads),
+            "mlps": records(mlps),
+            "edges": records(tables["edges"].dropna(subset="patched")),
+            "faithfulness": records(tables.get("faithfulness")),
+            "circuit": smallest,
+            "no_circuit": reason,
+            "tables": {"parts": parts.reset_index(drop=True), **tables, **order.tables},
+        }
+        return Circuit.model_validate(found | order.found)
 
     def sentences(self, result: Circuit) -> Iterator[str]:
         return describe_circuit(result)
@@ -131,23 +124,41 @@ class FindCircuit(Analysis[CircuitOptions, Circuit]):
     def methods(self, result: Circuit, run: Run) -> Iterator[str]:
         yield (
             f"Heads and MLPs were screened in {result.pairs:,} pairs of games by attribution "
-            "patching, with the secant of each softmax in place of its gradient, and the strongest "
-            "were patched exactly."
+            "patching, with the secant of each softmax and norm in place of its gradient. "
+            "The strongest were patched exactly."
         )
         if result.circuit:
             yield (
-                f"Sets of them were scored in {result.held_out:,} pairs of other games, with all "
-                "other heads and MLPs given their outputs in the counterfactual game."
+                f"The circuit's size was chosen in {result.held_out:,} pairs of other games. It "
+                f"was scored in {result.circuit.pairs:,} more, with all other heads and MLPs given "
+                "their outputs in the counterfactual game."
             )
 
 
-def _obstacle(run: Run, effect: Estimate, pairs: int) -> str | None:
+def _thirds(run: Run, player: "Seat", options: CircuitOptions) -> list["Flips"]:
+    """`patch` makes up for colours of unequal length by swapping two. That shifts the tokens
+    between them, and a head that only notices the shift would pass for part of the circuit."""
+    from beliefprobe.experiments.circuits.flips import Flips
+
+    if not player.aligned:
+        raise NoPairsError(
+            "`circuit` needs a flip to leave all other tokens in place, but this tokenizer gives "
+            "the colours, or symbols, unequal numbers of tokens. Play a run in which they have "
+            "equally many, such as one with --task watch, or use `patch --hook z`."
+        )
+    how: dict[str, Any] = {"lag": options.lag, "swap": False, "seed": run.seed(options.seed)}
+    thirds = (run.history.take(np.arange(i, run.settings.games, _STEPS)) for i in range(_STEPS))
+    pairs = (run.task.pairs(games, options.pairs, **how) for games in thirds)
+    return [Flips(player, run.belief, x, progress, options.batch_size) for x in pairs]
+
+
+def _why_no_circuit(run: Run, effect: Estimate, pairs: int) -> str | None:
     """Why no circuit is looked for. An untrained network's answers also move a little, and always
     in the same way, so a clear effect is not enough."""
     if not run.fitted.evidence_gain.low > run.fitted.floor:
         return "The answers are not shown to use the evidence."
-    if pairs < MIN_TESTED:
-        return f"That needs {MIN_TESTED} pairs of held-out games, and there are {pairs}."
+    if pairs < MIN_GAMES:
+        return f"That needs {MIN_GAMES} pairs from each third of the games, and one has {pairs}."
     if effect.low <= 0 <= effect.high:
         return "These flips have no clear mean effect. Try more --pairs, or a smaller --lag."
     return None
@@ -155,7 +166,7 @@ def _obstacle(run: Run, effect: Estimate, pairs: int) -> str | None:
 
 def _parts(flips: "Flips", screened: "Screened", count: int, seed: int) -> pd.DataFrame:
     """A row for each head and MLP, whose label is its index among the parts. So many heads are
-    patched, and a quarter as many MLPs."""
+    patched, and as many MLPs."""
     from beliefprobe.experiments.circuits import screening
     from beliefprobe.experiments.circuits.roles import ROLES
 
@@ -165,7 +176,7 @@ def _parts(flips: "Flips", screened: "Screened", count: int, seed: int) -> pd.Da
     )[1:]
     ranked = screening.strongest_first(table)
     is_mlp = ranked["head"].isna()
-    chosen = [*ranked.index[~is_mlp][:count], *ranked.index[is_mlp][: count // 4]]
+    chosen = [*ranked.index[~is_mlp][:count], *ranked.index[is_mlp][:count]]
     patched = screening.means("patched", screening.patch_each(flips, chosen), seed)
     return table.join(pd.DataFrame(patched, chosen))
 

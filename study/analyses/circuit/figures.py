@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 from matplotlib.colors import PowerNorm
 
 from beliefprobe.study.common.tables import where
@@ -14,11 +13,11 @@ from beliefprobe.study.pages.figures import GREY, INK, ORANGE, Chart, Panel, lit
 from beliefprobe.study.pages.gallery import Picture
 
 from .graph import graph
-from .result import ENOUGH, SHOWN, Circuit, name_of
+from .result import ENOUGH, Circuit, name_of
 
 _EFFECT = "effect of a flip, in logits"
 _TOKENS = 64  # of a game's text, from its end
-_CURVES = 6
+_CURVES = ("tab:blue", "tab:green", "tab:red", "tab:purple", "tab:brown", "tab:cyan")
 
 
 def pictures(result: Circuit) -> dict[str, Picture]:
@@ -75,7 +74,7 @@ def head_map(parts: pd.DataFrame) -> Chart:
 
 
 def roles_and_lags(result: Circuit) -> Chart:
-    names = [x.name for x in (*result.heads[:SHOWN], *result.mlps[:3])][::-1]
+    names = [x.name for x in (*result.strongest, *result.mlps[:3])][::-1]
     rows = _named(result.tables["roles"]).query("part in @names")
     pairs = rows.groupby("lag").pairs.first().sum()
     rows = rows.assign(weighed=rows.attributed * rows.pairs / pairs)
@@ -130,37 +129,40 @@ def faithfulness(curve: pd.DataFrame) -> Chart:
 
 def kernels(result: Circuit) -> Chart:
     tilts, by_lag = (_named(result.tables[x]) for x in ("tilts", "kernels"))
-    chart = Chart(3.6)
-    left, right = chart.grid(1, 2, width_ratios=[3, 2])
-    whole = result.tables["behavioural"]
+    chart, whole = Chart(3.6), result.tables["behavioural"]
+    left, *right = chart.grid(1, 3, width_ratios=[2, 1, 1])
     left.band(whole, "lag", color="black", label="the model")
     left.curve(whole.lag, whole["sum"], "x", color=ORANGE, label="sum of all parts")
     sizes = by_lag.assign(size=by_lag.value.abs()).groupby("part")["size"].sum()
-    for i, name in enumerate(sizes.nlargest(_CURVES).index):
-        colour = colormaps["tab10"]((0, 2, 3, 4, 5, 9)[i])
+    for name, colour in zip(sizes.nlargest(len(_CURVES)).index, _CURVES, strict=False):
         left.band(where(by_lag, part=name), "lag", color=colour, label=name, markersize=2)
     left.no_effect()
     left.whole_numbers()
     left.describe("Direct kernels", "lag", _EFFECT)
     left.legend(ncols=2)
-
-    heads = tilts[tilts["head"].notna()]
-    right.no_effect()
-    right.axvline(0, color=GREY, linewidth=0.6)
-    named, rest = heads[heads.favours.notna()], heads[heads.favours.isna()]
-    right.dots(
-        rest.attention,
-        rest.tilt,
-        color=GREY,
-        markersize=2.5,
-        series="other heads",
-        notes={"part": rest.part},
-    )
-    ends = named.tilt_low, named.tilt_high
-    right.dots(named.attention, named.tilt, ends, series="named heads", notes={"part": named.part})
-    top = named.sort_values("tilt", key=np.abs)[-_CURVES:]
-    _label(right, top.part, top.attention, top.tilt)
-    right.describe(
-        "Last round less first, by head", "share of its attention", "direct effect, in logits"
-    )
+    for panel, rounds, end in zip(right, ("early", "late"), ("first", "last"), strict=True):
+        _against_attention(panel, tilts[tilts["head"].notna()], rounds)
+        x = f"extra attention to the {end} round"
+        panel.describe(
+            f"{rounds.capitalize()} rounds, by head", x, "extra direct effect, in logits"
+        )
+    right[1].sharey(right[0])
     return chart
+
+
+def _against_attention(panel: Panel, heads: pd.DataFrame, rounds: str) -> None:
+    x, shown = f"attention_{rounds}", heads[f"favours_{rounds}"]
+    if heads[x].isna().all():
+        panel.text(
+            0.5, 0.5, "This run stored\nno attention.", ha="center", transform=panel.transAxes
+        )
+        return
+    named, rest = heads[shown].sort_values(rounds, key=np.abs), heads[~shown]
+    panel.no_effect()
+    panel.axvline(0, color=GREY, linewidth=0.6)
+    panel.dots(
+        rest[x], rest[rounds], color=GREY, markersize=2.5, series="other", notes={"part": rest.part}
+    )
+    ends = named[f"{rounds}_low"], named[f"{rounds}_high"]
+    panel.dots(named[x], named[rounds], ends, series="named", notes={"part": named.part})
+    _label(panel, named.part[-4:], named[x][-4:], named[rounds][-4:])

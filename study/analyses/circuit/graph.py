@@ -7,7 +7,7 @@ import pandas as pd
 
 from beliefprobe.study.pages.figures import GREEN, GREY, INK, ORANGE, Chart
 
-from .result import SHOWN, Circuit, name_of
+from .result import Circuit, name_of
 
 _PORTS = {
     "q": ("query", GREEN),
@@ -79,9 +79,7 @@ def _drawn(result: Circuit) -> pd.DataFrame:
         if pd.isna(head):
             return "answer"
         return next(
-            x.name
-            for x in result.heads[:SHOWN]
-            if (x.layer, (x.head or 0) // heads) == (layer, head)
+            x.name for x in result.strongest if (x.layer, (x.head or 0) // heads) == (layer, head)
         )
 
     return edges.assign(

@@ -27,6 +27,11 @@ class Part(Record):
     def name(self) -> str:
         return name_of(self.layer, self.head)
 
+    @property
+    def title(self) -> str:
+        """For a sentence, in which 5.3 alone would read as a number."""
+        return self.name if self.head is None else f"head {self.name}"
+
 
 class Scored(Part):
     attributed: Estimate  # in logits
@@ -55,9 +60,10 @@ class Size(Record):
 
 
 class Smallest(Record):
-    """Scored on other flips than those that chose its size."""
+    """Scored in games that chose neither its parts nor its size."""
 
     parts: list[Part]
+    pairs: int
     carried: Estimate
     random: Estimate
     lead: Estimate
@@ -66,8 +72,10 @@ class Smallest(Record):
 
 class Tilted(Part):
     direct: Estimate
-    tilt: Estimate
-    attention: Estimate | None  # how much more of it the last round gets than the first
+    early: Estimate  # how much more it writes for the first third of the rounds than for the middle
+    late: Estimate
+    attention_early: float | None  # the first round's share of its attention, beyond a fair one
+    attention_late: float | None  # the last round's
 
 
 class HeadKernels(Record):
@@ -79,7 +87,7 @@ class HeadKernels(Record):
 
 
 class Removal(Record):
-    removed: str  # outside, late or early
+    removed: str  # outside, late, early or control
     heads: list[Part]  # empty for all that lies outside the circuit
     beta: Estimate | None
     change: Estimate | None
@@ -96,7 +104,7 @@ class Refits(Record):
 class Circuit(Result):
     folder = "circuit"
     pairs: int
-    held_out: int
+    held_out: int  # pairs that choose the circuit's size
     lag: int
     seed: int
     effect: Estimate  # of a flip
@@ -111,3 +119,9 @@ class Circuit(Result):
     kernels: HeadKernels | None
     refits: Refits | None
     no_refits: str | None  # why not
+
+    @property
+    def strongest(self) -> list[Scored]:
+        """Of the heads that were patched, by their exact effects."""
+        sizes = {x.name: abs(x.patched.value) for x in self.heads if x.patched}
+        return sorted((x for x in self.heads if x.patched), key=lambda x: -sizes[x.name])[:SHOWN]

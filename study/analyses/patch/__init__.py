@@ -11,7 +11,7 @@ class PatchOptions(AnalysisOptions, Reloading):
     sites: Several[str] | None = free(
         None, "outcome, decision, answer, prediction or span.  [default: all]", "--site"
     )
-    hook: str = flag("resid_post", "Or z for single heads, attn_out, or mlp_out.")
+    hook: str = free("resid_post", "Or z for single heads, attn_out, or mlp_out.")
     target: str = flag("h", "The latent whose subspace is patched, as for `probe`.")
     pairs: int = flag(100, "At most this many pairs of games.")
     lag: int = flag(3, "Ask from 0 to this many rounds later.")

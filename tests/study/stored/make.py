@@ -60,7 +60,7 @@ def make_circuits(home):
     shutil.rmtree(home := home / "circuits", ignore_errors=True)
     model = {"model": wired.model(), "tokenizer": wired.tokenizer()}
     with tempfile.TemporaryDirectory() as run:
-        study.play(out=run, task="watch", games=80, game=wired.GAME, **model)
+        study.play(out=run, task="watch", games=90, game=wired.GAME, **model)
         study.circuit(run, **model)
         study.patch(run, hook="z", pairs=10, sites="prediction", **model)
         for name in ("circuit", "patch-z"):
