@@ -89,6 +89,7 @@ DATA = {
 GIVEN = {
     "README.md": {
         "run": ["runs/base", "runs/a", "runs/b"],
+        "organism": ["RUN"],
         "text": ["notes.txt"],
     },
     "behaviour.md": {"run": ["runs/mine"], "table": ["games.csv"], "people": ["people.csv"]}

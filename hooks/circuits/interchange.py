@@ -158,10 +158,10 @@ class Interchange:
 
     def _write(self, source: Part) -> Tensor:
         """How much more that part alone adds to the residual stream in the counterfactuals."""
+        if source == TOKENS:
+            return self.change("resid_pre", 0)
         if source.head is None:
-            return self.change(
-                *(("resid_pre", 0) if source == TOKENS else ("mlp_out", source.layer))
-            )
+            return self.change("mlp_out", source.layer)
         real, other = (x.points["z"][source.layer] for x in (self.real, self.other))
         mask = np.arange(self.anatomy.heads)[None] == source.head
         with self._network.inference("eager"):

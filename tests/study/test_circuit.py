@@ -1,7 +1,10 @@
 """`circuit` and `patch --hook`, on a network whose circuit is set by hand and on others."""
 
+import gc
 import json
 import shutil
+import weakref
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +22,8 @@ from beliefprobe.experiments.circuits import kernels, removal, screening
 from beliefprobe.experiments.circuits.flips import Flips
 from beliefprobe.experiments.circuits.roles import ROLES, Roles
 from beliefprobe.experiments.kernels import behavioural
-from beliefprobe.hooks.circuits.parts import TOKENS, Part
+from beliefprobe.hooks.circuits.attribution import Attribution
+from beliefprobe.hooks.circuits.parts import TOKENS, Part, Port
 from beliefprobe.study.analyses.circuit import figures, text
 from beliefprobe.study.analyses.circuit.result import Circuit
 from beliefprobe.study.analyses.patch import figures as patch_figures
@@ -27,6 +31,7 @@ from beliefprobe.study.analyses.patch.result import Patches
 from beliefprobe.study.options import Reloading
 from beliefprobe.study.record.loading import reload, seat
 from beliefprobe.study.store.stored import Stored
+from beliefprobe.tasks import Log
 from beliefprobe.tasks.buttons.counterfactuals import recoloured
 
 
@@ -90,6 +95,22 @@ def test_a_plain_gradient_misses_the_head_behind_saturated_attention(run):
     ours, plain = (screening.screen(flips, secant=x).attributed[:, flag] for x in (True, False))
     assert exact.max() > 1 and abs(plain).max() < 1e-3
     assert_allclose(ours, exact, atol=0.02)
+
+
+def test_a_batch_is_freed_before_the_next_is_read(run):
+    alive, flips = weakref.WeakSet(), replace(flips_of(run), batch_size=4)
+
+    def measure(batch):
+        assert not alive
+        Attribution(batch.interchange, batch.weights).edges([Port(1, "k", 1)])
+        alive.add(batch.interchange)
+        return batch.whole
+
+    gc.disable()
+    try:
+        assert len(flips.each("", measure)) == 20
+    finally:
+        gc.enable()
 
 
 def test_the_heads_kernels_are_the_planted_ones_and_add_up_to_the_behavioural_one(planted, run):
@@ -202,7 +223,7 @@ def test_patches_of_heads_and_sublayers_find_the_same_parts_by_site_and_lag(run)
 @drawing("circuit", rendered=False)
 @pytest.mark.parametrize("task", ["buttons", "watch", "hmm"])
 def test_an_untrained_network_yields_no_circuit(task, model_folder, tmp_path):
-    game = {"min_rounds": 4, "max_rounds": 4}
+    game, prompt = {"min_rounds": 4, "max_rounds": 4}, Log(red="RED", green="GREEN")
     study.play(
         model_folder,
         tmp_path / "run",
@@ -211,6 +232,7 @@ def test_an_untrained_network_yields_no_circuit(task, model_folder, tmp_path):
         game=game,
         layers=[0],
         attention=task != "hmm",
+        prompt=prompt if task == "watch" else None,
     )
     result = study.circuit(tmp_path / "run", flips=1)
     assert result["circuit"] is result["refits"] is None and result["faithfulness"] == []
@@ -282,7 +304,7 @@ def test_what_cannot_be_done_is_refused_before_the_model_is_loaded(run, tmp_path
 
 
 def test_colours_of_unequal_length_are_refused(model_folder, tmp_path):
-    (wording := tmp_path / "long.toml").write_text('green = "greenish yellow"')
+    wording = Log(green="greenish yellow")
     study.play(
         model_folder, tmp_path / "run", task="watch", prompt=wording, games=15, game=tiny.SHORT
     )

@@ -144,7 +144,8 @@ def _thirds(run: Run, player: "Seat", options: CircuitOptions) -> list["Flips"]:
         raise NoPairsError(
             "`circuit` needs a flip to leave all other tokens in place, but this tokenizer gives "
             "the colours, or symbols, unequal numbers of tokens. Play a run in which they have "
-            "equally many, such as one with --task watch, or use `patch --hook z`."
+            'equally many: a --prompt file can name other colours, as in green = "blue". Or use '
+            "`patch --hook z`."
         )
     how: dict[str, Any] = {"lag": options.lag, "swap": False, "seed": run.seed(options.seed)}
     thirds = (run.history.take(np.arange(i, run.settings.games, _STEPS)) for i in range(_STEPS))
