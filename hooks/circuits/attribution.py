@@ -1,6 +1,12 @@
-"""Estimates of all parts' patches from one backward pass: the gradient times the change."""
+"""Estimates of all parts' patches from backward passes: the gradient times the change.
 
-from collections.abc import Sequence
+A tangent misses an effect that has to cross a saturated softmax or norm. A secant finds it, but
+can miss that of a weak part, which moves the later states only a little of the way. A screen must
+not miss, so each pair takes whichever of the two estimates is larger.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -8,6 +14,7 @@ from torch import Tensor
 
 from beliefprobe.hooks.circuits.interchange import Interchange
 from beliefprobe.hooks.circuits.parts import Port, by_part, dots
+from beliefprobe.hooks.circuits.secant import Switch
 
 
 class Attribution:
@@ -17,22 +24,36 @@ class Attribution:
     """
 
     def __init__(self, batch: Interchange, weights: np.ndarray, *, secant: bool = True) -> None:
-        self._batch, self._pass = batch, batch.differentiable(secant=secant)
+        self._batch, self._switch, self._secant = batch, Switch(), secant
+        self._pass = batch.differentiable(self._switch)
         self._weights = self._pass.logprobs.new_tensor(weights)
         self._depth = len(batch.anatomy.network.blocks)
 
     def nodes(self) -> np.ndarray:
         """(row, part): the effect of patching that part at that row."""
+        tangent, secant = self._both(self._nodes)
+        larger = abs(self._by_pair(secant)) > abs(self._by_pair(tangent))
+        return np.where(larger[self._batch.owners], secant, tangent)
+
+    def edges(self, ports: Sequence[Port]) -> np.ndarray:
+        """(pair, port, part): the effect of patching only what that port reads of that part. One
+        more port comes last: the answer, which reads the last layer's output."""
+        tangent, secant = self._both(partial(self._edges, ports))
+        return np.where(abs(secant) > abs(tangent), secant, tangent)
+
+    def _both(self, estimate: Callable[[], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        self._switch.secant = False
+        tangent = estimate()
+        self._switch.secant = self._secant
+        return tangent, estimate() if self._secant else tangent
+
+    def _nodes(self) -> np.ndarray:
         points = self._pass.points
         first, *inner = self._gradients([points["resid_pre"][0], *points["z"], *points["mlp_out"]])
         return self._effects(first, inner[: self._depth], inner[self._depth :])
 
-    def edges(self, ports: Sequence[Port]) -> np.ndarray:
-        """(pair, port, part): the effect of patching only what that port reads of that part. One
-        more port comes last: the answer, which reads the last layer's output.
-
-        One port is in memory at a time, and its rows are summed at once.
-        """
+    def _edges(self, ports: Sequence[Port]) -> np.ndarray:
+        """One port is in memory at a time, and its rows are summed at once."""
         points, inputs = self._pass.points, self._pass.ports
         at_ports = [inputs[port.layer, port.kind] for port in ports]
         *gradients, last = self._gradients([*at_ports, points["resid_post"][-1]])
@@ -46,9 +67,13 @@ class Attribution:
 
     def _into(self, read: Tensor, layer: int) -> np.ndarray:
         """(pair, part), from the gradient with which that layer reads the residual stream."""
-        batch, points = self._batch, self._pass.points
+        points = self._pass.points
         heads = [_pulled(read, points["attn_out"][i], points["z"][i]) for i in range(layer)]
-        effects = self._effects(read, heads, [read] * layer)
+        return self._by_pair(self._effects(read, heads, [read] * layer))
+
+    def _by_pair(self, effects: np.ndarray) -> np.ndarray:
+        """From (row, part). Any parts that it lacks, of the last layers, get 0."""
+        batch = self._batch
         sums = np.zeros((len(batch.pairs), len(batch.parts)))
         np.add.at(sums[:, : effects.shape[1]], batch.owners, effects)
         return sums

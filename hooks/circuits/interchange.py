@@ -20,7 +20,7 @@ from beliefprobe.hooks import standins
 from beliefprobe.hooks.anatomy import Anatomy
 from beliefprobe.hooks.circuits.parts import TOKENS, Part, Port, parts_of, written
 from beliefprobe.hooks.circuits.ports import OpenStep
-from beliefprobe.hooks.circuits.secant import Secants
+from beliefprobe.hooks.circuits.secant import Secants, Switch
 from beliefprobe.hooks.devices import Limits
 from beliefprobe.hooks.gradients import noting
 from beliefprobe.hooks.points import Tap
@@ -102,10 +102,10 @@ class Interchange:
         with torch.no_grad():
             return self._noted(self._others, self._step())
 
-    def differentiable(self, *, secant: bool = True) -> Pass:
+    def differentiable(self, switch: Switch) -> Pass:
         """The real texts with torch's graph, which leads back to the states of the rows."""
-        secants = Secants(self._network.model) if secant else None
-        with standins.standing_in(secants.norms if secants else {}), self._network.frozen():
+        secants = Secants(self._network.model, switch)
+        with standins.standing_in(secants.norms), self._network.frozen():
             with torch.no_grad():
                 self.other = self._noted(self._others, self._step(secants=secants))
             with torch.enable_grad():

@@ -13,7 +13,7 @@ from beliefprobe.errors import InputError
 from beliefprobe.hooks.circuits.attribution import Attribution
 from beliefprobe.hooks.circuits.interchange import Pair
 from beliefprobe.hooks.circuits.parts import TOKENS, Part, Port
-from beliefprobe.hooks.circuits.secant import SecantNorm, SecantSoftmax
+from beliefprobe.hooks.circuits.secant import SecantNorm, SecantSoftmax, Switch
 
 CANDIDATES = (5, 9, 11)
 UNSPLIT = ("granite", "gemma4_text")  # Their blocks are not pre + attn + mlp.
@@ -139,7 +139,7 @@ def test_the_secant_is_exact_however_sharp_the_attention(sharpness):
     change, mask = sharpness * (far - near), torch.tensor([0] * 6 + [-torch.inf])
     scores = (sharpness * near + mask).requires_grad_()
     far = (scores + change).detach().log_softmax(1)
-    weights = SecantSoftmax.apply(scores, far)
+    weights = SecantSoftmax.apply(scores, far, Switch())
     [gradient] = torch.autograd.grad(weights, scores, values)
     assert torch.allclose((gradient * change).sum(1), ((far.exp() - weights) * values).sum(1))
 
@@ -148,7 +148,7 @@ def test_the_secant_is_exact_however_sharp_the_attention(sharpness):
 def test_a_norms_secant_sees_a_state_that_turns_right_round(norm):
     x, values = torch.randn(2, 50, 7, generator=torch.Generator().manual_seed(0))
     far, x = -2 * x, x.requires_grad_()
-    both = SecantNorm.apply(x, norm, far, norm(far).detach()), norm(x)
+    both = SecantNorm.apply(x, norm, far, norm(far).detach(), Switch()), norm(x)
     ours, plain = ((torch.autograd.grad(y, x, values)[0] * (far - x)).sum(1) for y in both)
     assert torch.allclose(ours, ((norm(far) - norm(x)) * values).sum(1), atol=1e-4)
     assert plain.abs().max() < 0.01 * ours.abs().max()

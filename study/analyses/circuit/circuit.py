@@ -124,7 +124,8 @@ class FindCircuit(Analysis[CircuitOptions, Circuit]):
     def methods(self, result: Circuit, run: Run) -> Iterator[str]:
         yield (
             f"Heads and MLPs were screened in {result.pairs:,} pairs of games by attribution "
-            "patching, with the secant of each softmax and norm in place of its gradient. "
+            "patching, by the larger of two estimates: one from plain gradients, and one with "
+            "the secant of each softmax and norm. "
             "The strongest were patched exactly."
         )
         if result.circuit:
