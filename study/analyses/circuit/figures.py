@@ -68,7 +68,7 @@ def head_map(parts: pd.DataFrame) -> Chart:
     right.dots(
         patched.attributed, patched.patched, ends, series="head", notes={"part": patched.part}
     )
-    _label(right, patched.part[-4:], patched.attributed[-4:], patched.patched[-4:])
+    _label(right, patched.part[-3:], patched.attributed[-3:], patched.patched[-3:])
     right.describe("The strongest heads", "attributed", "patched exactly")
     return chart
 
@@ -139,10 +139,10 @@ def kernels(result: Circuit) -> Chart:
     left.no_effect()
     left.whole_numbers()
     left.describe("Direct kernels", "lag", _EFFECT)
-    left.legend(ncols=2)
+    chart.shared_legend("upper center", 8)
     for panel, rounds, end in zip(right, ("early", "late"), ("first", "last"), strict=True):
         _against_attention(panel, tilts[tilts["head"].notna()], rounds)
-        x = f"extra attention to the {end} round"
+        x = f"extra attention, {end} round"
         panel.describe(
             f"{rounds.capitalize()} rounds, by head", x, "extra direct effect, in logits"
         )
