@@ -302,8 +302,8 @@ def test_a_noisy_model_takes_the_tree_and_a_planted_fault_still_fails(dtype, mon
     assert max(row["error"] or 0 for row in result["checks"]) > 2e-4
     assert ("in float32" in result["checks"][0]["finding"]) == (dtype != torch.float32)
 
-    right = attention._weights
-    monkeypatch.setattr(attention, "_weights", lambda *given: 0.97 * right(*given))
+    right = attention.Step._weights
+    monkeypatch.setattr(attention.Step, "_weights", lambda *given: 0.97 * right(*given))
     assert "the tree differs" in hooks.load(model, tiny.tokenizer()).plain_reason()
 
 

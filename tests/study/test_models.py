@@ -42,11 +42,11 @@ def test_wrong_attention_sums_fail_with_status_1(model_folder, monkeypatch):
 
 
 def test_a_fault_that_the_check_at_load_misses_is_found(model_folder, monkeypatch):
-    def wrong_for_single_queries(scores, *rest):
-        return right(scores * (1 + (scores.shape[2] == 1 and scores.shape[3] > 32)), *rest)
+    def wrong_for_single_queries(step, scores, *rest):
+        return right(step, scores * (1 + (scores.shape[2] == 1 and scores.shape[3] > 32)), *rest)
 
-    right = attention._weights
-    monkeypatch.setattr(attention, "_weights", wrong_for_single_queries)
+    right = attention.Step._weights
+    monkeypatch.setattr(attention.Step, "_weights", wrong_for_single_queries)
     assert "generation" in failed(study.check(model_folder, dtype="float32", game=tiny.SHORT))
 
 
