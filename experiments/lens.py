@@ -10,7 +10,7 @@ from beliefprobe.fitting.beliefs import belief_model
 from beliefprobe.hooks import Engine
 from beliefprobe.probes.directions import within
 from beliefprobe.probes.scores import resampled_means
-from beliefprobe.stats.bootstrap import columns
+from beliefprobe.stats.bootstrap import named_columns
 from beliefprobe.tasks.buttons.memories import centred
 from beliefprobe.tasks.protocol import LogTask, Task
 
@@ -47,5 +47,5 @@ class Lens:
             cross, *squares, kl = resampled_means(np.sum(terms, 2).T, self._games, self._seed).T
             r = cross / np.sqrt(np.prod(squares, 0)).clip(min=1e-12)
             for key, samples in ((f"r_{name}", r), (f"kl_{name}", kl)):
-                found |= columns([key, f"{key}_low", f"{key}_high"], samples)
+                found |= named_columns(key, samples)
         return {key: float(x) for key, x in found.items()}

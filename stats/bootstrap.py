@@ -53,6 +53,11 @@ def columns(names: Sequence[str], samples: np.ndarray) -> dict[str, np.ndarray]:
     return dict(zip(names, with_interval(samples), strict=True))
 
 
+def named_columns(name: str, samples: np.ndarray) -> dict[str, np.ndarray]:
+    """`with_interval`, as NAME, NAME_low and NAME_high."""
+    return columns([name, f"{name}_low", f"{name}_high"], samples)
+
+
 def mean(totals: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> Estimate | None:
     """The mean over rows, from each game's total and number of rows. None if there are none."""
     return means({"": (totals, rows)}, rng)[""]

@@ -14,7 +14,7 @@ import pandas as pd
 
 from beliefprobe.experiments.circuits.flips import Batch, Flips
 from beliefprobe.stats import stream
-from beliefprobe.stats.bootstrap import columns, estimate, shared_resamples
+from beliefprobe.stats.bootstrap import estimate, named_columns, shared_resamples
 
 _BETWEEN = 3  # sizes that are tried in a gap at once
 
@@ -50,13 +50,18 @@ class Faithfulness:
         found: dict[str, Any] = {name: estimate(x[0], x[1:]) for name, x in samples.items()}
         return found | {"correlation": correlation(*effects.T[:2])}
 
+    @property
+    def _is_head(self) -> np.ndarray:
+        """Along the ranking."""
+        return np.array([self.flips.parts[i].head is not None for i in self.ranking])
+
     def _table(self, sizes: Sequence[int], *, random: bool) -> pd.DataFrame:
         shares = self._shares(self._effects(sizes, random=random))
-        heads = np.cumsum([self.flips.parts[i].head is not None for i in self.ranking])
+        heads = self._is_head.cumsum()
         table = pd.DataFrame({"size": sizes, "heads": heads[np.array(sizes) - 1]})
         table["mlps"] = table["size"] - table.heads
         for name, own in zip(("carried", "random"), np.hsplit(shares, 1 + random), strict=False):
-            table = table.assign(**columns([name, f"{name}_low", f"{name}_high"], own))
+            table = table.assign(**named_columns(name, own))
         return table
 
     def _effects(self, sizes: Sequence[int], *, random: bool) -> np.ndarray:
@@ -86,10 +91,9 @@ class Faithfulness:
     def _random(self, size: int) -> np.ndarray:
         """(pair, size): the same MLPs, and as many random heads. A set without the first MLP often
         carries nothing at all, and would be too easy to beat. Each pair has its own draw."""
-        is_head = np.array([self.flips.parts[i].head is not None for i in self.ranking])
         sets = np.tile(self.ranking, (len(self.flips), 1))
         rng = stream(self.seed, "random circuits", size)
-        sets[:, is_head] = rng.permuted(sets[:, is_head], axis=1)
+        sets[:, self._is_head] = rng.permuted(sets[:, self._is_head], axis=1)
         return sets[:, :size]
 
 

@@ -19,7 +19,7 @@ from beliefprobe.hooks.circuits.parts import Part, parts_of
 from beliefprobe.probes import Kernel
 from beliefprobe.probes.directions import within
 from beliefprobe.probes.scores import resampled_means
-from beliefprobe.stats.bootstrap import columns
+from beliefprobe.stats.bootstrap import named_columns
 from beliefprobe.tasks.episodes import along_flips, flip_places
 
 LEAST_TILT = 0.05  # of a flip's mean effect, below which no head is named
@@ -81,9 +81,7 @@ class Direct:
         A slope over all rounds would miss a head that favours both ends.
         """
         direct = resampled_means(self.effects, self.rows.game.to_numpy(), self.seed)
-        table = labelled(self.parts).assign(
-            **columns(["direct", "direct_low", "direct_high"], direct)
-        )
+        table = labelled(self.parts).assign(**named_columns("direct", direct))
         before, length = self.rows.flipped.to_numpy() - 1, self.rows["round"].to_numpy() - 1
         early, late = 3 * before < length, 3 * before > 2 * length
         return table.assign(**self._lead("early", early, ~late), **self._lead("late", late, ~early))
@@ -100,7 +98,7 @@ class Direct:
         scores = pd.DataFrame(products).groupby(games).sum().to_numpy()
         bound = ndtri(1 - 0.025 / len(self.parts)) * np.linalg.norm(scores, axis=0)
         shown = (np.sign(mean) * scores.sum(0) > bound) & (abs(lead[0]) > LEAST_TILT * abs(mean))
-        return columns([name, f"{name}_low", f"{name}_high"], lead) | {f"favours_{name}": shown}
+        return named_columns(name, lead) | {f"favours_{name}": shown}
 
 
 def to_remove(tilts: pd.DataFrame) -> dict[str, list[int]]:

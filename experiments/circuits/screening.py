@@ -10,7 +10,7 @@ from beliefprobe.experiments.circuits.flips import Batch, Flips
 from beliefprobe.experiments.circuits.roles import ROLES, Roles
 from beliefprobe.hooks.circuits.attribution import Attribution
 from beliefprobe.hooks.circuits.parts import KINDS, Part, Port
-from beliefprobe.stats.bootstrap import columns, shared_resamples
+from beliefprobe.stats.bootstrap import named_columns, shared_resamples
 
 
 class Screened(NamedTuple):
@@ -96,7 +96,7 @@ def labelled(parts: Sequence[Part]) -> pd.DataFrame:
 def means(name: str, values: np.ndarray, seed: int) -> dict[str, np.ndarray]:
     """(pair, ...) -> the columns NAME, NAME_low and NAME_high. Each pair is of its own game."""
     samples = shared_resamples(len(values), seed) @ values / len(values)
-    return columns([name, f"{name}_low", f"{name}_high"], samples)
+    return named_columns(name, samples)
 
 
 def strongest_first(table: pd.DataFrame) -> pd.DataFrame:

@@ -75,10 +75,12 @@ class SecantNorm(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         x, y, dx, dy = context.ends
-        [tangent] = torch.autograd.grad(y, x, gradient, retain_graph=True)
-        miss = (gradient * dy - tangent * dx).sum(-1, keepdim=True)
-        secant = tangent + dx * miss / dx.square().sum(-1, keepdim=True).clamp(min=1e-20)
-        return secant.to(tangent) if context.switch.secant else tangent, None, None, None, None
+        [pulled] = torch.autograd.grad(y, x, gradient, retain_graph=True)
+        if context.switch.secant:
+            miss = (gradient * dy - pulled * dx).sum(-1, keepdim=True)
+            update = dx * miss / dx.square().sum(-1, keepdim=True).clamp(min=1e-20)
+            pulled = (pulled + update).to(pulled)
+        return pulled, None, None, None, None
 
 
 class Secants:

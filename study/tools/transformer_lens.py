@@ -13,7 +13,7 @@ from beliefprobe.study.options import Reloading
 from beliefprobe.study.record.loading import reload, seat
 from beliefprobe.study.store.run import Run
 from beliefprobe.tasks.buttons.targets import CHOOSING
-from beliefprobe.tasks.episodes import MIN_PAIRS, NoPairsError
+from beliefprobe.tasks.episodes import NoPairsError
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -85,8 +85,7 @@ def pairs_to_lens(
 
     run = Run.open(run).require_complete().require_direct()
     player = seat(run, reload(run, Reloading.parse(loading)))
-    count = min(pairs, max(MIN_PAIRS, run.settings.games // 2))
-    chosen = run.task.pairs(run.halves[1], count, lag=lag, swap=not player.aligned, seed=run.seed())
+    chosen = run.task.pairs(run.halves[1], pairs, lag=lag, swap=not player.aligned, seed=run.seed())
     texts, targets, reader = [], [], player.reader()
     for i in range(len(chosen.rounds)):
         for both in zip(*aligned_forks(player, chosen, i), strict=True):
